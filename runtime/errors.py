@@ -1,0 +1,25 @@
+"""The one error and the one warning that input can cause."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from pathlib import Path
+
+_PACKAGE_FOLDER = str(Path(__file__).parent)
+
+
+class ActionCodec2Error(ValueError):
+    """Bad input. The message names the value, the limit and the remedy."""
+
+
+class ActionCodec2Warning(UserWarning):
+    """The call went ahead, but probably not as its caller meant."""
+
+
+def warn(message: str) -> None:
+    """Issue an `ActionCodec2Warning` that points at the caller's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ActionCodec2Warning, stacklevel=level)
