@@ -1,0 +1,116 @@
+"""Reads JSON that nobody vouches for, and writes files that are never seen half written."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import stat
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import ActionCodec2Error
+
+# The worst JSON of this size (`[[],[],...`) parses into about 100 MB.
+MAX_JSON_BYTES = 4 * 2**20
+MAX_JSON_DEPTH = 32
+
+_ESCAPE = re.compile(r"\\.")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def read_bytes(path: str | os.PathLike[str], *, max_bytes: int) -> bytes:
+    """The contents of a regular file of at most `max_bytes`."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise ActionCodec2Error(f"{path} is not a regular file; name the file itself.")
+        if status.st_size > max_bytes:
+            raise ActionCodec2Error(
+                f"{path} is too large: {status.st_size:,} bytes, and the limit is {max_bytes:,}. "
+                "Check that it is the right file."
+            )
+        with open(path, "rb") as file:
+            data = file.read(status.st_size)
+    except FileNotFoundError:
+        raise ActionCodec2Error(f"{path} is missing; check the path, or copy it again.") from None
+    except OSError as error:
+        raise ActionCodec2Error(f"{path} cannot be read: {error.strerror}.") from error
+    if data.startswith(_LFS_POINTER):
+        raise ActionCodec2Error(f"{path} is a Git LFS pointer; run `git lfs pull` to get the file.")
+    return data
+
+
+def read_json(path: str | os.PathLike[str], *, max_bytes: int = MAX_JSON_BYTES) -> Any:
+    """Parse a JSON file in UTF-8, -16 or -32, with or without a byte-order mark.
+
+    Raises:
+        ActionCodec2Error: The file is missing, too large, too deeply nested, truncated or invalid,
+            repeats a key, or holds a number that is not finite.
+    """
+    data = read_bytes(path, max_bytes=max_bytes)
+    try:
+        text = data.decode(json.detect_encoding(data))
+        _check_depth(text)
+        return json.loads(
+            text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
+        )
+    except ActionCodec2Error as error:
+        raise ActionCodec2Error(f"{path} {error}") from None
+    except UnicodeDecodeError as error:
+        raise ActionCodec2Error(
+            f"{path} is not Unicode text (byte {error.start:,}); save it as UTF-8."
+        ) from None
+    except ValueError as error:
+        raise ActionCodec2Error(
+            f"{path} is truncated or not valid JSON ({error}); copy or save it again."
+        ) from None
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file at `path`, so that a reader or a crash finds the old or the new contents."""
+    target = Path(path)
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _check_depth(text: str) -> None:
+    """Count brackets outside strings before parsing, because the parser recurses."""
+    codes = np.frombuffer(_ESCAPE.sub("", text).encode(), np.uint8)
+    in_string = np.logical_xor.accumulate(codes == ord('"'))
+    opens = (codes == ord("[")) | (codes == ord("{"))
+    closes = (codes == ord("]")) | (codes == ord("}"))
+    steps = np.where(opens[(opens | closes) & ~in_string], np.int8(1), np.int8(-1))
+    depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
+    if depth > MAX_JSON_DEPTH:
+        raise ActionCodec2Error(
+            f"is nested too deeply: {depth:,} levels, and the limit is {MAX_JSON_DEPTH}. "
+            "Check that it is the right file."
+        )
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise ActionCodec2Error(f"has the duplicate key {key[:80]!r}; keep only one.")
+        result[key] = value
+    return result
+
+
+def _finite(text: str) -> float:
+    value = float(text)
+    if not math.isfinite(value):
+        raise ActionCodec2Error(f"holds {text[:80]}, and only finite numbers are allowed.")
+    return value
