@@ -1,0 +1,1 @@
+"""Evaluation: what a codec does to a dataset, beside the baselines."""
