@@ -1,0 +1,114 @@
+"""Reads a codec's files as untrusted data: no code, no pickle, and a limit on every size."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+from ..errors import ActionCodec2Error
+from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
+from .artifact import Artifact
+from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vocabulary_name
+from .staging import current_path, staging_folder
+
+# As in transformers, these are accepted with a local folder and mean nothing there.
+_DOWNLOAD_OPTIONS = (
+    "cache_dir",
+    "force_download",
+    "local_files_only",
+    "proxies",
+    "revision",
+    "token",
+    "trust_remote_code",
+)
+_MAX_TABLES_HEADER_BYTES = 2**20
+_ATTEMPTS = 10
+
+
+def load_artifact(source: str | os.PathLike[str], **hub_options: Any) -> Artifact:
+    """Read the codec in the folder `source`, or in its `subfolder=`."""
+    folder = _locate(source, **hub_options)
+    # Another process may be saving here. Only what was read under one manifest belongs together.
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        manifest = Manifest.read(folder)
+        was_moving = os.path.exists(staging_folder(folder, manifest))
+        try:
+            artifact = _read(folder, manifest)
+        except ActionCodec2Error:
+            is_moving = was_moving or os.path.exists(staging_folder(folder, manifest))
+            if not attempts_left or (not is_moving and Manifest.read(folder) == manifest):
+                raise
+        else:
+            if Manifest.read(folder) == manifest:
+                return artifact
+    raise ActionCodec2Error(f"{folder} keeps changing; load it once the saves have finished.")
+
+
+def as_folder(path: object) -> Path:
+    """A user's name for a folder, as a path."""
+    if not isinstance(path, str | os.PathLike) or path == "" or "\0" in str(path):
+        raise ActionCodec2Error(f"{path!r:.80} does not name a folder; pass a str or a Path.")
+    return Path(os.path.expanduser(path))
+
+
+def _locate(source: object, subfolder: str | None = None, **options: Any) -> Path:
+    if unknown := sorted(options.keys() - set(_DOWNLOAD_OPTIONS)):
+        raise ActionCodec2Error(
+            f"from_pretrained has no option {unknown[0]!r}; those for finding the files are "
+            f"subfolder, {', '.join(_DOWNLOAD_OPTIONS)}."
+        )
+    folder = as_folder(source) / (subfolder or "")
+    if not os.path.isdir(folder):
+        raise ActionCodec2Error(
+            f"{folder} is not a folder. Name the folder that save_pretrained wrote; fetch a Hub "
+            "repository first, with `hf download REPO --local-dir FOLDER`."
+        )
+    if not os.path.lexists(folder / MANIFEST_NAME):
+        raise ActionCodec2Error(
+            f"{folder} holds no codec: {MANIFEST_NAME} is missing. "
+            "Name the folder that save_pretrained wrote."
+        )
+    return folder
+
+
+def _read(folder: Path, manifest: Manifest) -> Artifact:
+    vocabularies = []
+    budget = MAX_JSON_BYTES  # Shared, or many files would multiply the limit.
+    for index in range(manifest.vocabulary_count):
+        path = current_path(folder, manifest, vocabulary_name(index))
+        payload = read_json(path, max_bytes=budget)
+        if not isinstance(payload, dict):
+            raise ActionCodec2Error(f"{path} must hold a JSON object; copy or save it again.")
+        budget -= _size(path)
+        vocabularies.append(payload)
+    tables = _read_tables(current_path(folder, manifest, TABLES_NAME))
+    return Artifact(manifest.description, vocabularies, tables)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError as error:
+        raise ActionCodec2Error(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _read_tables(path: Path) -> dict[str, NDArray[np.float64]]:
+    data = read_bytes(path, max_bytes=MAX_TABLES_BYTES)
+    try:
+        if int.from_bytes(data[:8], "little") > _MAX_TABLES_HEADER_BYTES:
+            raise ValueError(f"its header claims more than {_MAX_TABLES_HEADER_BYTES:,} bytes")
+        tables = {}
+        for name, tensor in sorted(safetensors.deserialize(data), key=lambda item: item[0]):
+            if tensor["dtype"] != "F64":
+                raise ValueError(f"table {name!r:.80} is {tensor['dtype']}, and must be F64")
+            tables[name] = np.frombuffer(tensor["data"], "<f8").reshape(tensor["shape"])
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise ActionCodec2Error(
+            f"{path} is truncated or damaged ({error!s:.200}); copy or save the codec again."
+        ) from None
+    return tables
