@@ -1,0 +1,138 @@
+"""The `AutoProcessor` and `AutoModel` entry points, and the loader of the code beside them.
+
+transformers copies only this file into its module cache, and cannot follow imports into folders or
+copy C++. So this file copies the library there itself, as a package named by its contents, and
+hands over to it. It must have no relative imports.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import json
+import os
+import re
+import sys
+import uuid
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from transformers.utils.hub import HF_MODULES_CACHE
+
+_INNER_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+# What the Auto classes add, and what callers pass to every processor or model out of habit.
+_IGNORED_OPTIONS = frozenset(
+    {
+        "adapter_kwargs",
+        "attn_implementation",
+        "code_revision",
+        "dtype",
+        "low_cpu_mem_usage",
+        "name_or_path",
+        "torch_dtype",
+        "use_fast",
+        "use_safetensors",
+    }
+)
+
+
+class _EntryPoint:
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Do nothing: the codec saves its own code."""
+
+
+class ActionCodec2Processor(_EntryPoint):
+    """Loads an `ActionCodec2`. It needs no torch."""
+
+    @classmethod
+    def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
+        """The codec in `source`. The options are those of `ActionCodec2.from_pretrained`."""
+        library = _import_library(source, options.get("subfolder"))
+        return library.ActionCodec2.from_pretrained(source, **_codec_options(options))
+
+
+class ActionCodec2Model(_EntryPoint):
+    """Loads the codec as a `PreTrainedModel` that returns torch tensors."""
+
+    @classmethod
+    def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
+        """The model in `source`. It takes `device_map` beside the processor's options."""
+        library = _import_library(source, options.get("subfolder"))
+        module = importlib.import_module(f"{library.__name__}.integrations.model")
+        return module.ActionCodec2Model.from_pretrained(source, **_codec_options(options))
+
+
+def _codec_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in options.items() if k not in _IGNORED_OPTIONS and not k.startswith("_")}
+
+
+def _import_library(source: str | os.PathLike[str], subfolder: str | None) -> ModuleType:
+    files = _read_library(_locate(source, subfolder))
+    name = "actioncodec2_" + hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
+    if name not in sys.modules:
+        for file_name, data in files.items():
+            # The layout of an installed wheel: see runtime/kernels/project_files.py.
+            is_runtime = file_name.startswith("runtime/")
+            inner = file_name.removeprefix("runtime/") if is_runtime else f"_project/{file_name}"
+            _place(Path(HF_MODULES_CACHE, name, inner), data)
+        # Spawned workers inherit sys.path, and so can unpickle the codec.
+        if str(HF_MODULES_CACHE) not in sys.path:
+            sys.path.append(str(HF_MODULES_CACHE))
+        importlib.invalidate_caches()
+    return importlib.import_module(name)
+
+
+def _locate(source: str | os.PathLike[str], subfolder: str | None) -> Path:
+    folder = Path(source, subfolder or "")
+    if not folder.is_dir():
+        raise ValueError(
+            f"{folder} is not a folder. Fetch a Hub repository first, with "
+            "`hf download REPO --local-dir FOLDER`, and load that folder."
+        )
+    return folder
+
+
+def _read_library(folder: Path) -> dict[str, bytes]:
+    """The library's files, by their names in the folder."""
+    try:
+        manifest = json.loads((folder / "processor_config.json").read_bytes())
+        if "code" not in manifest:
+            return {name: path.read_bytes() for name, path in _checkout_files(folder).items()}
+        staging = f".actioncodec2-save-{manifest['save_id']}"
+        files = {}
+        for name in manifest["code"]:
+            if not _INNER_PATH.fullmatch(name) or not _INNER_PATH.fullmatch(manifest["save_id"]):
+                raise ValueError(f"processor_config.json names a path outside the folder: {name!r}")
+            # An interrupted save leaves files in its staging folder. Only code is indispensable.
+            for path in (folder / staging / name, folder / name):
+                try:
+                    files[name] = path.read_bytes()
+                    break
+                except FileNotFoundError:
+                    if path == folder / name and name.startswith("runtime/"):
+                        raise
+        return files
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"The codec in {folder} is incomplete or damaged ({error}). Copy the whole folder "
+            "again, with its runtime/ and actioncodec2_kernels/."
+        ) from error
+
+
+def _checkout_files(folder: Path) -> dict[str, Path]:
+    """The project's repository lists no code in its manifest, so ask the library itself."""
+    path = folder / "runtime" / "kernels" / "project_files.py"
+    namespace: dict[str, Any] = {"__file__": str(path)}
+    exec(compile(path.read_bytes(), path, "exec"), namespace)
+    return dict(namespace["code_files"]())
+
+
+def _place(path: Path, data: bytes) -> None:
+    """Write by rename, so that processes that start together never import half a file."""
+    if not path.is_file() or path.read_bytes() != data:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        temporary.write_bytes(data)
+        temporary.replace(path)

@@ -1,0 +1,1 @@
+"""Adapters to other libraries. Each module imports its host, so none is imported here."""

@@ -1,0 +1,110 @@
+"""The codec as a transformers model, which is what `AutoModel` returns."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+from transformers import PretrainedConfig, PreTrainedModel
+
+from ..codec import ActionCodec2
+from ..errors import ActionCodec2Error
+
+_AUTOMATIC_DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
+# `Trainer` and accelerate pass these to every model. This one has no weights for them to concern.
+_WEIGHT_OPTIONS = ("state_dict", "safe_serialization", "max_shard_size", "save_function")
+
+
+class ActionCodec2Model(PreTrainedModel):
+    """An `ActionCodec2` whose arrays come back as tensors on the model's device.
+
+    Whatever is not defined here is the codec's own. The work is done on the CPU wherever the model
+    is, and the tables are not buffers, so `.to(torch.bfloat16)` cannot round them.
+    """
+
+    config_class = PretrainedConfig
+    main_input_name = "actions"
+
+    def __init__(self, codec: ActionCodec2, config: PretrainedConfig | None = None) -> None:
+        super().__init__(PretrainedConfig() if config is None else config)
+        self.codec = codec
+        # `.device` and `.dtype` are read from the first parameter.
+        self.placement = torch.nn.Parameter(torch.empty(0), requires_grad=False)
+        self.post_init()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def from_pretrained(  # type: ignore[override]
+        cls,
+        source: str | os.PathLike[str],
+        *,
+        config: PretrainedConfig | None = None,
+        device_map: Any = None,
+        **options: Any,
+    ) -> ActionCodec2Model:
+        """Load as `ActionCodec2.from_pretrained` does, onto the device that `device_map` names."""
+        device = _device_of(device_map)
+        model = cls(ActionCodec2.from_pretrained(source, **options), config)
+        torch.nn.Module.to(model, device)
+        model.train(False)
+        return model
+
+    def save_pretrained(  # type: ignore[override]
+        self, save_directory: str | os.PathLike[str], is_main_process: bool = True, **options: Any
+    ) -> list[str]:
+        """Save the codec. The folder loads as a model and as a processor alike."""
+        options = {key: value for key, value in options.items() if key not in _WEIGHT_OPTIONS}
+        return self.codec.save_pretrained(save_directory, **options) if is_main_process else []
+
+    @property
+    def push_to_hub(self) -> Any:
+        """The codec's own, as the inherited one cannot upload nested folders."""
+        return self.__getattr__("push_to_hub")
+
+    def fit(self, *args: Any, **options: Any) -> ActionCodec2Model:
+        """Fit the codec in place, and return the model."""
+        self.codec.fit(*args, **options)
+        return self
+
+    def forward(self, actions: Any, *args: Any, **options: Any) -> dict[str, Any]:
+        """Encode (B, T, D) actions into `input_ids` and `attention_mask`, each (B, L)."""
+        # Rows of unequal length fit no tensor.
+        options.setdefault("return_tensors", "pt" if options.get("padding", True) else None)
+        batch = self.codec(actions, *args, **options)
+        return {
+            key: value.to(self.device) if isinstance(value, torch.Tensor) else value
+            for key, value in batch.items()
+        }
+
+    def decode(self, *args: Any, **options: Any) -> torch.Tensor:
+        """Decode rows into (B, T, D) actions: float32 unless `dtype=` says otherwise."""
+        if isinstance(options.get("dtype"), torch.dtype):
+            options["dtype"] = str(options["dtype"]).removeprefix("torch.")
+        return torch.from_numpy(self.codec.decode(*args, **options)).to(self.device)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_") or "codec" not in vars(self):
+                raise
+            return getattr(self.codec, name)
+
+    def __dir__(self) -> list[str]:
+        public = (name for name in dir(self.codec) if not name.startswith("_"))
+        return sorted({*object.__dir__(self), *public})
+
+
+def _device_of(device_map: Any) -> torch.device:
+    device = device_map
+    if isinstance(device_map, dict) and len(set(device_map.values())) == 1:
+        device = next(iter(device_map.values()))
+    if device in _AUTOMATIC_DEVICE_MAPS:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, TypeError, AssertionError) as error:  # A CPU build asserts on "cuda".
+        raise ActionCodec2Error(
+            f"device_map={device_map!r} names no single device that torch can use here; "
+            "pass 'auto', 'cpu' or a device such as 'cuda:0'."
+        ) from error
