@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..codec import ActionCodec2
-from ..spaces import ActionSpace, Levels, Linear
+from ..spaces.levels import Levels
+from ..spaces.linear import Linear
+from ..spaces.space import ActionSpace
 from .synthetic import FPS, JOINTS, synthetic_episode
 
 _HORIZON = 30

@@ -69,7 +69,7 @@ class ActionCodec2Model(PreTrainedModel):
     def forward(self, actions: Any, *args: Any, **options: Any) -> dict[str, Any]:
         """Encode (B, T, D) actions into `input_ids` and `attention_mask`, each (B, L)."""
         # Rows of unequal length fit no tensor.
-        options.setdefault("return_tensors", "pt" if options.get("padding", True) else None)
+        options.setdefault("return_tensors", "pt" if options.setdefault("padding", True) else None)
         batch = self.codec(actions, *args, **options)
         return {
             key: value.to(self.device) if isinstance(value, torch.Tensor) else value
