@@ -1,0 +1,52 @@
+"""The configurations of the codec that are measured. A new one is one more entry in `SETUPS`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from actioncodec2 import ActionCodec2, ActionSpace, Linear
+
+from .protocol import VOCAB_SIZE, Split
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Keyword arguments beyond those that the protocol fixes."""
+
+    linear: Mapping[str, Any] = field(default_factory=dict)
+    fit: Mapping[str, Any] = field(default_factory=dict)
+    decode: Mapping[str, Any] = field(default_factory=dict)
+
+    def fitted_codec(
+        self,
+        split: Split,
+        *,
+        vocab_size: int = VOCAB_SIZE,
+        backend: str = "auto",
+        stride: int | None = None,
+        threads: int | None = None,
+    ) -> ActionCodec2:
+        """A codec fitted on the training episodes, with every column linear and absolute."""
+        component = Linear(
+            columns=range(len(split.tolerance)),
+            tolerance=split.tolerance.tolist(),
+            mode="absolute",
+            **self.linear,
+        )
+        states = [episode.states for episode in split.training if episode.states is not None]
+        return ActionCodec2(ActionSpace([component]), backend=backend).fit(
+            [episode.actions for episode in split.training],
+            fps=split.fps,
+            horizon=split.horizon,
+            vocab_size=vocab_size,
+            states=states or None,
+            stride=stride,
+            threads=threads,
+            progress=False,
+            **self.fit,
+        )
+
+
+SETUPS = {"default": Setup()}
