@@ -23,3 +23,14 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, ActionCodec2Warning, stacklevel=level)
+
+
+class ChunkError(ActionCodec2Error):
+    """A value that cannot be coded, with its place kept so that callers can name it their way."""
+
+    def __init__(self, chunk: int, frame: int, column: int, reason: str) -> None:
+        super().__init__(f"Chunk {chunk}, frame {frame}, column {column}: {reason}")
+        self.chunk, self.frame, self.column, self.reason = chunk, frame, column, reason
+
+    def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
+        return ActionCodec2Error, (str(self),)

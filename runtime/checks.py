@@ -1,0 +1,83 @@
+"""Argument checks that many layers share, so that their messages read alike."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import reprlib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .errors import ActionCodec2Error
+
+
+def show(value: object) -> str:
+    """A short `repr`, since the value may come from a file of any size."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print integers of thousands of digits.
+        return "a huge number"
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ActionCodec2Error(
+            f"{name} is {show(value)}; it must be a whole number from {low} to {high}."
+        )
+    number = int(value)
+    if not low <= number <= high:
+        raise ActionCodec2Error(f"{name} is {show(number)}; it must be from {low} to {high}.")
+    return number
+
+
+def finite_number(name: str, value: object) -> float:
+    if not isinstance(value, bool) and isinstance(value, numbers.Real):
+        try:
+            if math.isfinite(value):
+                return float(value)
+        except OverflowError:
+            pass
+    raise ActionCodec2Error(f"{name} is {show(value)}; it must be a finite number.")
+
+
+def positive_number(name: str, value: object) -> float:
+    number = finite_number(name, value)
+    if number <= 0:
+        raise ActionCodec2Error(f"{name} is {number:g}; it must be positive.")
+    return number
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ActionCodec2Error(f"{name} is {show(value)}; choose one of {listed}.")
+    return value
+
+
+def listed(name: str, value: Any, most: int) -> list[Any]:
+    """The items of a list, tuple, range or array, refused by length before any is read."""
+    if isinstance(value, (str, bytes, Mapping)) or not hasattr(value, "__len__"):
+        raise ActionCodec2Error(f"{name} is {show(value)}; it must be a list.")
+    try:
+        length = len(value)
+    except (TypeError, OverflowError):
+        raise ActionCodec2Error(f"{name} is {show(value)}; it must be a list.") from None
+    if length > most:
+        raise ActionCodec2Error(f"{name} has {length} entries; the limit is {most}.")
+    return list(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def fields(
+    name: str, value: object, required: Collection[str], optional: Collection[str] = ()
+) -> Mapping[str, Any]:
+    """A JSON object with these keys and no others: an ignored key could change the motion."""
+    if not isinstance(value, Mapping):
+        raise ActionCodec2Error(f"{name} is {show(value)}; it must be an object with named fields.")
+    for key in value:
+        if key not in required and key not in optional:
+            known = ", ".join([*required, *optional])
+            raise ActionCodec2Error(f"{name} has the unknown field {show(key)}; it takes {known}.")
+    for key in required:
+        if key not in value:
+            raise ActionCodec2Error(f"{name} lacks the field {key!r}.")
+    return value

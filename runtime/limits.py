@@ -1,0 +1,22 @@
+"""Sizes past which input is refused, each far above real use. docs/format.md lists them."""
+
+from __future__ import annotations
+
+MAX_VOCAB_SIZE = 65_536
+MAX_BINS = 16_384
+# A frame's slots and its end-of-frame atom share one 32-bit word.
+MAX_SLOTS = 31
+MAX_LOOKAHEAD = 32
+MAX_HORIZON = 100_000
+MAX_COLUMNS = 1_024
+MAX_BEAM_WIDTH = 64
+MAX_THREADS = 1_024
+# Atoms summed over all the tokens of one vocabulary.
+MAX_ATOMS_IN_TOKENS = 2_097_152
+# Larger states could decode to infinity in float32.
+MAX_STATE = 1e20
+# Steps of the table in one frame.
+MAX_REACH = 2**30
+# Summed over a codec's vocabularies, and over its tracks, which each index their vocabulary.
+MAX_TOKENS_IN_ALL = 131_072
+MAX_TRACK_TOKENS = 4_194_304
