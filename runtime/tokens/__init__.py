@@ -1,0 +1,1 @@
+"""Cells <-> rows: layout, vocabulary, training, grammar and tracks."""

@@ -1,0 +1,182 @@
+"""The token layer's two backends behind one interface. Arguments arrive already checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Cells, Flags, Integers, Rows
+from ..errors import ActionCodec2Error
+from ..kernels import load_native
+from . import trainer
+from .cursor import Cursor, read_row
+from .layout import NO_ATOM, SparseLayout, dense_cells, sparse_frames
+from .masks import Masks
+from .merge_order import MergeParser
+from .rules import Rules
+from .shortest import ShortestParser
+from .tracks import RowFormat
+
+
+def backends_disagree(what: str) -> NoReturn:
+    raise RuntimeError(f"The kernels refused {what} that NumPy accepts. Please report this bug.")
+
+
+class NumpyRows:
+    """Cells (B, T, slots of all tracks) <-> rows, and the steps of the grammar."""
+
+    def __init__(self, row_format: RowFormat) -> None:
+        self.format = row_format
+
+    @cached_property
+    def _parsers(self) -> list[tuple[MergeParser, ShortestParser | None]]:
+        width = self.format.beam_width
+        return [
+            (MergeParser(t.rules), ShortestParser(t.rules, [*t.weights], width))
+            if t.weights
+            else (MergeParser(t.rules), None)
+            for t in self.format.tracks
+        ]
+
+    @cached_property
+    def _masks(self) -> Masks:
+        return Masks(self.format)
+
+    def encode(self, cells: Cells, shortest: bool, threads: int) -> Rows:
+        by_track = []
+        parts = zip(self.format.tracks, self.format.slot_ranges, self._parsers, strict=True)
+        for track, slots, (merger, searcher) in parts:
+            rows = []
+            for chunk in sparse_frames(track.rules.layout, cells[:, :, slots]):
+                frames = chunk.tolist()
+                row = merger.parse(frames)
+                if shortest and searcher:
+                    row = min(searcher.parse(frames), row, key=len)
+                rows.append(row)
+            by_track.append(rows)
+        return [self.format.interleave(list(rows)) for rows in zip(*by_track, strict=True)]
+
+    def decode(self, rows: Rows, horizon: int, complete: list[bool]) -> tuple[Cells, Integers]:
+        """The cells, and how many frames of each chunk are final."""
+        read = [read_row(self.format, r, horizon, complete[at], at) for at, r in enumerate(rows)]
+        flat = [number for placed, _ in read for token in placed for number in token]
+        owners, roots, ids = np.array(flat, np.int64).reshape(-1, 3).T
+        chunks = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+        parts = []
+        for index, track in enumerate(self.format.tracks):
+            layout, (starts, atoms) = track.rules.layout, track.rules.flat_atoms
+            own = np.flatnonzero((owners == index) & (ids != self.format.end_id))
+            tokens = ids[own] - track.first_id
+            counts = starts[tokens + 1] - starts[tokens]
+            within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+            offsets, slots, values = atoms[np.repeat(starts[tokens], counts) + within].T
+            own = np.repeat(own, counts)
+            stated = np.full((len(rows), horizon, layout.slots), NO_ATOM, np.int16)
+            stated[chunks[own], roots[own] + offsets, slots] = values
+            parts.append(dense_cells(layout, stated, track.active))
+        return np.concatenate(parts, axis=2), np.array([final for _, final in read])
+
+    def start(self, horizon: int) -> Any:
+        """A cursor, with `owed` and `final`. Cursors are never changed once handed out."""
+        return Cursor(self.format, horizon)
+
+    def after(self, cursor: Any, token_id: int) -> Any:
+        """The cursor after one more id, or None if the id is not allowed."""
+        cursor = cursor.copy()
+        try:
+            cursor.advance(token_id)
+        except ActionCodec2Error:
+            return None
+        return cursor
+
+    def mask(self, cursor: Any, closing: bool) -> Flags:
+        return self._masks.allowed(cursor, closing)
+
+    def fill_bitmask(self, cursor: Any, closing: bool, out: NDArray[np.int32]) -> None:
+        packed = np.packbits(self.mask(cursor, closing), bitorder="little")
+        out[:] = np.pad(packed, (0, out.nbytes - len(packed))).view("<i4")
+
+
+class NativeRows(NumpyRows):
+    """The kernels say only that a row is bad; the Python reader then says why."""
+
+    def __init__(self, row_format: RowFormat, native: ModuleType) -> None:
+        super().__init__(row_format)
+        distinct = {id(track.rules): track.rules for track in row_format.tracks}
+        vocabularies = {key: _native_rules(native, rules) for key, rules in distinct.items()}
+        self.kernel = native.RowFormat(
+            [
+                {
+                    "vocabulary": vocabularies[id(track.rules)],
+                    "first_id": track.first_id,
+                    "absolute": track.absolute,
+                    "sizes": [-1.0 if size is None else size for size in track.sizes],
+                    "limits": [limit[1:] for limit in track.limits],
+                    "weights": track.weights,
+                }
+                for track in row_format.tracks
+            ],
+            row_format.beam_width,
+        )
+
+    def encode(self, cells: Cells, shortest: bool, threads: int) -> Rows:
+        rows: Rows = self.kernel.encode(cells, shortest, threads)
+        return rows
+
+    def decode(self, rows: Rows, horizon: int, complete: list[bool]) -> tuple[Cells, Integers]:
+        stated, final, bad = self.kernel.decode(rows, horizon, complete)
+        if bad is not None:
+            read_row(self.format, rows[bad], horizon, complete[bad], bad)
+            backends_disagree("a row")
+        for track, slots in zip(self.format.tracks, self.format.slot_ranges, strict=True):
+            dense_cells(track.rules.layout, stated[:, :, slots], track.active)
+        return stated, final
+
+    def start(self, horizon: int) -> Any:
+        return self.kernel.start(horizon)
+
+    def after(self, cursor: Any, token_id: int) -> Any:
+        known = 0 <= token_id < self.format.vocab_size
+        return self.kernel.after(cursor, token_id) if known else None
+
+    def mask(self, cursor: Any, closing: bool) -> Flags:
+        mask: Flags = self.kernel.mask(cursor, closing)
+        return mask
+
+    def fill_bitmask(self, cursor: Any, closing: bool, out: NDArray[np.int32]) -> None:
+        self.kernel.fill_bitmask(cursor, closing, out)
+
+
+def _native_rules(native: ModuleType, rules: Rules) -> Any:
+    zero = [-1 if cell is None else cell for cell in rules.layout.zero]
+    merges = [merge[1:] for merge in rules.merges]
+    return native.Vocabulary(rules.layout.bins, zero, rules.lookahead, merges)
+
+
+def rows_backend(row_format: RowFormat, backend: str) -> NumpyRows:
+    native = load_native(backend)
+    return NumpyRows(row_format) if native is None else NativeRows(row_format, native)
+
+
+def train_rules(
+    layout: SparseLayout,
+    batches: list[Cells],
+    sizes: tuple[int, int],
+    lookahead: int,
+    backend: str,
+    threads: int,
+    advance: Callable[[int], None],
+) -> tuple[Rules, list[int]]:
+    """Rules learnt from batches of shape (B, T, slots), and how often each id was used."""
+    native = load_native(backend)
+    if native is None:
+        spatial, temporal, uses = trainer.train(layout, batches, sizes, lookahead, advance)
+    else:
+        atoms = _native_rules(native, Rules(layout, lookahead, [], []))
+        spatial, temporal, uses = native.train(atoms, batches, *sizes, threads, advance)
+    return Rules(layout, lookahead, [pair[:2] for pair in spatial], temporal), uses

@@ -1,0 +1,155 @@
+"""Reading a row token by token, in plain Python. Every rule of a valid row is here."""
+
+from __future__ import annotations
+
+from ..checks import show
+from ..errors import ActionCodec2Error
+from .rules import FRAME_BITS, lowest_bit
+from .tracks import RowFormat, SpeedLimit, Track
+
+Moves = dict[tuple[int, int, int], float]
+ENDED = 1 << 30
+
+
+class Cursor:
+    """The place reached in a row.
+
+    Attributes:
+        fronts: By track, its first frame that is not closed; ENDED once it has ended.
+        taken: By track, the slots from its front on that no token may touch any more.
+        unstated: By track, the absolute slots that frame 0 still lacks.
+        moves: By track, the step so far at each (frame, speed limit, channel).
+        turn: The track that the next token belongs to.
+        final: How many frames can no longer change.
+    """
+
+    __slots__ = ("final", "format", "fronts", "horizon", "moves", "taken", "turn", "unstated")
+
+    def __init__(self, row_format: RowFormat, horizon: int) -> None:
+        count = len(row_format.tracks)
+        self.format, self.horizon = row_format, horizon
+        self.fronts, self.taken = [0] * count, [0] * count
+        self.unstated = [track.absolute for track in row_format.tracks]
+        self.moves: list[Moves] = [{}] * count
+        self.turn = self.final = 0
+
+    def copy(self) -> Cursor:
+        other = Cursor.__new__(Cursor)
+        other.format, other.horizon = self.format, self.horizon
+        other.fronts, other.taken = self.fronts[:], self.taken[:]
+        other.unstated, other.moves = self.unstated[:], self.moves[:]
+        other.turn, other.final = self.turn, self.final
+        return other
+
+    @property
+    def open_tracks(self) -> int:
+        return len(self.fronts) - self.fronts.count(ENDED)
+
+    @property
+    def owed(self) -> int:
+        """How many single atoms and track ends would make the row whole."""
+        return self.open_tracks - 1 + sum(slots.bit_count() for slots in self.unstated)
+
+    def advance(self, token_id: int) -> None:
+        """Take one id, or raise and stay in place."""
+        turn, fronts = self.turn, self.fronts
+        if token_id == self.format.end_id:
+            self._check_end()
+            fronts[turn] = ENDED
+            # `final` waits for the next token: an end that a length limit forced says nothing
+            # about the frames that it cut off.
+            self.turn = fronts.index(min(fronts))
+            return
+        track, front = self.format.tracks[turn], fronts[turn]
+        rules, token = track.rules, token_id - track.first_id
+        if not 0 <= token < rules.size or not track.usable[token]:
+            raise self._unusable(token_id)
+        window, closes = rules.windows[token], rules.closes[token]
+        if front + rules.extents[token] > self.horizon:
+            raise ActionCodec2Error(
+                f"id {token_id} at frame {front} reaches past the horizon of {self.horizon} frames"
+            )
+        if window & self.taken[turn]:
+            frame = front + lowest_bit(window & self.taken[turn]) // FRAME_BITS
+            raise ActionCodec2Error(f"id {token_id} touches frame {frame} where it is already set")
+        unstated = self.unstated[turn] & ~window
+        if unstated and closes & 1:
+            raise ActionCodec2Error(f"id {token_id} closes frame 0 before every level is stated")
+        if track.limits:
+            moves, broken = moves_after(track, self.moves[turn], front, token)
+            if broken:
+                raise ActionCodec2Error(f"id {token_id} moves {broken.name} faster than max_step")
+            self.moves[turn] = moves
+        taken = self.taken[turn] | window | closes
+        while taken >> rules.layout.slots & 1:
+            front, taken = front + 1, taken >> FRAME_BITS
+        fronts[turn], self.taken[turn], self.unstated[turn] = front, taken, unstated
+        self.final = min(fronts)
+        self.turn = fronts.index(self.final)
+
+    def check_whole(self) -> None:
+        if self.open_tracks > 1:
+            raise ActionCodec2Error(f"it stops with {self.open_tracks} tracks still open")
+        if any(self.unstated):
+            raise ActionCodec2Error("it stops before every level is stated for frame 0")
+
+    def _check_end(self) -> None:
+        if self.open_tracks == 1:
+            raise ActionCodec2Error(f"id {self.format.end_id} ends a track, but only one is open")
+        if self.unstated[self.turn]:
+            raise ActionCodec2Error(
+                f"id {self.format.end_id} ends track {self.turn} before its levels are stated"
+            )
+
+    def _unusable(self, token_id: int) -> ActionCodec2Error:
+        if 0 <= token_id < self.format.vocab_size:
+            return ActionCodec2Error(
+                f"id {token_id} touches a slot or cell that is inactive in track {self.turn}"
+            )
+        return ActionCodec2Error(
+            f"id {show(token_id)} is outside the vocabulary, 0 to {self.format.vocab_size - 1} "
+            "(drop padding, end and text ids, or pass attention_mask)"
+        )
+
+
+def moves_after(
+    track: Track, before: Moves, front: int, token: int
+) -> tuple[Moves, SpeedLimit | None]:
+    """The steps once `token` is placed at `front`, and the limit that it breaks, if any."""
+    moves = {place: size for place, size in before.items() if place[0] >= front}
+    for offset, index, channel, size in track.steps[token]:
+        frame, limit = front + offset, track.limits[index]
+        moves[frame, index, channel] = moves.get((frame, index, channel), 0.0) + size
+        squared = 0.0
+        for axis in range(len(limit.channels)):
+            step = moves.get((frame, index, axis), 0.0)
+            squared += step * step
+        bound = limit.later if frame else limit.first
+        if squared > bound * bound:
+            return moves, limit
+    return moves, None
+
+
+def read_row(
+    row_format: RowFormat, row: list[int], horizon: int, complete: bool, index: int
+) -> tuple[list[tuple[int, int, int]], int]:
+    """The (track, root, id) of each token, and the number of final frames."""
+    cursor, placed = Cursor(row_format, horizon), []
+    for position, token_id in enumerate(row):
+        placed.append((cursor.turn, cursor.fronts[cursor.turn], token_id))
+        try:
+            cursor.advance(token_id)
+        except ActionCodec2Error as error:
+            raise ActionCodec2Error(
+                f"Row {index} is not valid at position {position}: {error}. Check the horizon and "
+                "the codec, and generate under its grammar."
+            ) from None
+    if not complete:
+        return placed, cursor.final
+    try:
+        cursor.check_whole()
+    except ActionCodec2Error as error:
+        raise ActionCodec2Error(
+            f"Row {index} is not whole: {error}. If it was cut short, pass complete=False."
+        ) from None
+    return placed, horizon

@@ -1,0 +1,142 @@
+"""The grammar of whole rows: a shared, unchanging object and a small state per sequence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Flags, as_id
+from ..checks import show, whole_number
+from ..errors import ActionCodec2Error
+from ..limits import MAX_HORIZON
+from .backends import NumpyRows, backends_disagree
+from .cursor import read_row
+from .vocabulary import SparseVocabulary
+
+_NO_BUDGET = 1 << 62
+
+
+class GrammarState:
+    """A prefix of a row. States never change: keep one to fork from it or to roll back to it."""
+
+    __slots__ = ("_cursor", "_forced", "_grammar", "_ids", "_length")
+
+    def __init__(self, grammar: Grammar, cursor: Any, ids: Any, length: int, forced: bool) -> None:
+        self._grammar, self._cursor, self._length, self._forced = grammar, cursor, length, forced
+        # Nested (earlier, id) pairs, so that forks share their prefix.
+        self._ids = ids
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> GrammarState:
+        return self
+
+    @property
+    def tokens(self) -> list[int]:
+        tokens, link = [], self._ids
+        while link is not None:
+            link, token = link
+            tokens.append(token)
+        return tokens[::-1]
+
+
+class Grammar:
+    """Which ids may follow a prefix. A row that keeps to it always decodes, and can always end.
+
+    With `max_tokens`, the last ids are kept for what a whole row still needs. A row that gets that
+    far counts as truncated, since nobody can know whether it had more to say.
+    """
+
+    def __init__(self, rows: NumpyRows, horizon: int, max_tokens: int | None = None) -> None:
+        self._rows = rows
+        self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
+        self.vocab_size = rows.format.vocab_size
+        cursor = rows.start(self._horizon)
+        self._budget = _NO_BUDGET
+        if max_tokens is not None:
+            self._budget = whole_number("max_tokens", max_tokens, 0, _NO_BUDGET)
+            if self._budget < cursor.owed:
+                raise ActionCodec2Error(
+                    f"max_tokens is {max_tokens}, but stating every level and ending every track "
+                    f"can take {cursor.owed}; raise it."
+                )
+            if self._budget >= rows.format.longest_row(self._horizon):
+                self._budget = _NO_BUDGET
+        self._initial = GrammarState(self, cursor, None, 0, cursor.owed >= self._budget)
+
+    def initial(self) -> GrammarState:
+        return self._initial
+
+    def mask(self, state: GrammarState) -> Flags:
+        """A new array (vocab_size,), True for each id that may come next."""
+        return self._rows.mask(self._cursor(state), state._forced)
+
+    def fill_bitmask(self, state: GrammarState, out: NDArray[np.int32]) -> None:
+        """Pack the mask into `out`, int32 (at least ceil(vocab_size / 32),), lowest bit first."""
+        words = -(-self.vocab_size // 32)
+        if not (
+            isinstance(out, np.ndarray)
+            and out.dtype == np.int32
+            and out.ndim == 1
+            and len(out) >= words
+            and out.flags.carray
+        ):
+            raise ActionCodec2Error(
+                f"out must be a writable, contiguous int32 NumPy array of at least {words} words "
+                "(for a torch tensor, pass tensor.numpy())."
+            )
+        self._rows.fill_bitmask(self._cursor(state), state._forced, out)
+
+    def advance(self, state: GrammarState, token: int) -> GrammarState:
+        """The state after one more id. An id that the mask forbids raises."""
+        token = as_id("The token", token)
+        cursor = self._rows.after(self._cursor(state), token)
+        if cursor is None:
+            read_row(self._rows.format, [*state.tokens, token], self._horizon, False, 0)
+            backends_disagree("an id")
+        if state._forced and not self.mask(state)[token]:
+            raise ActionCodec2Error(
+                f"id {token} is not allowed at position {len(state)}: the rest of "
+                f"max_tokens={self._budget} is needed to end the row."
+            )
+        length = state._length + 1
+        forced = state._forced or length + cursor.owed >= self._budget
+        return GrammarState(self, cursor, (state._ids, token), length, forced)
+
+    def is_complete(self, state: GrammarState) -> bool:
+        """Whether the row may end here."""
+        return not self._cursor(state).owed
+
+    def is_truncated(self, state: GrammarState) -> bool:
+        """Whether `max_tokens` forced the row's end. Decode such a row with `complete=False`."""
+        self._cursor(state)
+        return state._forced
+
+    def front(self, state: GrammarState) -> int:
+        """How many frames are closed in every track."""
+        return int(self._cursor(state).final)
+
+    def _cursor(self, state: GrammarState) -> Any:
+        if type(state) is GrammarState:
+            maker = state._grammar
+            if maker is self or (
+                maker._rows is self._rows
+                and (maker._horizon, maker._budget) == (self._horizon, self._budget)
+            ):
+                return state._cursor
+        raise ActionCodec2Error(f"{show(state)} is not a state of this grammar; use initial().")
+
+
+class SparseGrammar(Grammar):
+    """The grammar of one vocabulary's rows; `active` has a flag per slot."""
+
+    def __init__(
+        self, vocabulary: SparseVocabulary, horizon: int, active: Any = None, backend: str = "auto"
+    ) -> None:
+        super().__init__(vocabulary._backend(active, backend), horizon)

@@ -1,0 +1,78 @@
+"""Which ids may come next, in NumPy: the cursor's rules, applied to all tokens at once."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Flags
+from .cursor import Cursor, moves_after
+from .rules import FRAME_BITS
+from .tracks import RowFormat, Track
+
+_CACHED_MASKS = 512
+
+
+def _words(windows: list[int], frames: int) -> NDArray[np.uint32]:
+    data = b"".join(window.to_bytes(FRAME_BITS // 8 * frames, "little") for window in windows)
+    return np.frombuffer(data, "<u4").reshape(len(windows), frames)
+
+
+class _TrackMasks:
+    def __init__(self, track: Track) -> None:
+        self._track, rules = track, track.rules
+        self._windows = np.ascontiguousarray(_words(rules.windows, rules.lookahead).T)
+        self._extents = np.array(rules.extents)
+        self._closes_first = np.array([closed & 1 for closed in rules.closes], bool)
+        self._closes_any = np.array([closed != 0 for closed in rules.closes])
+        self._usable = np.array(track.usable)
+        self.allowed = lru_cache(_CACHED_MASKS)(self._allowed)
+
+    def _allowed(
+        self,
+        front: int,
+        room: int,
+        taken: int,
+        unstated: int,
+        moves: tuple[tuple[tuple[int, int, int], float], ...],
+        closing: bool,
+    ) -> Flags:
+        words = _words([taken], len(self._windows)).T
+        allowed: Flags = self._usable & (self._extents <= room) & ~(self._windows & words).any(0)
+        stated = self._windows[0] & np.uint32(unstated)
+        allowed &= ~self._closes_first | (stated == unstated)
+        if closing:
+            allowed &= (stated != 0) & ~self._closes_any
+        if self._track.limits:
+            before = dict(moves)
+            for token in np.flatnonzero(allowed).tolist():
+                allowed[token] = not moves_after(self._track, before, front, token)[1]
+        return allowed
+
+
+class Masks:
+    def __init__(self, row_format: RowFormat) -> None:
+        self._format = row_format
+        self._tracks = [_TrackMasks(track) for track in row_format.tracks]
+
+    def allowed(self, cursor: Cursor, closing: bool) -> Flags:
+        """With `closing`, only the ids that bring the row nearer its end and close no frame."""
+        turn = cursor.turn
+        track, front = self._format.tracks[turn], cursor.fronts[turn]
+        # Only frame 0 is special, so later fronts count as 1 and share their cached masks.
+        near = min(front, 1)
+        moves = tuple(
+            ((frame - front + near, limit, channel), size)
+            for (frame, limit, channel), size in cursor.moves[turn].items()
+            if frame >= front
+        )
+        room = min(cursor.horizon - front, track.rules.lookahead + 1)
+        mask = np.zeros(self._format.vocab_size, bool)
+        mask[track.first_id : track.first_id + track.rules.size] = self._tracks[turn].allowed(
+            near, room, cursor.taken[turn], cursor.unstated[turn], moves, closing
+        )
+        if self._format.end_id is not None:
+            mask[self._format.end_id] = cursor.open_tracks > 1 and not cursor.unstated[turn]
+        return mask

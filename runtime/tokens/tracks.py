@@ -1,0 +1,126 @@
+"""Several tracks in one row: what each may hold, and whose turn it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from .layout import absolute_slots, atoms_of
+from .rules import FRAME_BITS, Rules
+
+
+class SpeedLimit(NamedTuple):
+    """A bound on the length of one frame's step, over one channel or a rotation's three.
+
+    A channel's step is taken as the sum of the sizes of its slots' atoms. That sum only grows as
+    tokens arrive, so the token that breaks the limit can be refused at once.
+    """
+
+    name: str
+    channels: tuple[tuple[int, ...], ...]
+    first: float
+    later: float
+
+
+@dataclass(frozen=True)
+class Track:
+    """One sequence of frames.
+
+    Attributes:
+        first_id: The id that the vocabulary's token 0 has in a row.
+        sizes: By atom, the size of its step; None where this track has no use for the atom.
+        weights: By atom, its usual share of a token; empty if the track is never searched.
+    """
+
+    rules: Rules
+    first_id: int
+    active: tuple[bool, ...]
+    sizes: Sequence[float | None]
+    limits: tuple[SpeedLimit, ...] = ()
+    weights: Sequence[int] = field(default_factory=tuple)
+
+    @classmethod
+    def plain(cls, rules: Rules, active: Sequence[bool]) -> Track:
+        sizes = [0.0 if (*active, True)[slot] else None for slot, _ in atoms_of(rules.layout)]
+        return cls(rules, 0, tuple(active), sizes)
+
+    @cached_property
+    def usable(self) -> list[bool]:
+        unused = self.rules.summed([int(size is None) for size in self.sizes])
+        return [not count for count in unused]
+
+    @cached_property
+    def absolute(self) -> int:
+        """The slots that frame 0 must state, as bits."""
+        return sum(1 << slot for slot in absolute_slots(self.rules.layout) if self.active[slot])
+
+    @cached_property
+    def steps(self) -> list[list[tuple[int, int, int, float]]]:
+        """By token, the (offset, limit, channel, size) of each atom under a speed limit."""
+        owners = {
+            slot: (index, channel)
+            for index, limit in enumerate(self.limits)
+            for channel, slots in enumerate(limit.channels)
+            for slot in slots
+        }
+        slots = [slot for slot, _ in atoms_of(self.rules.layout)]
+        return [
+            [
+                (offset, *owners[slots[atom]], self.sizes[atom] or 0.0)
+                for offset, atom in atoms
+                if slots[atom] in owners
+            ]
+            for atoms in self.rules.atoms
+        ]
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """The tracks of a row. Their cells lie side by side, in this order."""
+
+    tracks: tuple[Track, ...]
+    beam_width: int = 1
+
+    @cached_property
+    def end_id(self) -> int | None:
+        """The id that ends a track; a row of one track has none."""
+        return self._token_count if len(self.tracks) > 1 else None
+
+    @cached_property
+    def vocab_size(self) -> int:
+        return self._token_count + (len(self.tracks) > 1)
+
+    @property
+    def _token_count(self) -> int:
+        return max(track.first_id + track.rules.size for track in self.tracks)
+
+    @cached_property
+    def slot_ranges(self) -> list[slice]:
+        ranges, start = [], 0
+        for track in self.tracks:
+            ranges.append(slice(start, start + track.rules.layout.slots))
+            start = ranges[-1].stop
+        return ranges
+
+    def longest_row(self, horizon: int) -> int:
+        """Every token holds an atom, so no row is longer than one of single atoms."""
+        atoms = sum((sum(track.active) + 1) * horizon - 1 for track in self.tracks)
+        return atoms + len(self.tracks) - 1
+
+    def interleave(self, rows: list[list[int]]) -> list[int]:
+        """Join one row per track: the earliest front goes next, and the lowest track on a tie."""
+        if self.end_id is None:
+            return [self.tracks[0].first_id + token for token in rows[0]]
+        turns = []
+        for track, row in zip(self.tracks, rows, strict=True):
+            front = closed = 0
+            for token in row:
+                turns.append((front, track.first_id + token))
+                closed |= track.rules.closes[token]
+                while closed & 1:
+                    front, closed = front + 1, closed >> FRAME_BITS
+            turns.append((front, self.end_id))
+        turns.sort(key=lambda turn: turn[0])
+        return [token for _, token in turns[:-1]]
