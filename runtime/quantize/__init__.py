@@ -1,0 +1,1 @@
+"""Trajectories <-> cells, and the primitive tables."""

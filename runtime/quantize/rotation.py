@@ -1,0 +1,116 @@
+"""Error feedback on SO(3), in NumPy. A frame's three cells are a rotation vector in radians."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from ..arrays import Floats, Integers, Reals, first_index
+from ..errors import ChunkError
+from ..spaces import so3
+from ..spaces.component import Start
+from ..spaces.rotation import Rotation
+from .tables import PrimitiveTable, step_caps
+
+# Keeps a request of zero, give or take rounding, between the same two entries on every machine.
+_BIAS = 1e-13
+
+
+class RotationQuantizer:
+    def __init__(self, part: Rotation, tables: list[PrimitiveTable], dtype: str) -> None:
+        self.part, self.tables, self._dtype = part, tables, dtype
+        self._margin = tables[0].margin
+        self.caps = step_caps(part, part.columns[0], self._margin)
+
+    def quantize(self, actions: Reals, start: Start) -> Floats:
+        target = self.part._to_trajectory(actions, start)
+        batch, horizon, _ = target.shape
+        decoder = _Decoder(self, start, batch)
+        steps, path = np.empty((batch, horizon, 3)), np.empty_like(target)
+        previous = last = np.zeros((batch, 3))
+        for frame in range(horizon):
+            request = so3.log(so3.between(decoder.predicted(), target[:, frame], self.part.side))
+            cap = self.caps[min(frame, 1)] if self.part.order == 1 else np.inf
+            previous = steps[:, frame] = self._choose(request, cap, previous, last)
+            last = np.where(previous != 0, previous, last)
+            path[:, frame] = decoder.advance(previous, frame)
+        self._check(actions, target, path, start)
+        return steps
+
+    def _choose(self, request: Floats, cap: float, previous: Floats, last: Floats) -> Floats:
+        """The best corner of the table's box around the request."""
+        aim = so3.shortened(request, cap) + _BIAS
+        sides = [table.around(aim[:, axis]) for axis, table in enumerate(self.tables)]
+        corners = np.array(list(product(*sides))).transpose(2, 0, 1)
+        size = so3.dot(corners, corners)
+        # Exp never lengthens a distance, so this bounds the geodesic error.
+        miss = np.where(size > cap * cap, np.inf, so3.norm(corners - request[:, None]))
+        best = miss.argmin(axis=1)
+        if self.part.selection == "smooth":
+            far = miss > self.part.tolerance - self._margin
+            differs = (corners != previous[:, None]).any(axis=-1)
+            reverses = (corners * last[:, None] < 0).any(axis=-1)
+            axes = np.count_nonzero(corners, axis=-1)
+            preferred = np.lexsort((size, axes, reverses, differs, far), axis=1)[:, 0]
+            best = np.where(far.all(axis=1), best, preferred)
+        chosen: Floats = corners[np.arange(len(corners)), best]
+        return chosen
+
+    def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
+        """The trajectory; from frame `final` on, the orientation holds."""
+        decoder = _Decoder(self, start, len(steps))
+        path = np.empty((*steps.shape[:2], 4))
+        for frame in range(steps.shape[1]):
+            moving = (frame < final)[:, None]
+            decoder.velocity = np.where(moving, decoder.velocity, so3.IDENTITY)
+            path[:, frame] = decoder.advance(steps[:, frame] * moving, frame)
+        return path
+
+    def _check(self, actions: Reals, target: Floats, path: Floats, start: Start) -> None:
+        part = self.part
+        returned = np.zeros(actions.shape, self._dtype)
+        returned[:, :, part.columns] = part._to_actions(path, start)
+        allowed = part.tolerance - self._margin / 4
+        missed = ~(so3.distance(part._to_trajectory(returned, start), target) <= allowed)
+        if not missed.any():
+            return
+        chunk, frame = first_index(missed)
+        wanted = target[chunk, frame]
+        turn = so3.distance(path[chunk, frame - 1] if frame else so3.IDENTITY, wanted)
+        reason = f"a turn of {turn:g} rad in one frame is past the "
+        if so3.distance(path[chunk, frame], wanted) <= allowed:
+            reason = (
+                f"{self._dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
+            )
+        elif turn + part.tolerance > self.caps[min(frame, 1)]:
+            name = "max_step" if frame else "max_first_step"
+            reason += f"{name} of {getattr(part, name):g}, or too near it. Slow down or raise it."
+        else:
+            reach = min(min(-low, high) for low, high in (table.reach for table in self.tables))
+            reason += (
+                f"table's limit of {reach:g} about an axis. Fit the codec, or widen the table."
+            )
+        raise ChunkError(chunk, frame, part.columns[0], reason)
+
+
+class _Decoder:
+    def __init__(self, quantizer: RotationQuantizer, start: Start, batch: int) -> None:
+        self._part, self._caps = quantizer.part, quantizer.caps
+        self.orientation = np.tile(so3.IDENTITY, (batch, 1))
+        self.velocity = self._part._velocity(start, batch)
+
+    def predicted(self) -> Floats:
+        if self._part.order == 1:
+            return self.orientation
+        return so3.compose(self.orientation, self.velocity, self._part.side)
+
+    def advance(self, step: Floats, frame: int) -> Floats:
+        turn = so3.exp(step)
+        if self._part.order == 2:
+            turn = so3.compose(self.velocity, turn, self._part.side)
+            if self._part.max_step is not None:
+                turn = so3.exp(so3.shortened(so3.log(turn), self._caps[min(frame, 1)]))
+            self.velocity = turn
+        self.orientation = so3.compose(self.orientation, turn, self._part.side)
+        return self.orientation

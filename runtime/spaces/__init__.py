@@ -1,0 +1,1 @@
+"""What the columns mean: components, presets, and actions <-> trajectories."""

@@ -1,0 +1,172 @@
+"""What all components share. A trajectory is a component's motion relative to the chunk's start."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..arrays import Floats, Reals
+from ..checks import finite_number, listed, one_of, positive_number, whole_number
+from ..errors import ActionCodec2Error
+from ..limits import MAX_BINS, MAX_COLUMNS
+
+MODES = ("absolute", "delta", "offset", "acceleration")
+PerColumn = float | Sequence[float] | Reals
+_C = TypeVar("_C", bound="Component")
+
+
+class Start(NamedTuple):
+    """What precedes each chunk, both (B, D): `current_state` and `previous_first_order`."""
+
+    state: Floats | None = None
+    velocity: Floats | None = None
+
+    def select(self, chunks: Any) -> Start:
+        return Start(*(None if part is None else part[chunks] for part in self))
+
+
+class Component(ABC):
+    """Some columns of an action, and what they mean. Components never change once made."""
+
+    columns: tuple[int, ...]
+    anchor: tuple[float, ...] | None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__:
+            raise AttributeError(f"{type(self).__name__} cannot be changed; make a new one.")
+        super().__setattr__(name, value)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _replace(self: _C, **changes: Any) -> _C:
+        return type(self)(**self._arguments() | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and other._arguments() == self._arguments()
+
+    def __hash__(self) -> int:
+        return hash(self.columns)
+
+    def __repr__(self) -> str:
+        parameters = inspect.signature(type(self)).parameters
+        given = {k: v for k, v in self._arguments().items() if v != parameters[k].default}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given.items())})"
+
+    def _set_columns(self, columns: Any) -> None:
+        columns = [columns] if isinstance(columns, numbers.Integral) else columns
+        given = listed(f"{type(self).__name__}'s columns", columns, MAX_COLUMNS)
+        if not given:
+            raise ActionCodec2Error(f"{type(self).__name__} has no columns; give it at least one.")
+        self.columns = tuple(whole_number("A column", at, 0, MAX_COLUMNS - 1) for at in given)
+
+    def _per_column(
+        self, name: str, value: Any, check: Callable[[str, object], float] = finite_number
+    ) -> tuple[float, ...]:
+        single = np.isscalar(value) or value is None or getattr(value, "ndim", None) == 0
+        value = value.item() if single and hasattr(value, "item") else value
+        values = [value] * len(self.columns) if single else listed(name, value, MAX_COLUMNS)
+        if len(values) != len(self.columns):
+            raise ActionCodec2Error(
+                f"{name} has {len(values)} values for the {len(self.columns)} columns "
+                f"{list(self.columns)}; give one value, or one for each column."
+            )
+        pairs = zip(self.columns, values, strict=True)
+        return tuple(check(f"The {name} of column {column}", item) for column, item in pairs)
+
+    def _anchored(self, start: Start, batch: int) -> Floats:
+        """The anchor or the state in this component's columns, (B, columns)."""
+        if self.anchor is not None:
+            return np.broadcast_to(self.anchor, (batch, len(self.columns)))
+        if start.state is None:
+            raise missing_state(self)
+        return start.state[:, self.columns]
+
+    @property
+    def _channels(self) -> tuple[int, ...]:
+        """The columns that name this component's channels."""
+        return self.columns
+
+    @property
+    @abstractmethod
+    def _needs_state(self) -> bool: ...
+
+    @abstractmethod
+    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+        """Whole actions (B, T, D) -> this component's trajectory (B, T, ...)."""
+
+    @abstractmethod
+    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+        """A trajectory -> this component's columns (B, T, columns)."""
+
+    @abstractmethod
+    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+        """The distance between two trajectories in tolerances, (B, T, columns)."""
+
+
+class Motion(Component):
+    """A component that moves by primitives."""
+
+    mode: str
+    order: int
+    selection: str
+    primitives: str | tuple[float, ...]
+
+    def _set_dynamics(self, mode: Any, order: Any, selection: Any) -> None:
+        self.mode = one_of("mode", mode, MODES)
+        self.order = whole_number("order", order, 1, 2)
+        self.selection = one_of("selection", selection, ("nearest", "smooth"))
+
+    def _set_primitives(self, primitives: Any, kinds: tuple[str, ...], widest: float) -> None:
+        if isinstance(primitives, str):
+            self.primitives = one_of("primitives, unless it is a table,", primitives, kinds)
+            return
+        entries = listed("primitives", primitives, MAX_BINS // 2)
+        table = sorted({finite_number("A primitive", entry) + 0.0 for entry in entries})
+        if 0.0 not in table or len(table) < 2:
+            raise ActionCodec2Error("primitives must hold an exact 0 and at least one other step.")
+        low, high = max(pairwise(table), key=lambda pair: pair[1] - pair[0])
+        if high - low > widest * (1 - 2**-10):
+            raise ActionCodec2Error(
+                f"primitives has a gap from {low:g} to {high:g}. To keep the tolerance after "
+                f"rounding, gaps must be at least 0.1% under {widest:g}; add entries."
+            )
+        self.primitives = tuple(table)
+
+    @abstractmethod
+    def _increments(self, trajectory: Floats) -> Floats:
+        """The physical step into each frame, (B, T, channels)."""
+
+
+def speed_limits(
+    max_step: Any, max_first_step: Any, read: Callable[[str, Any], Any]
+) -> tuple[Any, Any]:
+    if max_step is None:
+        if max_first_step is not None:
+            raise ActionCodec2Error("max_first_step is max_step's allowance for frame 0; set both.")
+        return None, None
+    later = read("max_step", max_step)
+    return later, later if max_first_step is None else read("max_first_step", max_first_step)
+
+
+def moderate_number(name: str, value: object) -> float:
+    """A positive number whose products and squares stay far from overflow and underflow."""
+    number = positive_number(name, value)
+    if not 1e-15 <= number <= 1e15:
+        raise ActionCodec2Error(
+            f"{name} is {number:g}, which no dtype can keep; it must be from 1e-15 to 1e15."
+        )
+    return number
+
+
+def missing_state(component: Component) -> ActionCodec2Error:
+    return ActionCodec2Error(
+        f"current_state is missing, and columns {list(component.columns)} are measured from it. "
+        "Pass current_state of shape (batch, columns), or give the component an anchor."
+    )

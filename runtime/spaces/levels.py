@@ -1,0 +1,76 @@
+"""Columns that take one of a few values, such as a gripper that is open or shut."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats, Integers, Reals
+from ..checks import finite_number, listed
+from ..errors import ActionCodec2Error
+from ..limits import MAX_BINS
+from .component import Component, PerColumn, Start, moderate_number
+
+_LARGEST_LEVEL = 1e30
+
+
+class Levels(Component):
+    """Each column decodes to the nearest of `values`.
+
+    Args:
+        tolerance: A value farther than this from every level is refused. Without it, a value
+            that is far off gets a warning: more than half the widest gap between levels, or a
+            quarter of their range.
+        anchor: The level to hold when a row is cut before its first frame, in place of the one
+            nearest `current_state`.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[int] | int,
+        values: Sequence[float] | Reals,
+        *,
+        tolerance: float | None = None,
+        anchor: PerColumn | None = None,
+    ) -> None:
+        self._set_columns(columns)
+        given = [finite_number("A level", value) for value in listed("values", values, MAX_BINS)]
+        self.values = tuple(sorted(given))
+        if not given or len(set(given)) < len(given) or max(map(abs, given)) > _LARGEST_LEVEL:
+            raise ActionCodec2Error(
+                f"The values of columns {list(self.columns)} must be one or more distinct numbers "
+                f"within ±{_LARGEST_LEVEL:g}."
+            )
+        self.tolerance = None if tolerance is None else moderate_number("tolerance", tolerance)
+        self.anchor = None if anchor is None else self._per_column("anchor", anchor)
+
+    @property
+    def _needs_state(self) -> bool:
+        return False
+
+    @property
+    def _near(self) -> float:
+        """How far from its level a value may lie without a word."""
+        if self.tolerance is not None:
+            return self.tolerance
+        values = np.array(self.values)
+        widest = np.diff(values).max(initial=0.0)
+        # The second term lets float32 copies of the levels, and of their midpoints, pass.
+        return float(min(widest / 2, np.ptp(values) / 4) + max(np.abs(values).max(), 1e-9) * 1e-6)
+
+    def _nearest(self, values: Floats) -> Integers:
+        levels = np.array(self.values)
+        return np.searchsorted((levels[:-1] + levels[1:]) / 2, values)
+
+    def _snapped(self, values: Floats) -> Floats:
+        return np.array(self.values)[self._nearest(values)]
+
+    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+        return actions[:, :, self.columns].astype(np.float64, copy=False)
+
+    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+        return trajectory
+
+    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+        return np.abs(wanted - got) / self._near

@@ -1,0 +1,134 @@
+"""Columns that each move along a line: joints, translations, continuous grippers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Reals
+from ..checks import listed, show
+from ..errors import ActionCodec2Error
+from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+
+
+class Linear(Motion):
+    """Independent scalar columns. Every number but `anchor` is physical: after `scale`.
+
+    Args:
+        tolerance: The guaranteed bound on the position at every frame. For deltas and
+            accelerations, the position is the running sum.
+        mode: "absolute" (needs a state or an anchor), "delta" (an increment per frame), "offset"
+            (from the chunk's start) or "acceleration".
+        scale: The physical size of an action of 1.
+        unit: A label for reports. "rad" also warns of values that look like degrees.
+        anchor: A constant to use in place of `current_state`.
+        order: 1 codes steps; 2 codes changes of the step.
+        selection: "smooth" rests, where the tolerance allows, rather than reverse.
+        primitives: "step" for evenly spaced steps, or a table of steps that includes 0.
+        limits: (low, high) positions that decoding never exceeds; None leaves a side open.
+        max_step: The largest move in one frame.
+        max_first_step: The same for frame 0, which also closes the gap to the state.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[int] | int,
+        tolerance: PerColumn,
+        mode: str = "absolute",
+        *,
+        scale: PerColumn = 1.0,
+        unit: str | None = None,
+        anchor: PerColumn | None = None,
+        order: int = 1,
+        selection: str = "nearest",
+        primitives: str | Sequence[float] = "step",
+        limits: tuple[PerColumn | None, PerColumn | None] | None = None,
+        max_step: PerColumn | None = None,
+        max_first_step: PerColumn | None = None,
+    ) -> None:
+        self._set_columns(columns)
+        self._set_dynamics(mode, order, selection)
+        self.tolerance = self._per_column("tolerance", tolerance, moderate_number)
+        self.scale = self._per_column("scale", scale, moderate_number)
+        if unit is not None and not (isinstance(unit, str) and len(unit) <= 100):
+            raise ActionCodec2Error(f"unit is {show(unit)}; it must be a short text.")
+        self.unit = unit
+        self.anchor = None if anchor is None else self._per_column("anchor", anchor)
+        self._set_primitives(primitives, ("step",), 2 * min(self.tolerance))
+        self.limits = None if limits is None else self._read_limits(limits)
+        self.max_step, self.max_first_step = speed_limits(
+            max_step, max_first_step, lambda name, v: self._per_column(name, v, moderate_number)
+        )
+
+    def _read_limits(self, limits: Any) -> tuple[tuple[float, ...] | None, ...]:
+        sides = listed("limits, which is (low, high),", limits, 2)
+        if len(sides) != 2:
+            raise ActionCodec2Error(f"limits is {show(limits)}; it must be (low, high).")
+        low, high = (None if side is None else self._per_column("limit", side) for side in sides)
+        for column, below, above in zip(self.columns, low or (), high or (), strict=False):
+            if below >= above:
+                raise ActionCodec2Error(
+                    f"Column {column} has limits ({below:g}, {above:g}); low must be under high."
+                )
+        return low, high
+
+    @property
+    def _sums(self) -> bool:
+        return self.mode in ("delta", "acceleration")
+
+    @property
+    def _needs_state(self) -> bool:
+        return self.anchor is None and (self.mode == "absolute" or self.limits is not None)
+
+    def _origin(self, start: Start, batch: int) -> Floats:
+        """The position before the chunk, in the columns' own units."""
+        origin = self._anchored(start, batch)
+        # Increments have no position in their own units, so their state is physical.
+        return origin / self.scale if self._sums else origin
+
+    def _velocity(self, start: Start, batch: int) -> Floats:
+        if start.velocity is None:
+            return np.zeros((batch, len(self.columns)))
+        return start.velocity[:, self.columns] / self.scale
+
+    def _fence(self) -> tuple[Floats, Floats, Floats]:
+        """The limits in the columns' own units, and how far inside them rounding is safe."""
+        low, high = (
+            np.divide(np.full(len(self.columns), far) if side is None else side, self.scale)
+            for side, far in zip(self.limits or (None, None), (-np.inf, np.inf), strict=True)
+        )
+        sides = np.nan_to_num(np.abs([low, high]), posinf=0.0)
+        slack = np.divide(self.tolerance, self.scale) / 512
+        inset = np.maximum(sides.max(axis=0) * 2**-22, slack if self._sums else slack / 128)
+        return low, high, inset
+
+    def _bounds(self, start: Start, batch: int) -> tuple[Floats, Floats]:
+        """Where the trajectory may go, both (B, columns)."""
+        low, high, inset = self._fence()
+        origin = self._origin(start, batch) if self.limits else np.zeros((batch, 1))
+        return low + inset - origin, high - inset - origin
+
+    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+        values = actions[:, :, self.columns].astype(np.float64, copy=False)
+        if self.mode == "absolute":
+            return values - self._origin(start, len(values))[:, None]
+        if self.mode == "acceleration":
+            values = self._velocity(start, len(values))[:, None] + values.cumsum(axis=1)
+        return values.cumsum(axis=1) if self._sums else values
+
+    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+        if self.mode == "absolute":
+            return trajectory + self._origin(start, len(trajectory))[:, None]
+        values = np.diff(trajectory, axis=1, prepend=0.0) if self._sums else trajectory
+        if self.mode == "acceleration":
+            values = np.diff(values, axis=1, prepend=self._velocity(start, len(values))[:, None])
+        return values
+
+    def _increments(self, trajectory: Floats) -> Floats:
+        return np.diff(trajectory, axis=1, prepend=0.0) * self.scale
+
+    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+        errors: Floats = np.abs(wanted - got) * self.scale / self.tolerance
+        return errors

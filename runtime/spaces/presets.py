@@ -1,0 +1,127 @@
+"""Named action spaces for common robots. docs/action-spaces.md gives their conventions."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..checks import one_of, show
+from ..errors import ActionCodec2Error
+from .component import Component
+from .levels import Levels
+from .linear import Linear
+from .rotation import Rotation
+from .space import ActionSpace
+
+GRIPPERS = ("binary", "multilevel", "continuous")
+_JOINT_TOLERANCES = (0.004, 0.004, 0.006, 0.0075, 0.015, 0.02, 0.02)
+_POSE_NAMES = ("x", "y", "z", "rx", "ry", "rz")
+
+
+def _gripper(column: int, kind: str, low: float = 0.0, high: float = 1.0) -> Component:
+    if kind == "continuous":
+        return Linear([column], (high - low) / 100, anchor=low)
+    return Levels([column], np.linspace(low, high, 2 if kind == "binary" else 21))
+
+
+def _arms(sides: tuple[str, ...], arm: str, mode: str, gripper: str | None) -> ActionSpace:
+    components: list[Component] = []
+    names: list[str] = []
+    for side in sides:
+        first = len(names)
+        if arm == "eef":
+            components += [
+                Linear(range(first, first + 3), 0.005, mode, unit="m"),
+                Rotation(range(first + 3, first + 6), 0.02, mode),
+            ]
+            names += [side + name for name in _POSE_NAMES]
+        else:
+            joints = int(arm.removeprefix("joint"))
+            columns = range(first, first + joints)
+            components.append(Linear(columns, _JOINT_TOLERANCES[:joints], mode, unit="rad"))
+            names += [f"{side}joint_{joint + 1}" for joint in range(joints)]
+        if gripper:
+            components.append(_gripper(len(names), gripper))
+            names.append(side + "gripper")
+    return ActionSpace(components, names)
+
+
+def _libero(gripper: str) -> ActionSpace:
+    arm = [
+        Linear(range(3), 0.005, "delta", scale=0.05, unit="m"),
+        Rotation(range(3, 6), 0.02, "delta", scale=0.5, side="left"),
+    ]
+    return ActionSpace([*arm, _gripper(6, gripper, -1.0)], [*_POSE_NAMES, "gripper"])
+
+
+def _so101(gripper: str) -> ActionSpace:
+    names = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
+    return ActionSpace([Linear(range(5), 0.5), _gripper(5, gripper, high=100.0)], names)
+
+
+_TWO = ("left_", "right_")
+# By name: what makes the space, and its usual gripper (None if it has none).
+_PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
+    **{
+        f"{count}_{arm}_{suffix}": (partial(_arms, sides, arm, mode), "binary")
+        for count, sides in (("single", ("",)), ("dual", _TWO))
+        for arm in ("eef", "joint6", "joint7")
+        for suffix, mode in (("abs", "absolute"), ("delta", "delta"))
+    },
+    "single_joint6_abs_no_gripper": (partial(_arms, ("",), "joint6", "absolute"), None),
+    "libero": (_libero, "binary"),
+    "so101": (_so101, "continuous"),
+    "aloha": (partial(_arms, _TWO, "joint6", "absolute"), "continuous"),
+    "droid_joint": (partial(_arms, ("",), "joint7", "absolute"), "continuous"),
+    "pusht": (lambda _: ActionSpace([Linear(range(2), 3.0, unit="px")], ["x", "y"]), None),
+}
+
+
+def resolve_space(space: Any, gripper: str | None = None) -> ActionSpace:
+    """An `ActionSpace` from itself, its dictionary or a preset's name."""
+    if isinstance(space, str):
+        if space not in _PRESETS:
+            near = difflib.get_close_matches(space.lower()[:100], _PRESETS, n=3, cutoff=0)
+            raise ActionCodec2Error(
+                f"There is no action space {show(space)}; the nearest names are "
+                f"{', '.join(near)}. print_action_spaces() lists them all."
+            )
+        make, usual = _PRESETS[space]
+        if gripper is not None and usual is None:
+            raise ActionCodec2Error(f"{space!r} has no gripper; leave out gripper=.")
+        return make(usual if gripper is None else one_of("gripper", gripper, GRIPPERS))
+    if gripper is not None:
+        raise ActionCodec2Error("gripper= applies to presets; declare yours in the action space.")
+    if isinstance(space, ActionSpace):
+        return space
+    if isinstance(space, Mapping):
+        return ActionSpace.from_dict(space)
+    raise ActionCodec2Error(
+        f"The action space is {show(space)}; pass an ActionSpace or a preset's name."
+    )
+
+
+def summary(part: Component) -> str:
+    """One line on what a component's columns mean."""
+    if isinstance(part, Levels):
+        return f"{len(part.values)} levels from {part.values[0]:g} to {part.values[-1]:g}"
+    if isinstance(part, Rotation):
+        return f"{part.mode} {part.representation} ({part.side}) within {part.tolerance:g} rad"
+    assert isinstance(part, Linear)
+    low, high = min(part.tolerance), max(part.tolerance)
+    within = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+    return f"{part.mode} within {within} {part.unit or ''}".strip()
+
+
+def print_action_spaces() -> None:
+    """Print each preset's name and what its columns mean."""
+    for name in _PRESETS:
+        space = resolve_space(name)
+        print(f"{name}: {space.width} columns")
+        for part in space.components:
+            first, last = part.columns[0], part.columns[-1]
+            print(f"  {first if first == last else f'{first}-{last}':<6} {summary(part)}")

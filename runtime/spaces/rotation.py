@@ -1,0 +1,122 @@
+"""Columns that together hold one orientation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats, Reals, first_index
+from ..checks import one_of
+from ..errors import ActionCodec2Error, ChunkError
+from . import so3
+from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+from .representations import REPRESENTATIONS
+
+
+class Rotation(Motion):
+    """One rotation, coded on SO(3). The other arguments are those of `Linear`.
+
+    Args:
+        tolerance: The guaranteed bound on the geodesic angle at every frame, in radians. For
+            deltas, it bounds the composed rotation.
+        representation: "rotvec", "euler_xyz" (fixed axes: roll, pitch, yaw), "quat_xyzw",
+            "quat_wxyz" or "rot6d" (the first two columns of the matrix, one after the other).
+        side: "right" composes steps in the body's frame, "left" in the world's.
+        scale: Radians per unit, for "rotvec" and "euler_xyz".
+        selection: "smooth" prefers cells that repeat or rest, which shortens rows; "nearest"
+            gives a lower mean error.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[int],
+        tolerance: float,
+        mode: str = "absolute",
+        *,
+        representation: str = "rotvec",
+        side: str = "right",
+        scale: float = 1.0,
+        anchor: PerColumn | None = None,
+        order: int = 1,
+        selection: str = "smooth",
+        primitives: str | Sequence[float] = "step",
+        max_step: float | None = None,
+        max_first_step: float | None = None,
+    ) -> None:
+        self._set_columns(columns)
+        self._set_dynamics(mode, order, selection)
+        where = f"columns {list(self.columns)}"
+        self.tolerance = moderate_number(f"The tolerance of {where}", tolerance)
+        self.scale = moderate_number(f"The scale of {where}", scale)
+        self.representation = one_of("representation", representation, REPRESENTATIONS)
+        self.side = one_of("side", side, ("left", "right"))
+        width = len(REPRESENTATIONS[representation].identity)
+        if len(self.columns) != width:
+            raise ActionCodec2Error(f"{representation!r} takes {width} columns, not the {where}.")
+        if width > 3 and self.scale != 1:
+            raise ActionCodec2Error(f"{representation!r} has no scale; leave it at 1.")
+        self.anchor = None if anchor is None else self._per_column("anchor", anchor)
+        if self.anchor is not None and np.isnan(self._read(np.array(self.anchor))).any():
+            raise ActionCodec2Error(f"The anchor {list(self.anchor)} of {where} is no rotation.")
+        self._set_primitives(primitives, ("step",), 2 * self.tolerance / np.sqrt(3))
+        self.max_step, self.max_first_step = speed_limits(max_step, max_first_step, moderate_number)
+
+    @property
+    def _channels(self) -> tuple[int, ...]:
+        return self.columns[:3]
+
+    @property
+    def _needs_state(self) -> bool:
+        return self.anchor is None and self.mode == "absolute"
+
+    def _read(self, values: Floats) -> Floats:
+        return REPRESENTATIONS[self.representation].read(values * self.scale)
+
+    def _checked(self, values: Floats, what: str) -> Floats:
+        rotations = self._read(values)
+        if (bad := ~np.isfinite(rotations).all(axis=-1)).any():
+            chunk, frame = first_index(bad)
+            kind = "a zero quaternion" if len(self.columns) == 4 else "degenerate"
+            reason = f"{what} {values[chunk, frame].tolist()} is {kind}, and names no rotation."
+            raise ChunkError(chunk, frame, self.columns[0], reason)
+        return rotations
+
+    def _origin(self, start: Start, batch: int) -> Floats:
+        return self._checked(self._anchored(start, batch)[:, None], "current_state")
+
+    def _velocity(self, start: Start, batch: int) -> Floats:
+        known = start.velocity
+        return so3.exp(np.zeros((batch, 3)) if known is None else known[:, self._channels])
+
+    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+        path = self._checked(actions[:, :, self.columns].astype(np.float64), "the action")
+        if self.mode == "absolute":
+            return so3.between(self._origin(start, len(path)), path, self.side)
+        if self.mode == "acceleration":
+            path = so3.accumulate(self._velocity(start, len(path)), path, self.side)
+        return path if self.mode == "offset" else so3.accumulate(so3.IDENTITY, path, self.side)
+
+    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+        batch, horizon, _ = trajectory.shape
+        identity, _, write = REPRESENTATIONS[self.representation]
+        near = np.array(identity, np.float64)
+        if self.mode in ("delta", "acceleration"):
+            steps = so3.differences(so3.IDENTITY, trajectory, self.side)
+            if self.mode == "acceleration":
+                steps = so3.differences(self._velocity(start, batch), steps, self.side)
+            return write(steps, near) / self.scale
+        if self.mode == "absolute":
+            trajectory = so3.compose(self._origin(start, batch), trajectory, self.side)
+            near = self._anchored(start, batch) * self.scale
+        values = np.empty((batch, horizon, len(self.columns)))
+        for frame in range(horizon):
+            near = values[:, frame] = write(trajectory[:, frame], near)
+        return values / self.scale
+
+    def _increments(self, trajectory: Floats) -> Floats:
+        return so3.log(so3.differences(so3.IDENTITY, trajectory, self.side))
+
+    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+        errors = so3.distance(wanted, got) / self.tolerance
+        return np.repeat(errors[..., None], len(self.columns), axis=-1)

@@ -1,0 +1,160 @@
+"""An action space: every column of an action, each in exactly one component."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Reals
+from ..checks import fields, listed, one_of, show
+from ..errors import ActionCodec2Error
+from ..limits import MAX_COLUMNS
+from .component import Component, Start
+from .infer import infer_components
+from .levels import Levels
+from .linear import Linear
+from .rotation import Rotation
+
+_KINDS: dict[str, type[Component]] = {"linear": Linear, "rotation": Rotation, "levels": Levels}
+_LONGEST_NAME = 1000
+
+
+class ActionSpace:
+    """What each column of an action means.
+
+    Args:
+        components: `Linear`, `Rotation` and `Levels` that cover columns 0 to D - 1 once each.
+        names: A name for each column, for reports and model cards.
+    """
+
+    def __init__(self, components: Sequence[Component], names: Sequence[str] | None = None) -> None:
+        given = [components] if isinstance(components, Component) else components
+        self._components: tuple[Component, ...] = tuple(listed("components", given, MAX_COLUMNS))
+        self._owners: dict[int, Component] = {}
+        for component in self._components:
+            if not isinstance(component, (Linear, Rotation, Levels)):
+                raise ActionCodec2Error(f"{show(component)} is not a Linear, Rotation or Levels.")
+            for column in component.columns:
+                if column in self._owners:
+                    raise ActionCodec2Error(
+                        f"Column {column} is listed twice; components must not overlap."
+                    )
+                self._owners[column] = component
+        missing = sorted(set(range(max(self._owners, default=0) + 1)) - set(self._owners))
+        if missing:
+            raise ActionCodec2Error(
+                f"No component has the columns {show(missing)}; none may be missing."
+            )
+        self._names = None if names is None else tuple(listed("names", names, MAX_COLUMNS))
+        if self._names is not None and (
+            len(self._names) != self.width
+            or not all(isinstance(name, str) and len(name) <= _LONGEST_NAME for name in self._names)
+        ):
+            raise ActionCodec2Error(f"names is {show(names)}; it must be {self.width} short texts.")
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        return self._components
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self._names
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self._owners)
+
+    @property
+    def tolerances(self) -> Floats:
+        """Each column's tolerance in physical units; a rotation's columns all give its angle."""
+        tolerances = np.empty(self.width)
+        for part in self._components:
+            given = part._near if isinstance(part, Levels) else part._arguments()["tolerance"]
+            tolerances[list(part.columns)] = given
+        return tolerances
+
+    @classmethod
+    def infer(
+        cls,
+        episodes: Iterable[Any],
+        mode: str = "absolute",
+        relative_tolerance: float = 0.01,
+        names: Sequence[str] | None = None,
+    ) -> ActionSpace:
+        """`Linear` columns, each with a tolerance that is a share of its own range.
+
+        The range runs from the 1st to the 99th percentile: of the values or, for increments, of
+        their sums over ten frames. No tolerance is finer than the data's own resolution. Among
+        increments, a column with only two values is taken for a gripper, and becomes `Levels`.
+        """
+        return cls(infer_components(episodes, mode, relative_tolerance), names)
+
+    def to_dict(self) -> dict[str, Any]:
+        kinds = {kind: name for name, kind in _KINDS.items()}
+        return {
+            "components": [
+                {"type": kinds[type(part)]} | {k: _plain(v) for k, v in part._arguments().items()}
+                for part in self._components
+            ],
+            "names": _plain(self._names),
+        }
+
+    @classmethod
+    def from_dict(cls, payload: Mapping[str, Any]) -> ActionSpace:
+        fields("The action space", payload, ["components"], ["names"])
+        components = []
+        for index, entry in enumerate(listed("components", payload["components"], MAX_COLUMNS)):
+            name = f"components[{index}]"
+            given = entry.get("type") if isinstance(entry, Mapping) else None
+            kind = _KINDS[one_of(f"The type of {name}", given, _KINDS)]
+            parameters = inspect.signature(kind).parameters
+            required = [key for key, value in parameters.items() if value.default is value.empty]
+            fields(name, entry, ["type", *required], [k for k in parameters if k not in required])
+            components.append(kind(**{k: v for k, v in entry.items() if k != "type"}))
+        return cls(components, payload.get("names"))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ActionSpace) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash(self._components)
+
+    def __repr__(self) -> str:
+        names = "" if self._names is None else f", names={list(self._names)!r}"
+        return f"ActionSpace({list(self._components)!r}{names})"
+
+
+def owner(space: ActionSpace, column: int) -> Component:
+    return space._owners[column]
+
+
+def label(space: ActionSpace, column: int) -> str:
+    return f"column {column}" + (f" ({space.names[column]!r})" if space.names else "")
+
+
+def to_trajectories(space: ActionSpace, actions: Reals, start: Start) -> list[Floats]:
+    return [part._to_trajectory(actions, start) for part in space.components]
+
+
+def to_actions(space: ActionSpace, trajectories: list[Floats], start: Start) -> Floats:
+    actions = np.empty((*trajectories[0].shape[:2], space.width))
+    for part, trajectory in zip(space.components, trajectories, strict=True):
+        actions[:, :, part.columns] = part._to_actions(trajectory, start)
+    return actions
+
+
+def errors_in_tolerances(space: ActionSpace, wanted: Reals, got: Reals, start: Start) -> Floats:
+    """(B, T, D), measured as the guarantee is: on positions and composed rotations."""
+    errors = np.empty(wanted.shape)
+    for part in space.components:
+        paths = part._to_trajectory(wanted, start), part._to_trajectory(got, start)
+        errors[:, :, part.columns] = part._errors(*paths)
+    return errors
+
+
+def _plain(value: Any) -> Any:
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
