@@ -1,0 +1,226 @@
+// Actions <-> ids for a whole batch, without leaving C++ in between.
+#pragma once
+
+#include <utility>
+
+#include "cursor.hpp"
+#include "levels.hpp"
+#include "linear.hpp"
+#include "rotation.hpp"
+
+namespace actioncodec2 {
+
+// Values that deserve a closer look in Python: outside [low, high], or, on a chunk's first frame,
+// all far smaller than `small`.
+struct Watch {
+  std::vector<double> low, high, small;
+};
+
+struct Outcome {
+  static constexpr size_t kNone = ~size_t{0};
+
+  std::atomic<size_t> first_bad{kNone};
+  std::atomic<bool> unusual{false};
+
+  void refuse(size_t chunk) {
+    size_t seen = first_bad;
+    while (chunk < seen && !first_bad.compare_exchange_weak(seen, chunk)) {
+    }
+  }
+};
+
+template <class Real>
+struct Batch {
+  Chunk<Real> first;
+  size_t size;
+
+  Chunk<Real> operator[](size_t index) const {
+    const auto row = [&](const double* rows) {
+      return rows ? rows + index * first.width : nullptr;
+    };
+    return {first.actions + index * first.horizon * first.width, row(first.state),
+            row(first.velocity), first.horizon, first.width};
+  }
+};
+
+class Codec {
+ public:
+  Codec(std::shared_ptr<const RowFormat> format, std::vector<LinearColumn> lines,
+        std::vector<RotationColumns> rotations, std::vector<LevelsColumn> levels, Watch watch,
+        bool single_precision)
+      : format_(std::move(format)),
+        lines_(std::move(lines)),
+        rotations_(std::move(rotations)),
+        levels_(std::move(levels)),
+        watch_(std::move(watch)),
+        single_precision_(single_precision),
+        idle_(format_->slots, -1) {
+    require(watch_.high.size() == width() && watch_.small.size() == width(), "bad watch");
+    for (const Track& track : format_->tracks) effects_.emplace_back(track.vocabulary->atom_count);
+    for (const LinearColumn& line : lines_) {
+      add_channel(line.channel, {line.column}, false);
+      needs_state_ |= line.needs_state();
+    }
+    for (const RotationColumns& part : rotations_) {
+      require(count(part.channels) == 3 && count(part.columns) == so3::width_of(part.form) &&
+                  (!part.anchor || part.anchor->size() == part.columns.size()),
+              "bad rotation");
+      for (const Channel& channel : part.channels) add_channel(channel, part.columns, false);
+      needs_state_ |= part.needs_state();
+    }
+    for (const LevelsColumn& level : levels_) add_channel(level.channel, {level.column}, true);
+  }
+
+  const RowFormat& format() const { return *format_; }
+  size_t width() const { return watch_.low.size(); }
+
+  // Cells are (size, horizon, format().slots).
+  template <class Real>
+  void quantize(const Batch<const Real>& batch, int threads, Cell* cells, Outcome& outcome) const {
+    const size_t chunk_cells = batch.first.horizon * format_->slots;
+    for_blocks(batch.size, threads, [&](size_t, size_t first, size_t last) {
+      for (size_t at = first; at < last; ++at) {
+        if (!quantize(batch[at], cells + at * chunk_cells, outcome)) return outcome.refuse(at);
+      }
+    });
+  }
+
+  template <class Real>
+  FlatRows encode(const Batch<const Real>& batch, bool shortest, int threads,
+                  Outcome& outcome) const {
+    return gather_rows(batch.size, threads, [&](size_t first, size_t last, FlatRows& rows) {
+      RowEncoder& encoder = this_thread_encoder();
+      std::vector<Cell> cells(batch.first.horizon * format_->slots);
+      for (size_t at = first; at < last; ++at) {
+        if (!quantize(batch[at], cells.data(), outcome)) return outcome.refuse(at);
+        encoder.encode(*format_, cells.data(), batch.first.horizon, shortest, rows.ids);
+        rows.end_row();
+      }
+    });
+  }
+
+  // `complete` may be null, for whole rows. A refused row gets kRefused in `final`, and NaN.
+  template <class Real>
+  void decode(const FlatRows& rows, const bool* complete, const Batch<Real>& batch, int threads,
+              std::int64_t* final, Outcome& outcome) const {
+    const auto decode_run = [&](size_t, size_t first, size_t last) {
+      Cursor cursor;
+      const size_t horizon = batch.first.horizon;
+      std::vector<double> steps(channels_ * horizon);
+      for (size_t at = first; at < last; ++at) {
+        std::fill(steps.begin(), steps.end(), 0.0);
+        const auto found = [&](int track, int frame, Token atom) {
+          const Effect& effect = effects_[track][atom];
+          steps[effect.channel * horizon + frame] += effect.value;
+        };
+        final[at] =
+            read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
+        if (final[at] != kRefused && reconstruct(steps.data(), int(final[at]), batch[at])) continue;
+        final[at] = kRefused;
+        std::fill_n(batch[at].actions, horizon * width(), std::numeric_limits<Real>::quiet_NaN());
+        outcome.refuse(at);
+      }
+    };
+    if (threads <= 1) return decode_run(0, 0, batch.size);
+    for_blocks(batch.size, threads, decode_run);
+  }
+
+ private:
+  // What an atom adds to its channel's step.
+  struct Effect {
+    double value = 0;
+    size_t channel = 0;
+  };
+
+  void add_channel(const Channel& channel, const std::vector<int>& columns, bool is_level) {
+    for (const int column : columns) require(size_t(column) < width(), "bad column");
+    for (const Channel::Digit& digit : channel.digits) {
+      require(size_t(digit.slot) < format_->slots && idle_[digit.slot] < 0, "bad slot");
+      size_t track = format_->tracks.size() - 1;
+      while (format_->tracks[track].first_slot > size_t(digit.slot)) --track;
+      const Vocabulary& vocabulary = *format_->tracks[track].vocabulary;
+      const int slot = digit.slot - int(format_->tracks[track].first_slot);
+      require(
+          digit.first_cell >= 0 && digit.first_cell + count(digit.entries) <= vocabulary.bins[slot],
+          "a table does not fit its slot");
+      idle_[digit.slot] = Cell(is_level ? digit.first_cell : digit.first_cell + digit.zero);
+      for (int atom = 0; atom < vocabulary.atom_count; ++atom) {
+        const int index = vocabulary.atom_cells[atom] - digit.first_cell;
+        if (vocabulary.atom_slots[atom] != slot || index < 0 || index >= count(digit.entries))
+          continue;
+        effects_[track][atom] = {is_level ? index + 1.0 : digit.entries[index], channels_};
+      }
+    }
+    ++channels_;
+  }
+
+  template <class Real>
+  bool has_valid_start(const Chunk<Real>& chunk) const {
+    bool valid = chunk.state || !needs_state_;
+    for (const double* row : {chunk.state, chunk.velocity}) {
+      for (size_t at = 0; row && at < width(); ++at) valid &= std::abs(row[at]) <= kLargestStart;
+    }
+    return valid;
+  }
+
+  template <class Real>
+  bool is_unusual(const Chunk<const Real>& chunk) const {
+    bool outside = false, any_large = false, any_small = false;
+    for (int column = 0; column < int(width()); ++column) {
+      Real least = chunk.at(0, column), most = least;
+      any_large |= watch_.small[column] > 0 && std::abs(least) >= watch_.small[column];
+      any_small |= watch_.small[column] > 0 && least != 0;
+      for (int frame = 1; frame < chunk.horizon; ++frame) {
+        least = std::min(least, chunk.at(frame, column));
+        most = std::max(most, chunk.at(frame, column));
+      }
+      outside |= least < watch_.low[column] || most > watch_.high[column];
+    }
+    return outside || (any_small && !any_large);
+  }
+
+  template <class Real>
+  bool quantize(const Chunk<const Real>& chunk, Cell* cells, Outcome& outcome) const {
+    if (!has_valid_start(chunk)) return false;
+    const CellRows rows{cells, format_->slots};
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      std::copy(idle_.begin(), idle_.end(), rows.frame(frame));
+    }
+    bool coded = true, unusual = is_unusual(chunk);
+    for (const auto& line : lines_) coded &= line.quantize(chunk, single_precision_, rows);
+    for (const auto& part : rotations_) coded &= part.quantize(chunk, single_precision_, rows);
+    for (const auto& level : levels_)
+      coded &= level.quantize(chunk, single_precision_, rows, unusual);
+    if (unusual) outcome.unusual.store(true, std::memory_order_relaxed);
+    return coded;
+  }
+
+  template <class Real>
+  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
+    if (!has_valid_start(chunk)) return false;
+    const auto take = [&](int channels) {
+      return std::exchange(steps, steps + channels * chunk.horizon);
+    };
+    bool valid = true;
+    for (const auto& line : lines_) valid &= line.reconstruct(take(1), final, chunk);
+    for (const auto& part : rotations_) valid &= part.reconstruct(take(3), final, chunk);
+    for (const auto& level : levels_) valid &= level.reconstruct(take(1), final, chunk);
+    return valid;
+  }
+
+  // Larger states could decode to infinity in float32.
+  static constexpr double kLargestStart = 1e20;
+
+  std::shared_ptr<const RowFormat> format_;
+  std::vector<LinearColumn> lines_;
+  std::vector<RotationColumns> rotations_;
+  std::vector<LevelsColumn> levels_;
+  Watch watch_;
+  bool single_precision_, needs_state_ = false;
+  // A frame in which nothing moves.
+  std::vector<Cell> idle_;
+  std::vector<std::vector<Effect>> effects_;
+  size_t channels_ = 0;
+};
+
+}  // namespace actioncodec2

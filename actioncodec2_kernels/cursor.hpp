@@ -1,0 +1,163 @@
+// Reading a row token by token: the rules of cursor.py.
+#pragma once
+
+#include "row_format.hpp"
+
+namespace actioncodec2 {
+
+// The size of the steps placed so far on one channel under a speed limit.
+struct Move {
+  int frame, axis;
+  double size;
+};
+
+// Adds a token's steps at `front`, and says whether they keep the track's speed limits.
+inline bool add_moves(const Track& track, int token, int front, std::vector<Move>& moves) {
+  const Vocabulary& vocabulary = *track.vocabulary;
+  for (auto at = vocabulary.atom_starts[token]; at < vocabulary.atom_starts[token + 1]; ++at) {
+    const PlacedAtom placed = vocabulary.atoms[at];
+    const int axis = track.axes[vocabulary.atom_slots[placed.atom]], frame = front + placed.offset;
+    if (axis == Track::kUnlimited) continue;
+    moves.push_back({frame, axis, track.sizes[placed.atom]});
+    const int limit = axis / Track::kAxes;
+    double steps[Track::kAxes] = {};
+    for (const Move& move : moves) {
+      if (move.frame == frame && move.axis / Track::kAxes == limit) {
+        steps[move.axis % Track::kAxes] += move.size;
+      }
+    }
+    const double bound = frame ? track.limits[limit].later : track.limits[limit].first;
+    if (steps[0] * steps[0] + steps[1] * steps[1] + steps[2] * steps[2] > bound * bound)
+      return false;
+  }
+  return true;
+}
+
+struct Cursor {
+  static constexpr int kEnded = 1 << 30;
+
+  struct Place {
+    int front;
+    Slots unstated;
+    // From the front on, the slots that no token may touch any more; the rest is zero padding.
+    std::array<Slots, 2 * kMaxLookahead> taken;
+    std::vector<Move> moves;
+  };
+
+  std::vector<Place> places;
+  int horizon = 0, open_tracks = 0, turn = 0, final = 0;
+
+  void start(const RowFormat& format, int frames) {
+    require(frames >= 1 && frames <= kMaxHorizon, "bad horizon");
+    horizon = frames;
+    open_tracks = count(format.tracks);
+    turn = final = 0;
+    places.resize(open_tracks);
+    for (int track = 0; track < open_tracks; ++track) {
+      Place& place = places[track];
+      place.front = 0;
+      place.unstated = format.tracks[track].absolute;
+      std::fill_n(place.taken.begin(), 2 * format.tracks[track].vocabulary->width, 0);
+      place.moves.clear();
+    }
+  }
+
+  // How many single atoms and track ends would make the row whole.
+  int owed() const {
+    int tokens = open_tracks - 1;
+    for (const Place& place : places) tokens += __builtin_popcount(place.unstated);
+    return tokens;
+  }
+
+  bool may_end_track() const { return open_tracks > 1 && !places[turn].unstated; }
+
+  // Takes one id and calls placed(track, root, token). After a refusal the cursor is spoilt.
+  template <class Placed>
+  bool advance(const RowFormat& format, int id, Placed&& placed) {
+    Place& place = places[turn];
+    if (id == format.end_id) {
+      if (!may_end_track()) return false;
+      place.front = kEnded;
+      --open_tracks;
+      // `final` waits for the next token, in case a length limit forced this end.
+      pass_turn();
+      return true;
+    }
+    const Track& track = format.tracks[turn];
+    const Vocabulary& vocabulary = *track.vocabulary;
+    if (id < track.first_id || id - track.first_id >= vocabulary.size()) return false;
+    const int token = id - track.first_id;
+    const Shape shape = vocabulary.shapes[token];
+    if (!track.usable[token] || place.front + shape.extent > horizon) return false;
+    const Slots *window = vocabulary.window(token), *claim = vocabulary.claim(token);
+    place.unstated &= ~window[0];
+    if (place.unstated && (shape.closes & 1)) return false;
+    Slots clashes = 0;
+    Slots* taken = place.taken.data();
+    const int width = vocabulary.width;
+    for (int block = 0; block < width; block += kBlock) {
+      Slots joined[kBlock];
+      for (int at = 0; at < kBlock; ++at) {
+        clashes |= taken[block + at] & window[block + at];
+        joined[at] = taken[block + at] | claim[block + at];
+      }
+      std::memcpy(taken + block, joined, sizeof joined);
+    }
+    if (clashes) return false;
+    if (!track.limits.empty() && !add_moves(track, token, place.front, place.moves)) return false;
+    placed(turn, place.front, token);
+    if (shape.closes & 1) move_front(place, vocabulary);
+    pass_turn();
+    final = places[turn].front;
+    return true;
+  }
+
+ private:
+  static void move_front(Place& place, const Vocabulary& vocabulary) {
+    Slots* taken = place.taken.data();
+    int passed = 1;
+    while (taken[passed] >> vocabulary.slots & 1) ++passed;
+    for (int block = 0; block < vocabulary.width; block += kBlock) {
+      Slots moved[kBlock];
+      std::memcpy(moved, taken + block + passed, sizeof moved);
+      std::memcpy(taken + block, moved, sizeof moved);
+    }
+    place.front += passed;
+    if (place.moves.empty()) return;
+    const auto is_past = [&](const Move& move) { return move.frame < place.front; };
+    place.moves.erase(std::remove_if(place.moves.begin(), place.moves.end(), is_past),
+                      place.moves.end());
+  }
+
+  void pass_turn() {
+    turn = 0;
+    for (int track = 1; track < count(places); ++track) {
+      turn = places[track].front < places[turn].front ? track : turn;
+    }
+  }
+};
+
+constexpr int kRefused = -1;
+
+// Calls found(track, frame, atom) for each atom, and returns the number of final frames, or
+// kRefused.
+template <class Found>
+int read_row(const RowFormat& format, const FlatRows& rows, size_t row, int horizon, bool complete,
+             Cursor& cursor, Found&& found) {
+  cursor.start(format, horizon);
+  const auto placed = [&](int track, int root, int token) {
+    const Vocabulary& vocabulary = *format.tracks[track].vocabulary;
+    const PlacedAtom* atoms = vocabulary.atoms.data();
+    for (auto at = vocabulary.atom_starts[token], end = vocabulary.atom_starts[token + 1]; at < end;
+         ++at) {
+      found(track, root + atoms[at].offset, atoms[at].atom);
+    }
+  };
+  for (auto at = rows.offsets[row]; at < rows.offsets[row + 1]; ++at) {
+    if (!cursor.advance(format, rows.ids[at], placed)) return kRefused;
+  }
+  if (!complete) return cursor.final;
+  return cursor.owed() ? kRefused : horizon;
+}
+
+}  // namespace actioncodec2

@@ -1,0 +1,174 @@
+// Error feedback along a line, for one column, as in quantize/linear.py.
+#pragma once
+
+#include <optional>
+
+#include "channel.hpp"
+
+namespace actioncodec2 {
+
+struct LinearColumn {
+  Channel channel;
+  int column;
+  Mode mode;
+  bool second_order, smooth;
+  // In the column's own units, as are the limits and the caps.
+  double tolerance;
+  double scale;
+  std::optional<double> anchor;
+  bool limited;
+  double low, high, inset;
+  double first_cap, later_cap;
+
+  bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
+  bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || limited); }
+  double cap(int frame) const { return frame ? later_cap : first_cap; }
+
+  // False if the column cannot be coded within its tolerance.
+  template <class Real>
+  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
+    const Start start = start_of(chunk);
+    if (start.lunges) return false;
+    const double largest = channel.margin / 2 / (single_precision ? 0x1p-24 : 0x1p-50);
+    const bool direct =
+        channel.even && !second_order && !smooth && !limited && later_cap == kInfinity;
+    if (direct && !sums()) return quantize_positions(chunk, start, largest, rows);
+    Reader wanted(mode, start), got(mode, start);
+    Writer writer(mode, start);
+    Decoder decoder{*this, start};
+    double last = 0;
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      const double action = chunk.at(frame, column), target = wanted.read(action);
+      const double place = target + start.origin;
+      if (limited && (place < low - inset || place > high + inset)) return false;
+      const double request = target - decoder.predicted();
+      double step = direct
+                        ? round_even(target / channel.spacing) * channel.spacing - decoder.position
+                        : channel.nearest(request, second_order ? kInfinity : cap(frame));
+      if (direct && !(std::abs(step) <= channel.reach)) return false;
+      if (smooth && step * last < 0 && std::abs(request) <= tolerance - channel.margin) step = 0;
+      if (step != 0) last = step;
+      const double position = decoder.advance(step, frame);
+      if (!(std::abs(target - position) <= tolerance - 0.75 * channel.margin)) return false;
+      if (sums()) {
+        const double drift =
+            got.read(returned(writer.write(position), single_precision)) - position;
+        if (!(std::abs(drift) <= channel.margin / 2)) return false;
+      } else if (!(std::abs(action) <= largest)) {
+        return false;
+      }
+      channel.put(step, rows.frame(frame));
+    }
+    return true;
+  }
+
+  // `steps` has a value per frame; from frame `final` on, the position holds.
+  template <class Real>
+  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
+    const Start start = start_of(chunk);
+    if (start.lunges) return false;
+    if (!second_order && !limited && !sums() && final == chunk.horizon) {
+      double position = 0;
+      for (int frame = 0; frame < final; ++frame) {
+        chunk.at(frame, column) = Real((position += steps[frame]) + start.base);
+      }
+      return true;
+    }
+    Writer writer(mode, start);
+    Decoder decoder{*this, start};
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      if (frame >= final) decoder.velocity = 0;
+      const double position = decoder.advance(frame < final ? steps[frame] : 0, frame);
+      chunk.at(frame, column) = Real(writer.write(position));
+    }
+    return true;
+  }
+
+ private:
+  struct Start {
+    double origin;
+    // What an action of this mode adds to the trajectory: the origin if absolute, else zero.
+    double base;
+    double velocity, low, high;
+    // Returning inside the limits would take a longer step than frame 0 may have.
+    bool lunges;
+  };
+
+  template <class Real>
+  Start start_of(const Chunk<Real>& chunk) const {
+    Start start{0,          0,         chunk.velocity ? chunk.velocity[column] / scale : 0,
+                -kInfinity, kInfinity, false};
+    if (mode == Mode::kAbsolute || limited) {
+      start.origin = anchor ? *anchor : chunk.state[column];
+      if (sums()) start.origin /= scale;
+    }
+    if (mode == Mode::kAbsolute) start.base = start.origin;
+    if (limited) {
+      start.low = low + inset - start.origin;
+      start.high = high - inset - start.origin;
+      start.lunges = std::max(start.low, -start.high) > first_cap;
+    }
+    return start;
+  }
+
+  // With nothing to clamp, feedback comes to rounding each position on its own.
+  template <class Real>
+  bool quantize_positions(const Chunk<const Real>& chunk, const Start& start, double largest,
+                          CellRows rows) const {
+    const double most = channel.reach / channel.spacing;
+    double before = 0;
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      const double action = chunk.at(frame, column);
+      const double position = round_even((action - start.base) / channel.spacing);
+      if (!(std::abs(position - before) <= most && std::abs(action) <= largest)) return false;
+      channel.put_steps(std::int64_t(position - before), rows.frame(frame));
+      before = position;
+    }
+    return true;
+  }
+
+  // Actions -> positions.
+  struct Reader {
+    Mode mode;
+    const Start& start;
+    double gained = 0, position = 0;
+
+    Reader(Mode kind, const Start& from) : mode(kind), start(from) {}
+    double read(double action) {
+      if (mode == Mode::kAcceleration) return position += start.velocity + (gained += action);
+      return mode == Mode::kDelta ? position += action : action - start.base;
+    }
+  };
+
+  // Positions -> actions.
+  struct Writer {
+    Mode mode;
+    double base, velocity, before = 0;
+
+    Writer(Mode kind, const Start& start)
+        : mode(kind), base(start.base), velocity(start.velocity) {}
+    double write(double position) {
+      if (mode == Mode::kAbsolute || mode == Mode::kOffset) return position + base;
+      const double step = position - before, change = step - velocity;
+      before = position;
+      velocity = step;
+      return mode == Mode::kDelta ? step : change;
+    }
+  };
+
+  struct Decoder {
+    const LinearColumn& column;
+    const Start& start;
+    double position = 0, velocity = start.velocity;
+
+    double predicted() const { return column.second_order ? position + velocity : position; }
+    double advance(double step, int frame) {
+      if (column.second_order) {
+        step = velocity = clip(velocity + step, -column.cap(frame), column.cap(frame));
+      }
+      return position = clip(position + step, start.low, start.high);
+    }
+  };
+};
+
+}  // namespace actioncodec2

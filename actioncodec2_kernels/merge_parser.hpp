@@ -1,0 +1,83 @@
+// Encoding in merge order: one pass over the rules, with a token's instances as bits over time.
+#pragma once
+
+#include "sparse_frames.hpp"
+
+namespace actioncodec2 {
+
+class MergeParser {
+ public:
+  struct Scratch {
+    std::vector<Word> live;
+    std::vector<Slots> leads;
+  };
+
+  explicit MergeParser(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
+    for (const Merge& merge : vocabulary.merges) {
+      const auto& shapes = vocabulary.shapes;
+      const bool ordered = merge.offset || shapes[merge.left].lead < shapes[merge.right].lead;
+      if (ordered && shapes[merge.token].placeable()) merges_.push_back(merge);
+    }
+  }
+
+  // Overwrites frames.grid with the merged tokens.
+  void parse(SparseFrames& frames, Scratch& scratch, std::vector<Instance>& row) const {
+    const int words = frames.words;
+    scratch.leads = frames.needed;
+    scratch.live.assign(frames.roots.begin(), frames.roots.end());
+    scratch.live.resize(size_t(vocabulary_.size()) * words);
+    const Word* live = scratch.live.data();
+    if (words == 1) {
+      for (const Merge& merge : merges_) {
+        const Word found = live[merge.left] & live[merge.right] >> merge.offset;
+        if (__builtin_expect(found != 0, 0)) apply(merge, found, 0, frames, scratch);
+      }
+    } else {
+      for (const Merge& merge : merges_) {
+        const Word* left = live + size_t(merge.left) * words;
+        const Word* right = live + size_t(merge.right) * words;
+        for (int word = 0; word < words; ++word) {
+          const Word found = left[word] & frames_from(right, words, word * 64 + merge.offset);
+          if (found) apply(merge, found, word * 64, frames, scratch);
+        }
+      }
+    }
+    row.clear();
+    const size_t lanes = vocabulary_.slots + 1;
+    for (int root = 0; root <= frames.last; ++root) {
+      for (Slots leads = scratch.leads[root]; leads; leads &= leads - 1) {
+        row.push_back({root, frames.grid[root * lanes + lowest_bit(leads)]});
+      }
+    }
+    put_closers_last(vocabulary_, row);
+  }
+
+ private:
+  void apply(const Merge& merge, Word found, int first, SparseFrames& frames,
+             Scratch& scratch) const {
+    const auto word = [&](Token token, int frame) -> Word& {
+      return scratch.live[size_t(token) * frames.words + (frame >> 6)];
+    };
+    const size_t lanes = vocabulary_.slots + 1;
+    for (; found; found &= found - 1) {
+      const int root = first + lowest_bit(found), other = root + merge.offset;
+      const Word bit = Word{1} << (root & 63);
+      // In a run of one token, the previous merge may have taken this instance.
+      if (!(word(merge.left, root) & bit) ||
+          is_blocked(vocabulary_, scratch.leads.data(), frames.grid.data(), root, merge.right,
+                     merge.offset)) {
+        continue;
+      }
+      word(merge.left, root) ^= bit;
+      word(merge.right, other) ^= Word{1} << (other & 63);
+      word(merge.token, root) |= bit;
+      scratch.leads[other] ^= Slots{1} << vocabulary_.shapes[merge.right].lead;
+      frames.grid[root * lanes + vocabulary_.shapes[merge.left].lead] = merge.token;
+    }
+  }
+
+  const Vocabulary& vocabulary_;
+  std::vector<Merge> merges_;
+};
+
+}  // namespace actioncodec2

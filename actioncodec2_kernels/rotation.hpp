@@ -1,0 +1,194 @@
+// Error feedback on SO(3), as in quantize/rotation.py.
+#pragma once
+
+#include <optional>
+#include <tuple>
+
+#include "channel.hpp"
+#include "representations.hpp"
+
+namespace actioncodec2 {
+
+struct RotationColumns {
+  using Quaternion = so3::Quaternion;
+  using Vector = so3::Vector;
+
+  std::vector<Channel> channels;
+  std::vector<int> columns;
+  Mode mode;
+  so3::Representation form;
+  bool left, second_order, smooth;
+  double tolerance, scale;
+  std::optional<std::vector<double>> anchor;
+  double first_cap, later_cap;
+
+  bool needs_state() const { return !anchor && mode == Mode::kAbsolute; }
+  double cap(int frame) const { return frame ? later_cap : first_cap; }
+
+  // False if the rotation cannot be coded within its tolerance.
+  template <class Real>
+  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
+    const Start start = start_of(chunk);
+    Reader wanted{*this, start}, got{*this, start};
+    Writer writer{*this, start};
+    Decoder decoder{*this, start.velocity};
+    Vector previous{}, last{};
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      const Quaternion target = wanted.read(gathered(&chunk.at(frame, 0)));
+      const Vector request = so3::log(so3::between(decoder.predicted(), target, left));
+      if (!std::isfinite(so3::dot(request, request))) return false;
+      previous = choose(request, second_order ? kInfinity : cap(frame), previous, last);
+      for (int axis = 0; axis < 3; ++axis) {
+        if (previous[axis] != 0) last[axis] = previous[axis];
+        channels[axis].put(previous[axis], rows.frame(frame));
+      }
+      so3::Written values = writer.write(decoder.advance(previous, frame));
+      for (double& value : values) value = returned(value, single_precision);
+      if (!(so3::distance(got.read(values), target) <= tolerance - channels[0].margin / 4))
+        return false;
+    }
+    return true;
+  }
+
+  // `steps` is (3, horizon); from frame `final` on, the orientation holds.
+  template <class Real>
+  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
+    const Start start = start_of(chunk);
+    if (!std::isfinite(so3::dot(start.origin, start.origin))) return false;
+    Writer writer{*this, start};
+    Decoder decoder{*this, start.velocity};
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      Vector step{steps[frame], steps[chunk.horizon + frame], steps[2 * chunk.horizon + frame]};
+      if (frame >= final) {
+        step = {};
+        decoder.velocity = so3::kIdentity;
+      }
+      const so3::Written values = writer.write(decoder.advance(step, frame));
+      for (int at = 0; at < count(columns); ++at) chunk.at(frame, columns[at]) = Real(values[at]);
+    }
+    return true;
+  }
+
+ private:
+  struct Start {
+    Quaternion origin, velocity;
+    // The values that the first output stays near.
+    so3::Written near;
+  };
+
+  template <class Real>
+  so3::Written gathered(const Real* row) const {
+    so3::Written values{};
+    for (int at = 0; at < count(columns); ++at) values[at] = row[columns[at]];
+    return values;
+  }
+
+  template <class Real>
+  Start start_of(const Chunk<Real>& chunk) const {
+    Start start{so3::kIdentity, so3::kIdentity, so3::write(form, so3::kIdentity, {})};
+    if (const double* step = chunk.velocity) {
+      start.velocity = so3::exp({step[columns[0]], step[columns[1]], step[columns[2]]});
+    }
+    if (mode != Mode::kAbsolute) return start;
+    if (anchor) std::copy(anchor->begin(), anchor->end(), start.near.begin());
+    start.near = so3::scaled(anchor ? start.near : gathered(chunk.state), scale);
+    start.origin = so3::read(form, start.near);
+    return start;
+  }
+
+  // The best corner of the table's box around the request.
+  Vector choose(const Vector& request, double longest, const Vector& previous,
+                const Vector& last) const {
+    constexpr double kBias = 1e-13;
+    const Vector aim = so3::shortened(request, longest);
+    std::pair<double, double> sides[3];
+    for (int axis = 0; axis < 3; ++axis) sides[axis] = channels[axis].around(aim[axis] + kBias);
+    Vector best{};
+    std::tuple<bool, bool, bool, int, double> best_rank;
+    for (int index = 0; index < 8; ++index) {
+      Vector corner;
+      bool reverses = false;
+      int moving = 0;
+      for (int axis = 0; axis < 3; ++axis) {
+        corner[axis] = index >> (2 - axis) & 1 ? sides[axis].second : sides[axis].first;
+        reverses |= corner[axis] * last[axis] < 0;
+        moving += corner[axis] != 0;
+      }
+      const double size = so3::dot(corner, corner);
+      const double miss =
+          size > longest * longest ? kInfinity : so3::norm(so3::minus(corner, request));
+      const auto rank = smooth && miss <= tolerance - channels[0].margin
+                            ? std::tuple{false, corner != previous, reverses, moving, size}
+                            : std::tuple{true, false, false, 0, miss};
+      if (index == 0 || rank < best_rank) {
+        best = corner;
+        best_rank = rank;
+      }
+    }
+    return best;
+  }
+
+  // Actions -> orientations relative to the start.
+  struct Reader {
+    const RotationColumns& part;
+    const Start& start;
+    Quaternion velocity = start.velocity, orientation = so3::kIdentity;
+
+    Quaternion read(const so3::Written& values) {
+      Quaternion turn = so3::read(part.form, so3::scaled(values, part.scale));
+      if (part.mode == Mode::kAbsolute) return so3::between(start.origin, turn, part.left);
+      if (part.mode == Mode::kOffset) return turn;
+      if (part.mode == Mode::kAcceleration)
+        turn = velocity = so3::compose(velocity, turn, part.left);
+      return orientation = so3::compose(orientation, turn, part.left);
+    }
+  };
+
+  // Orientations relative to the start -> actions.
+  struct Writer {
+    const RotationColumns& part;
+    const Start& start;
+    so3::Written near = start.near;
+    Quaternion velocity = start.velocity, before = so3::kIdentity;
+
+    so3::Written write(const Quaternion& orientation) {
+      so3::Written values;
+      if (part.mode == Mode::kAbsolute) {
+        values = near =
+            so3::write(part.form, so3::compose(start.origin, orientation, part.left), near);
+      } else if (part.mode == Mode::kOffset) {
+        values = near = so3::write(part.form, orientation, near);
+      } else {
+        const Quaternion step = so3::between(before, orientation, part.left);
+        const bool delta = part.mode == Mode::kDelta;
+        values =
+            so3::write(part.form, delta ? step : so3::between(velocity, step, part.left), near);
+        before = orientation;
+        velocity = step;
+      }
+      for (double& value : values) value /= part.scale;
+      return values;
+    }
+  };
+
+  struct Decoder {
+    const RotationColumns& part;
+    Quaternion velocity, orientation = so3::kIdentity;
+
+    Quaternion predicted() const {
+      return part.second_order ? so3::compose(orientation, velocity, part.left) : orientation;
+    }
+    Quaternion advance(const Vector& step, int frame) {
+      Quaternion turn = so3::exp(step);
+      if (part.second_order) {
+        turn = so3::compose(velocity, turn, part.left);
+        if (part.later_cap != kInfinity)
+          turn = so3::exp(so3::shortened(so3::log(turn), part.cap(frame)));
+        velocity = turn;
+      }
+      return orientation = so3::compose(orientation, turn, part.left);
+    }
+  };
+};
+
+}  // namespace actioncodec2
