@@ -1,0 +1,1 @@
+"""What lies behind `ActionCodec2`: its definition, fitting, and the engines that run it."""

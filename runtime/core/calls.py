@@ -1,0 +1,170 @@
+"""The arguments of `encode` and `decode`, checked and brought to the codec's rate.
+
+Hosts call with one chunk at a time, so the usual case is kept to a few comparisons.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import (
+    Flags,
+    Floats,
+    Integers,
+    Reals,
+    Rows,
+    as_array,
+    as_reals,
+    require_finite,
+    split_rows,
+)
+from ..checks import positive_number, show, whole_number
+from ..errors import ActionCodec2Error
+from ..limits import MAX_HORIZON
+from ..spaces.component import Start
+from ..spaces.resample import Clock, to_caller_rate, to_codec_rate
+from ..spaces.smoothing import smoothed
+from ..spaces.space import to_actions, to_trajectories
+from .definition import Definition
+from .engine import NumpyEngine, check_start
+
+_NO_START = Start()
+
+
+def read_actions(actions: Any, width: int) -> Reals:
+    """(B, T, D), from that or (T, D)."""
+    chunks = as_reals("actions", actions)
+    shape = chunks.shape
+    if not chunks.size:
+        raise ActionCodec2Error(f"actions is empty, of shape {shape}; pass at least one frame.")
+    if not 2 <= len(shape) <= 3 or shape[-1] != width:
+        raise ActionCodec2Error(
+            f"actions has shape {shape}, and the action space has {width} columns; pass "
+            f"(frames, {width}) or (batch, frames, {width})."
+        )
+    if shape[-2] > MAX_HORIZON:
+        whole_number("The number of frames in a chunk", shape[-2], 1, MAX_HORIZON)
+    return chunks if len(shape) == 3 else chunks[None]
+
+
+def _per_chunk(name: str, value: Any, batch: int, width: int) -> Floats:
+    rows = as_reals(name, value).astype(np.float64, copy=False)
+    if rows.shape == (batch, width):
+        return rows
+    if rows.shape == (width,):
+        return rows[None] if batch == 1 else np.tile(rows, (batch, 1))
+    raise ActionCodec2Error(
+        f"{name} has shape {rows.shape}; it must be ({batch}, {width}), a row for each chunk."
+    )
+
+
+def read_start(state: Any, velocity: Any, batch: int, width: int) -> Start:
+    if state is None and velocity is None:
+        return _NO_START
+    return Start(
+        None if state is None else _per_chunk("current_state", state, batch, width),
+        None if velocity is None else _per_chunk("previous_first_order", velocity, batch, width),
+    )
+
+
+def read_rows(rows: Any, attention_mask: Any) -> list[Any]:
+    if attention_mask is None and type(rows) is list and rows and type(rows[0]) is list:
+        return rows
+    return split_rows(rows, attention_mask)
+
+
+def read_complete(complete: Any, batch: int) -> Flags | None:
+    if complete is True:
+        return None
+    flags = as_array("complete", complete)
+    if flags.shape not in ((), (batch,)) or flags.dtype.kind not in "biu":
+        raise ActionCodec2Error(
+            f"complete is {show(complete)}; pass True, False or a flag for each of {batch} rows."
+        )
+    return np.broadcast_to(flags, batch).astype(bool)
+
+
+def read_horizon(horizon: Any) -> int:
+    if type(horizon) is int and 0 < horizon <= MAX_HORIZON:
+        return horizon
+    if horizon is None:
+        raise ActionCodec2Error("horizon is missing; a row does not say how many frames it has.")
+    return whole_number("horizon", horizon, 1, MAX_HORIZON)
+
+
+def read_dtype(definition: Definition, dtype: Any) -> str:
+    name = "float32"
+    if dtype is not None:
+        try:
+            name = np.dtype(dtype).name
+        except TypeError:
+            name = str(dtype).removeprefix("torch.")
+    if name != "float64" and name != definition.dtype:
+        remedy = "float32 or float64" if definition.dtype == "float32" else "float64"
+        raise ActionCodec2Error(
+            f"dtype {show(name)} cannot keep this codec's tolerance; pass dtype={remedy}."
+        )
+    return name
+
+
+def read_clock(codec_fps: float | None, horizon: int, fps: Any) -> Clock | None:
+    """None when nothing is resampled."""
+    if fps is None:
+        if codec_fps is None:
+            return None
+        raise ActionCodec2Error(
+            f"This codec resamples to {codec_fps:g} frames a second; pass your fps=."
+        )
+    rate = positive_number("fps", fps)
+    if codec_fps is None or codec_fps == rate:
+        return None
+    clock = Clock(horizon, codec_fps / rate)
+    if not 1e-6 < horizon * clock.ratio <= MAX_HORIZON:
+        raise ActionCodec2Error(
+            f"{horizon} frames at fps={rate:g} are {horizon * clock.ratio:.3g} at the codec's "
+            f"rate; the limit is {MAX_HORIZON}. Check fps."
+        )
+    return clock
+
+
+def encode_chunks(
+    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
+) -> Rows:
+    clock = read_clock(engine.definition.codec_fps, chunks.shape[1], fps)
+    if clock is not None:
+        check_start(engine.space, start)
+        require_finite("actions", chunks, ("chunk", "frame", "column"))
+        chunks, start = to_codec_rate(engine.space, chunks, start, clock), clock.codec_start(start)
+    return engine.encode(chunks, start, shortest, threads)
+
+
+def decode_rows(
+    engine: NumpyEngine,
+    rows: list[Any],
+    horizon: int,
+    complete: Flags | None,
+    start: Start,
+    fps: Any,
+    dtype: str,
+    smooth: bool = False,
+    threads: int = 1,
+) -> tuple[Reals, Integers]:
+    """The actions and each row's number of final frames, both at the caller's rate."""
+    clock = read_clock(engine.definition.codec_fps, horizon, fps)
+    if clock is None and not smooth:
+        return engine.decode(rows, horizon, complete, start, dtype, threads)
+    space = engine.space
+    frames, own = (clock.codec_frames, clock.codec_start(start)) if clock else (horizon, start)
+    actions, final = engine.decode(rows, frames, complete, own, "float64", threads)
+    paths = to_trajectories(space, actions, own)
+    if smooth:
+        # A cut row must hold still after its final frames, so it is left as it is.
+        whole = (final == frames)[:, None, None]
+        pairs = zip(space.components, paths, strict=True)
+        paths = [np.where(whole, smoothed(part, path, own), path) for part, path in pairs]
+    if clock:
+        paths = to_caller_rate(space, paths, clock)
+        final = np.array([clock.frames_covered(count) for count in final.tolist()])
+    return to_actions(space, paths, start).astype(dtype, copy=False), final

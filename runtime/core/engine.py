@@ -1,0 +1,145 @@
+"""Running a definition: actions <-> rows at the codec's own rate, on one of the two backends."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..arrays import Cells, Flags, Integers, Reals, Rows, as_rows, first_index, require_finite
+from ..errors import ActionCodec2Error, ChunkError
+from ..kernels import load_native
+from ..limits import MAX_STATE
+from ..spaces.component import Start, missing_state
+from ..spaces.space import ActionSpace, to_actions
+from ..tokens.backends import NativeRows, NumpyRows, backends_disagree
+from ..tokens.cursor import read_row
+from .definition import Definition
+from .native_spec import native_spec
+from .unusual import warn_if_unusual, watch_for
+
+
+def check_start(space: ActionSpace, start: Start) -> None:
+    for name, values in zip(("current_state", "previous_first_order"), start, strict=True):
+        if values is not None:
+            require_finite(name, values, ("chunk", "column"))
+            if (huge := np.abs(values) > MAX_STATE).any():
+                chunk, column = first_index(huge)
+                raise ActionCodec2Error(
+                    f"{name} holds {values[chunk, column]:g} at chunk {chunk}, column {column}; "
+                    f"the limit is {MAX_STATE:g}. Check that it was filled in."
+                )
+    for part in space.components:
+        if start.state is None and part._needs_state:
+            raise missing_state(part)
+
+
+class NumpyEngine:
+    """Shapes arrive checked; values do not."""
+
+    name = "numpy"
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.space = definition.space
+        self.rows = NumpyRows(definition.row_format)
+        self.watch = watch_for(definition)
+
+    def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
+        check_start(self.space, start)
+        return self.definition.quantizer.quantize(actions, start)
+
+    def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
+        cells = self.quantize(actions, start, threads)
+        warn_if_unusual(self.space, self.watch, actions)
+        return self.rows.encode(cells, shortest, threads)
+
+    def decode(
+        self,
+        rows: Any,
+        horizon: int,
+        complete: Flags | None,
+        start: Start,
+        dtype: str,
+        threads: int,
+    ) -> tuple[Reals, Integers]:
+        """The actions, and each row's number of final frames. `rows` is a list."""
+        check_start(self.space, start)
+        whole = [True] * len(rows) if complete is None else complete.tolist()
+        cells, final = self.rows.decode(as_rows(rows), horizon, whole)
+        paths = self.definition.quantizer.reconstruct(cells, final, start)
+        return to_actions(self.space, paths, start).astype(dtype, copy=False), final
+
+
+class NativeEngine(NumpyEngine):
+    """The kernels say only which chunk is bad; NumPy then runs that one to say why."""
+
+    name = "native"
+
+    def __init__(self, definition: Definition, native: ModuleType) -> None:
+        super().__init__(definition)
+        self.rows = rows = NativeRows(definition.row_format, native)
+        self._kernel = native.Codec(rows.kernel, native_spec(definition.quantizer, self.watch))
+        self._decoders = {
+            "float32": self._kernel.decode_float32,
+            "float64": self._kernel.decode_float64,
+        }
+
+    def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
+        cells: Cells
+        cells, bad, _ = self._kernel.quantize(actions, *start, threads)
+        if bad is not None:
+            self._explain_chunk(actions, start, bad)
+        return cells
+
+    def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
+        rows: Rows
+        rows, bad, unusual = self._kernel.encode(actions, *start, shortest, threads)
+        if bad is not None:
+            self._explain_chunk(actions, start, bad)
+        if unusual:
+            warn_if_unusual(self.space, self.watch, actions)
+        return rows
+
+    def decode(
+        self,
+        rows: Any,
+        horizon: int,
+        complete: Flags | None,
+        start: Start,
+        dtype: str,
+        threads: int,
+    ) -> tuple[Reals, Integers]:
+        decoder = self._decoders[dtype]
+        result = decoder(rows, horizon, complete, *start, threads)
+        if result is None:
+            rows = as_rows(rows)
+            result = decoder(rows, horizon, complete, *start, threads)
+        actions, final, bad = result
+        if bad is not None:
+            check_start(self.space, start)
+            one = slice(bad, bad + 1)
+            whole = None if complete is None else complete[one]
+            read_row(self.rows.format, rows[bad], horizon, whole is None or whole[0], bad)
+            try:
+                super().decode(rows[one], horizon, whole, start.select(one), dtype, 1)
+            except ChunkError as error:
+                raise ChunkError(bad, error.frame, error.column, error.reason) from None
+            backends_disagree("a row")
+        return actions, final
+
+    def _explain_chunk(self, actions: Reals, start: Start, bad: int) -> NoReturn:
+        check_start(self.space, start)
+        require_finite("actions", actions, ("chunk", "frame", "column"))
+        one = slice(bad, bad + 1)
+        try:
+            super().quantize(actions[one], start.select(one), 1)
+        except ChunkError as error:
+            raise ChunkError(bad, error.frame, error.column, error.reason) from None
+        backends_disagree("a chunk")
+
+
+def make_engine(definition: Definition, backend: str) -> NumpyEngine:
+    native = load_native(backend)
+    return NumpyEngine(definition) if native is None else NativeEngine(definition, native)

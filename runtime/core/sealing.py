@@ -1,0 +1,115 @@
+"""What proves that a loaded codec is the saved one: its digests, and samples that are replayed.
+
+The digests catch damaged files. The samples catch a release, compiler or machine that would give
+other ids or values. They are made from random rows, so they hold none of the user's data.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Rows, as_reals, as_row
+from ..checks import fields, listed
+from ..errors import ActionCodec2Error, ChunkError
+from ..spaces.component import Start
+from ..spaces.linear import Linear
+from ..spaces.representations import REPRESENTATIONS
+from ..spaces.rotation import Rotation
+from ..spaces.space import ActionSpace
+from ..storage import Artifact
+from ..tokens.grammar import Grammar
+from .definition import Definition
+from .engine import NumpyEngine
+from .serialization import digest, fingerprint_of, to_artifact
+
+_SAMPLES, _FRAMES, _TOKENS_PER_TRACK = 2, 12, 6
+_MOST_SAMPLES = 8
+
+
+def _neutral_start(space: ActionSpace) -> Start:
+    state = np.zeros((1, space.width))
+    for part in space.components:
+        if isinstance(part, Rotation):
+            state[:, part.columns] = REPRESENTATIONS[part.representation].identity
+        elif isinstance(part, Linear):
+            inside = np.clip(0.0, *part._fence()[:2])
+            state[:, part.columns] = inside * part.scale if part._sums else inside
+    return Start(state)
+
+
+def _replay(engine: NumpyEngine, row: list[int]) -> Floats:
+    start = _neutral_start(engine.space)
+    return engine.decode([row], _FRAMES, None, start, "float64", 1)[0].astype(np.float64)
+
+
+def _parses(engine: NumpyEngine, actions: Floats) -> Rows | None:
+    """The shortest and the merge-order row, unless the encoder refuses such motion."""
+    try:
+        cells = engine.quantize(actions, _neutral_start(engine.space), 1)
+    except ChunkError:
+        return None
+    return [engine.rows.encode(cells, shortest, 1)[0] for shortest in (True, False)]
+
+
+def _sample(engine: NumpyEngine, seed: int) -> dict[str, Any]:
+    random = np.random.default_rng(seed)
+    tracks = engine.rows.format.tracks
+    budget = engine.rows.start(_FRAMES).owed + _TOKENS_PER_TRACK * len(tracks)
+    grammar = Grammar(engine.rows, _FRAMES, budget)
+    state = grammar.initial()
+    while len(allowed := np.flatnonzero(grammar.mask(state))):
+        state = grammar.advance(state, int(random.choice(allowed)))
+    # Nine digits are the same on every machine, so saving twice gives the same file.
+    actions = np.char.mod("%.9g", _replay(engine, state.tokens)).astype(np.float64)
+    return {"row": state.tokens, "actions": actions[0].tolist(), "parses": _parses(engine, actions)}
+
+
+def sealed(engine: NumpyEngine) -> Artifact:
+    artifact = to_artifact(engine.definition)
+    description = artifact.description | {
+        "fingerprint": fingerprint_of(engine.definition),
+        "samples": [_sample(engine, seed) for seed in range(_SAMPLES)],
+    }
+    return replace(artifact, description=description | {"checksum": _checksum(description)})
+
+
+def _checksum(description: dict[str, Any]) -> str:
+    return digest(_as_floats({k: v for k, v in description.items() if k != "checksum"}))
+
+
+def _as_floats(value: Any) -> Any:
+    """Some JSON tools write 1.0 as 1, which is no damage."""
+    if isinstance(value, dict):
+        return {key: _as_floats(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_as_floats(item) for item in value]
+    return value + 0.0 if type(value) in (int, float) and abs(value) < 1e300 else value
+
+
+def check_digests(artifact: Artifact, definition: Definition) -> None:
+    saved = artifact.description
+    remedy = "Its files were edited, damaged or mixed with another codec's; restore or refit it."
+    if saved.get("fingerprint") != fingerprint_of(definition):
+        raise ActionCodec2Error(f"The codec does not match its own fingerprint. {remedy}")
+    if saved.get("checksum") != _checksum(saved):
+        raise ActionCodec2Error(f"The codec's description does not match its checksum. {remedy}")
+
+
+def check_samples(artifact: Artifact, engine: NumpyEngine) -> None:
+    space = engine.space
+    for sample in listed("samples", artifact.description.get("samples"), _MOST_SAMPLES):
+        fields("A sample", sample, ["row", "actions", "parses"])
+        stored = as_reals("A sample's actions", [sample["actions"]]).astype(np.float64)
+        decoded = _replay(engine, as_row("A sample's row", sample["row"]))
+        if not (
+            stored.shape == decoded.shape
+            and np.allclose(decoded, stored, rtol=1e-8, atol=1e-9 * space.tolerances.min())
+            and _parses(engine, stored) == sample["parses"]
+        ):
+            raise ActionCodec2Error(
+                f"The {engine.name} backend does not reproduce the samples saved with this codec, "
+                "so its ids or motion would differ. Try the other backend, and report this."
+            )

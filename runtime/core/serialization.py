@@ -1,0 +1,225 @@
+"""A definition <-> an artifact, whose contents are untrusted. docs/format.md is the reference."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from dataclasses import fields as dataclass_fields
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..checks import fields, finite_number, listed, one_of, positive_number, show, whole_number
+from ..errors import ActionCodec2Error
+from ..limits import (
+    MAX_BEAM_WIDTH,
+    MAX_COLUMNS,
+    MAX_HORIZON,
+    MAX_REACH,
+    MAX_SLOTS,
+    MAX_TOKENS_IN_ALL,
+    MAX_TRACK_TOKENS,
+    MAX_VOCAB_SIZE,
+)
+from ..quantize.tables import ROUNDING, PrimitiveTable, own_tolerance
+from ..spaces.rotation import Rotation
+from ..spaces.space import ActionSpace
+from ..storage import Artifact
+from ..tokens.rules import Rules
+from ..tokens.shortest import PARSER_VERSION, SEARCH_LOOKAHEAD, WHOLE_TOKEN
+from ..tokens.vocabulary import rules_from_dict, rules_to_dict
+from .definition import Definition, FitSummary, Lexicon, TrackPlan
+from .planning import has_room, make_tables, moving_channels
+
+_DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
+    arrays = {}
+    for column, table in tables.items():
+        arrays[f"column.{column}.margin"] = np.array([table.margin])
+        arrays |= {f"column.{column}.digit.{at}": digit for at, digit in enumerate(table.digits)}
+    return arrays
+
+
+def to_artifact(definition: Definition) -> Artifact:
+    description = {
+        "action_space": definition.space.to_dict(),
+        "codec_fps": definition.codec_fps,
+        "dtype": definition.dtype,
+        "parser": {"version": PARSER_VERSION, "beam_width": definition.beam_width},
+        "vocabularies": [
+            {
+                "first_id": lexicon.first_id,
+                "lanes": [list(lane) for lane in lexicon.lanes],
+                "level_slots": list(lexicon.level_slots),
+                "weights": list(lexicon.weights),
+            }
+            for lexicon in definition.lexicons
+        ],
+        "tracks": [
+            {"vocabulary": at, "columns": list(columns)} for at, columns in definition.tracks
+        ],
+        "fit": definition.fit and asdict(definition.fit),
+    }
+    vocabularies = [rules_to_dict(lexicon.rules) for lexicon in definition.lexicons]
+    return Artifact(description, vocabularies, _arrays(definition.tables))
+
+
+def fingerprint_of(definition: Definition) -> str:
+    artifact = to_artifact(definition)
+    deciding = {key: artifact.description[key] for key in _DECIDING}
+    # Labels decide nothing. Unset options are left out, so that adding one keeps old fingerprints.
+    deciding["action_space"] = [
+        {key: value for key, value in component.items() if key != "unit" and value is not None}
+        for component in deciding["action_space"]["components"]
+    ]
+    tables = {
+        name: (array + 0.0).astype("<f8").tobytes().hex() for name, array in artifact.tables.items()
+    }
+    return digest([deciding, artifact.vocabularies, tables])
+
+
+def _numbers(name: str, value: Any, most: int, low: int, high: int) -> tuple[int, ...]:
+    return tuple(
+        whole_number(f"An entry of {name}", n, low, high) for n in listed(name, value, most)
+    )
+
+
+def _lexicon(entry: Any, rules: Rules) -> Lexicon:
+    fields("A vocabulary's entry", entry, ["first_id", "lanes", "level_slots", "weights"])
+    layout = rules.layout
+    whole_number("A codec's lookahead", rules.lookahead, 1, SEARCH_LOOKAHEAD)
+    lanes = listed("lanes", entry["lanes"], MAX_SLOTS)
+    lexicon = Lexicon(
+        rules,
+        tuple(_numbers("a lane", lane, MAX_SLOTS, 0, layout.slots - 1) for lane in lanes),
+        _numbers("level_slots", entry["level_slots"], MAX_SLOTS, 0, layout.slots - 1),
+        _numbers("weights", entry["weights"], MAX_VOCAB_SIZE, 1, WHOLE_TOKEN),
+        whole_number("first_id", entry["first_id"], 0, MAX_VOCAB_SIZE - rules.size),
+    )
+    moving = [slot for lane in lexicon.lanes for slot in lane]
+    if not (
+        all(lexicon.lanes)
+        and sorted([*moving, *lexicon.level_slots]) == list(range(layout.slots))
+        and all(layout.zero[slot] is None for slot in lexicon.level_slots)
+        and all(1 < layout.bins[slot] == 2 * (layout.zero[slot] or 0) + 1 for slot in moving)
+        and len(lexicon.weights) == layout.atom_count
+    ):
+        raise ActionCodec2Error(
+            "The codec's lanes and weights do not match its vocabulary's layout."
+        )
+    for lane in lexicon.lanes:
+        if np.prod(lexicon.radices(lane), dtype=float) > 64.0 * MAX_REACH:
+            raise ActionCodec2Error(f"A lane reaches more than {64 * MAX_REACH} steps.")
+    return lexicon
+
+
+def _tracks(entries: Any, space: ActionSpace, lexicons: list[Lexicon]) -> tuple[TrackPlan, ...]:
+    tracks = []
+    for entry in listed("tracks", entries, MAX_COLUMNS):
+        fields("A track", entry, ["vocabulary", "columns"])
+        index = whole_number("A track's vocabulary", entry["vocabulary"], 0, len(lexicons) - 1)
+        columns = _numbers("a track's columns", entry["columns"], MAX_SLOTS, 0, space.width - 1)
+        if not columns or not has_room(space, lexicons[index], columns):
+            raise ActionCodec2Error(f"The columns {list(columns)} do not fit their track's slots.")
+        tracks.append(TrackPlan(index, columns))
+    homes = {column: at for at, track in enumerate(tracks) for column in track.columns}
+    channels = sorted(column for part in space.components for column in part._channels)
+    rotations = [part._channels for part in space.components if isinstance(part, Rotation)]
+    if sorted(column for track in tracks for column in track.columns) != channels or any(
+        len({homes[column] for column in axes}) > 1 for axes in rotations
+    ):
+        raise ActionCodec2Error(
+            "The tracks must hold each channel once, and a rotation's together."
+        )
+    indexed = sum(lexicons[track.lexicon].rules.size for track in tracks)
+    whole_number("The number of ids summed over all tracks", indexed, 1, MAX_TRACK_TOKENS)
+    return tuple(tracks)
+
+
+def _tables(
+    arrays: Mapping[str, Floats], space: ActionSpace, lexicons: list[Lexicon], tracks: Any
+) -> dict[int, PrimitiveTable]:
+    """The saved tables, which must be those that the space, slots and margins give."""
+    for name, array in arrays.items():
+        if array.dtype != np.float64 or not np.isfinite(array).all():
+            raise ActionCodec2Error(
+                f"The table {show(name)} must be float64 with no NaN or infinity."
+            )
+    margins = {}
+    for column, part in moving_channels(space):
+        saved = arrays.get(f"column.{column}.margin", np.empty(0))
+        if saved.shape != (1,) or not 0 < saved[0] <= own_tolerance(part, column) / 2:
+            raise ActionCodec2Error(f"The margin of column {column} is missing or out of range.")
+        margins[column] = float(saved[0])
+    tables = make_tables(space, lexicons, tracks, margins)
+    expected = _arrays(tables)
+    for name in sorted({*expected, *arrays}):
+        if not (
+            name in expected and name in arrays and np.array_equal(expected[name], arrays[name])
+        ):
+            raise ActionCodec2Error(f"The table {show(name)} does not match the action space.")
+    return tables
+
+
+def _summary(entry: Any, width: int) -> FitSummary:
+    fields("fit", entry, [field.name for field in dataclass_fields(FitSummary)])
+    counts = ("episodes", "frames", "windows", "p99_tokens", "max_tokens")
+    ranges = {
+        key: tuple(finite_number(f"fit.{key}", x) for x in listed(f"fit.{key}", entry[key], width))
+        for key in ("low", "high")
+    }
+    if any(len(values) != width for values in ranges.values()):
+        raise ActionCodec2Error(f"fit.low and fit.high must each have {width} numbers.")
+    read: dict[str, Any] = {
+        "fps": None if entry["fps"] is None else positive_number("fit.fps", entry["fps"]),
+        "horizon": whole_number("fit.horizon", entry["horizon"], 1, MAX_HORIZON),
+        **{key: finite_number(f"fit.{key}", entry[key]) for key in ("mean_tokens", "least_peak")},
+        **{key: whole_number(f"fit.{key}", entry[key], 0, 2**62) for key in counts},
+        **ranges,
+    }
+    return FitSummary(**read)
+
+
+def from_artifact(artifact: Artifact) -> Definition:
+    """Check and rebuild a definition. The artifact's seal is `sealing`'s to check."""
+    sealed = ["fingerprint", "samples", "checksum"]
+    saved = fields("The codec", artifact.description, [*_DECIDING, "fit"], sealed)
+    version = saved["parser"].get("version") if isinstance(saved["parser"], Mapping) else None
+    if type(version) is not int or version != PARSER_VERSION:
+        raise ActionCodec2Error(
+            f"The codec has parser version {show(version)}, and this release has version "
+            f"{PARSER_VERSION}. If it is newer, upgrade actioncodec2."
+        )
+    parser = fields("parser", saved["parser"], ["version", "beam_width"])
+    space = ActionSpace.from_dict(saved["action_space"])
+    entries = listed("vocabularies", saved["vocabularies"], MAX_COLUMNS)
+    if len(entries) != len(artifact.vocabularies):
+        raise ActionCodec2Error(
+            f"The codec names {len(entries)} vocabularies, but has {len(artifact.vocabularies)}."
+        )
+    lexicons: list[Lexicon] = []
+    for entry, payload in zip(entries, artifact.vocabularies, strict=True):
+        lexicons.append(_lexicon(entry, rules_from_dict(payload)))
+        total = sum(lexicon.rules.size for lexicon in lexicons)
+        whole_number("The number of ids in all vocabularies", total, 1, MAX_TOKENS_IN_ALL)
+    tracks = _tracks(saved["tracks"], space, lexicons)
+    return Definition(
+        space,
+        tuple(lexicons),
+        tracks,
+        _tables(artifact.tables, space, lexicons, tracks),
+        one_of("dtype", saved["dtype"], ROUNDING),
+        None if saved["codec_fps"] is None else positive_number("codec_fps", saved["codec_fps"]),
+        whole_number("beam_width", parser["beam_width"], 1, MAX_BEAM_WIDTH),
+        None if saved["fit"] is None else _summary(saved["fit"], space.width),
+    )

@@ -1,0 +1,42 @@
+"""Definitions for a space that no data was seen for: over the bundled vocabulary, or another's."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from ..errors import ActionCodec2Error, warn
+from ..limits import MAX_VOCAB_SIZE
+from ..spaces.space import ActionSpace
+from ..storage import bundled_folder, load_artifact
+from .definition import Definition, Lexicon
+from .planning import make_tables, plan_tracks, seat_in
+from .sealing import check_digests
+from .serialization import from_artifact
+from .sizing import unfitted_sizes
+
+
+@cache
+def bundled_lexicon() -> Lexicon:
+    artifact = load_artifact(bundled_folder())
+    definition = from_artifact(artifact)
+    check_digests(artifact, definition)
+    return definition.lexicons[0]
+
+
+def over_lexicon(
+    space: ActionSpace, lexicon: Lexicon, codec_fps: float | None, or_atoms: bool
+) -> Definition:
+    """With `or_atoms`, a space whose tables do not fit the lexicon gets one of atoms alone."""
+    sizes = unfitted_sizes(space)
+    plan = seat_in(space, lexicon)
+    if plan is None:
+        if not or_atoms:
+            raise ActionCodec2Error(
+                "This vocabulary has no slots for that action space's rotations, levels or custom "
+                "primitives. Use ActionCodec2(space), and fit it if you can."
+            )
+        warn("The bundled vocabulary has no room for these tables, so rows are long; call fit().")
+        plan = plan_tracks(space, sizes.reach, MAX_VOCAB_SIZE)
+    lexicons, tracks = (plan[0],), plan[1]
+    tables = make_tables(space, lexicons, tracks, sizes.margins)
+    return Definition(space, lexicons, tracks, tables, sizes.dtype, codec_fps)
