@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 import tempfile
 from typing import Any
 
@@ -61,7 +62,13 @@ def _measure(arguments: argparse.Namespace, folder: str) -> dict[str, Any]:
     )
     space = ActionSpace([joints, Levels(columns=[JOINTS], values=[0, 1])])
     fitted = ActionCodec2(space, backend=arguments.backend)
-    fitted.fit(training, fps=FPS, horizon=_HORIZON, vocab_size=arguments.vocab_size)
+    fitted.fit(
+        training,
+        fps=FPS,
+        horizon=_HORIZON,
+        vocab_size=arguments.vocab_size,
+        progress=sys.stderr.isatty(),
+    )
     fitted.save_pretrained(folder)
     codec = ActionCodec2.from_pretrained(folder, backend=arguments.backend)
 
