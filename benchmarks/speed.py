@@ -53,7 +53,7 @@ def normalised(chunks: Chunks, split: Split) -> Array:
 def codec_jobs(codec: ActionCodec2, setup: Setup, split: Split) -> Jobs:
     chunks = split.test_chunks()
     encode = partial(codec.encode, threads=1)
-    decode = partial(codec.decode, horizon=split.horizon, threads=1, **setup.decode)
+    options = {"horizon": split.horizon, "threads": 1, **setup.decode}
     rows = encode(chunks.actions, current_state=chunks.anchors)
     singles = [
         (chunks.actions[i : i + 1], chunks.anchors[i : i + 1], [row]) for i, row in enumerate(rows)
@@ -61,9 +61,11 @@ def codec_jobs(codec: ActionCodec2, setup: Setup, split: Split) -> Jobs:
     return {
         "encode": lambda: encode(chunks.actions, current_state=chunks.anchors),
         "encode_merge": lambda: encode(chunks.actions, current_state=chunks.anchors, parse="merge"),
-        "decode": lambda: decode(rows, current_state=chunks.anchors),
+        "decode": lambda: codec.decode(rows, current_state=chunks.anchors, **options),
         "encode_one": lambda: [encode(chunk, current_state=state) for chunk, state, _ in singles],
-        "decode_one": lambda: [decode(row, current_state=state) for _, state, row in singles],
+        "decode_one": lambda: [
+            codec.decode(row, current_state=state, **options) for _, state, row in singles
+        ],
     }
 
 
