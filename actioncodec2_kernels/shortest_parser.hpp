@@ -82,7 +82,7 @@ class ShortestParser {
         if (child.in_debt && !allow_debt) continue;
         int rank = kept;
         while (rank > 0 && best[rank - 1].gain < gain) --rank;
-        // Paths that cover the same atoms have the same gain, so a twin can only be adjacent.
+        // Twins have the same gain, so they can only be adjacent.
         bool known = false;
         for (int twin = rank - 1; twin >= 0 && best[twin].gain == gain && !known; --twin) {
           known = best[twin].front == child.front && best[twin].covered == child.covered;

@@ -87,15 +87,16 @@ class NativeEngine(NumpyEngine):
         }
 
     def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
-        cells: Cells
-        cells, bad, _ = self._kernel.quantize(actions, *start, threads)
+        result: tuple[Cells, int | None, bool] = self._kernel.quantize(actions, *start, threads)
+        cells, bad, _ = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
         return cells
 
     def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
-        rows: Rows
-        rows, bad, unusual = self._kernel.encode(actions, *start, shortest, threads)
+        result: tuple[Rows, int | None, bool]
+        result = self._kernel.encode(actions, *start, shortest, threads)
+        rows, bad, unusual = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
         if unusual:

@@ -102,7 +102,7 @@ class _Fit:
             )
         return blank
 
-    def trained(self, blank: Definition, advance: Callable[[int], None]) -> Lexicon:
+    def trained(self, blank: Definition, advance: Callable[[int], object]) -> Lexicon:
         settings, lexicon = self._settings, blank.lexicons[0]
         batches = [
             np.ascontiguousarray(cells[:, :, slots])

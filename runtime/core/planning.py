@@ -67,6 +67,10 @@ def group_channels(space: ActionSpace, fits: Callable[[int, int], bool]) -> list
     return even if all(group and holds(group) for group in even) else packed
 
 
+def _at_most(lanes: int, level_slots: int) -> Callable[[int, int], bool]:
+    return lambda moving, levels: moving <= lanes and levels <= level_slots
+
+
 def _radices(reach: int, base: int) -> list[int]:
     radices = [base]
     while (top := -(-(reach + 1) // math.prod(radices))) > 2 * base:
@@ -154,8 +158,8 @@ def plan_tracks(
         # Tracks with more lanes and tracks with more levels can add up to too many slots.
         most = [max(len(_kinds(space, group)[kind]) for group in groups) for kind in (0, 1)]
         if most[0] * digits + most[1] > MAX_SLOTS:
-            spare = MAX_SLOTS - most[0] * digits
-            groups = group_channels(space, lambda m, n, a=most[0], b=spare: m <= a and n <= b)  # type: ignore[misc]
+            lanes = min(most[0], (MAX_SLOTS - 1) // digits)
+            groups = group_channels(space, _at_most(lanes, MAX_SLOTS - lanes * digits))
         if groups is None:
             continue
         lexicon = shared_lexicon(space, groups, reach, base)
@@ -167,8 +171,7 @@ def plan_tracks(
 
 def seat_in(space: ActionSpace, lexicon: Lexicon) -> tuple[Lexicon, tuple[TrackPlan, ...]] | None:
     """Tracks for a space in a lexicon that already exists, or None if its tables do not fit."""
-    lanes, levels = len(lexicon.lanes), len(lexicon.level_slots)
-    groups = group_channels(space, lambda moving, stated: moving <= lanes and stated <= levels)
+    groups = group_channels(space, _at_most(len(lexicon.lanes), len(lexicon.level_slots)))
     if groups is None or not all(has_room(space, lexicon, group) for group in groups):
         return None
     return replace(lexicon, first_id=0), tuple(TrackPlan(0, group) for group in groups)
@@ -182,8 +185,11 @@ def has_room(space: ActionSpace, lexicon: Lexicon, group: Group) -> bool:
         part = owner(space, column)
         if isinstance(part, Levels) and len(part.values) > lexicon.rules.layout.bins[slots[0]]:
             return False
-        custom = isinstance(part, (Linear, Rotation)) and not isinstance(part.primitives, str)
-        if custom and _custom_radix(part, column) > lexicon.radices(slots)[0]:  # type: ignore[arg-type]
+        if (
+            isinstance(part, (Linear, Rotation))
+            and not isinstance(part.primitives, str)
+            and _custom_radix(part, column) > lexicon.radices(slots)[0]
+        ):
             return False
     return True
 

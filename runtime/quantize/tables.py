@@ -44,7 +44,9 @@ class PrimitiveTable:
         places = [math.prod(radices[:digit]) for digit in range(len(radices))]
         pairs = zip(radices, places, strict=True)
         return cls(
-            tuple(np.arange(1 - n, n) * (place * spacing) for n, place in pairs), margin, True
+            tuple(np.arange(1 - n, n, dtype=np.float64) * (place * spacing) for n, place in pairs),
+            margin,
+            True,
         )
 
     @cached_property
@@ -69,7 +71,8 @@ class PrimitiveTable:
         """The nearest entry that is no longer than `cap`."""
         if self.even:
             most = self._most_steps(cap)
-            return np.clip(np.rint(request / self.spacing), -most, most) * self.spacing
+            steps: Floats = np.clip(np.rint(request / self.spacing), -most, most)
+            return steps * self.spacing
         entries = self._within(cap)
         return entries[np.searchsorted((entries[:-1] + entries[1:]) / 2, request)]
 
@@ -148,7 +151,7 @@ def spacing_for(part: Linear | Rotation, column: int, margin: float) -> float:
 
 def custom_entries(part: Linear | Rotation, column: int) -> Floats:
     scale = part.scale[part.columns.index(column)] if isinstance(part, Linear) else 1.0
-    return np.array(part.primitives) / scale
+    return np.array(part.primitives, np.float64) / float(scale)
 
 
 def table_for(

@@ -52,7 +52,8 @@ def _write_euler(rotation: Floats, near: Floats) -> Floats:
     roll, yaw = half_sum + half_gap, half_sum - half_gap
     first = np.stack([roll, pitch, yaw], axis=-1)
     second = np.stack([roll + np.pi, np.pi - pitch, yaw + np.pi], axis=-1)
-    first, second = (both + _TURN * np.rint((near - both) / _TURN) for both in (first, second))
+    first = first + _TURN * np.rint((near - first) / _TURN)
+    second = second + _TURN * np.rint((near - second) / _TURN)
     closer = so3.norm(second - near) < so3.norm(first - near) - _SINGULAR
     return np.where(closer[..., None], second, first)
 

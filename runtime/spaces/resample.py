@@ -33,7 +33,7 @@ class Clock(NamedTuple):
 
     def times(self) -> tuple[Floats, Floats]:
         """The caller's and the codec's frame times, in the codec's frames."""
-        own = np.arange(1, self.horizon + 1) * self.ratio
+        own = np.arange(1, self.horizon + 1, dtype=np.float64) * self.ratio
         return own, np.append(np.arange(1.0, self.codec_frames), own[-1])
 
     def frames_covered(self, codec_frames: int) -> int:

@@ -75,7 +75,7 @@ class Rotation(Motion):
 
     def _checked(self, values: Floats, what: str) -> Floats:
         rotations = self._read(values)
-        if (bad := ~np.isfinite(rotations).all(axis=-1)).any():
+        if (bad := ~np.isfinite(rotations.sum(axis=-1))).any():
             chunk, frame = first_index(bad)
             kind = "a zero quaternion" if len(self.columns) == 4 else "degenerate"
             reason = f"{what} {values[chunk, frame].tolist()} is {kind}, and names no rotation."

@@ -170,7 +170,7 @@ def train_rules(
     lookahead: int,
     backend: str,
     threads: int,
-    advance: Callable[[int], None],
+    advance: Callable[[int], object],
 ) -> tuple[Rules, list[int]]:
     """Rules learnt from batches of shape (B, T, slots), and how often each id was used."""
     native = load_native(backend)

@@ -54,10 +54,10 @@ class ShortestParser:
         search = _Search(self, frames)
         beam = [_Path(0, 0, 0, False, None, 0)]
         while not (done := [path for path in beam if path.front > search.last]):
-            children: dict[tuple[int, int], _Path] = {}
+            children: dict[tuple[int, int, int], _Path] = {}
             for path in beam:
                 for child in search.children(path):
-                    children.setdefault((child.front, child.covered), child)
+                    children.setdefault((child.gain, child.front, child.covered), child)
             ranked = sorted(children.values(), key=lambda child: -child.gain)
             beam = ranked[: self.beam_width]
             # A debt may prove unpayable, whereas single atoms always finish a path without one.

@@ -71,9 +71,9 @@ class _Corpus:
             return np.empty(0, np.int64)
         if len(self._roots[left]) <= len(self._roots[right]):
             roots = self._roots[left]
-            return roots[self._grid[roots + offset, self._leads[right]] == right]
+            return roots.compress(self._grid[roots + offset, self._leads[right]] == right)
         roots = self._roots[right] - offset
-        return roots[self._grid[roots, self._leads[left]] == left]
+        return roots.compress(self._grid[roots, self._leads[left]] == left)
 
     def valid(self, pair: Pair, roots: Integers) -> Integers:
         """Those occurrences that may merge and do not overlap an earlier one."""
@@ -109,7 +109,7 @@ class _Corpus:
 
 
 def _learn(
-    corpus: _Corpus, size: int, lookahead: int, unordered: bool, advance: Callable[[int], None]
+    corpus: _Corpus, size: int, lookahead: int, unordered: bool, advance: Callable[[int], object]
 ) -> list[Pair]:
     merges: list[Pair] = []
     if len(corpus.windows) >= size:
@@ -152,7 +152,7 @@ def train(
     batches: list[Cells],
     sizes: tuple[int, int],
     lookahead: int,
-    advance: Callable[[int], None],
+    advance: Callable[[int], object],
 ) -> tuple[list[Pair], list[Pair], list[int]]:
     """The spatial and temporal merges up to `sizes`, and each id's uses at the end."""
     corpus = _Corpus(layout, batches, lookahead)
