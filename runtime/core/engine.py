@@ -19,6 +19,9 @@ from .definition import Definition
 from .native_spec import native_spec
 from .unusual import warn_if_unusual, watch_for
 
+# The rows, the first bad chunk, and whether any value deserves a warning.
+_Encoded = tuple[Rows, int | None, bool]
+
 
 def check_start(space: ActionSpace, start: Start) -> None:
     for name, values in zip(("current_state", "previous_first_order"), start, strict=True):
@@ -94,8 +97,7 @@ class NativeEngine(NumpyEngine):
         return cells
 
     def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
-        result: tuple[Rows, int | None, bool]
-        result = self._kernel.encode(actions, *start, shortest, threads)
+        result: _Encoded = self._kernel.encode(actions, *start, shortest, threads)
         rows, bad, unusual = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)

@@ -55,7 +55,8 @@ def _write_euler(rotation: Floats, near: Floats) -> Floats:
     first = first + _TURN * np.rint((near - first) / _TURN)
     second = second + _TURN * np.rint((near - second) / _TURN)
     closer = so3.norm(second - near) < so3.norm(first - near) - _SINGULAR
-    return np.where(closer[..., None], second, first)
+    written: Floats = np.where(closer[..., None], second, first)
+    return written
 
 
 def _read_6d(values: Floats) -> Floats:

@@ -24,7 +24,7 @@ def _penalised(values: Floats) -> Floats:
     horizon = values.shape[1]
     if horizon < 3:
         return values
-    inner = np.full(horizon - 2, STRENGTH)
+    inner = np.full(horizon - 2, STRENGTH, np.float64)
     main = 1 + np.convolve(inner, [1, 4, 1])
     near = np.append(np.convolve(inner, [-2, -2]), 0.0)
     far = np.append(inner, [0.0, 0.0])
