@@ -10,12 +10,12 @@ import numpy as np
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import one_of, positive_number, show, whole_number
-from .core import calls
+from .core import calls, pickling, publishing
 from .core.definition import FitSummary
 from .core.engine import NumpyEngine, make_engine
 from .core.padding import as_batch
-from .core.sealing import check_digests, check_samples, sealed
-from .core.serialization import fingerprint_of, from_artifact, to_artifact
+from .core.sealing import check_digests, check_samples
+from .core.serialization import fingerprint_of, from_artifact
 from .core.unfitted import bundled_lexicon, over_lexicon
 from .errors import ActionCodec2Error
 from .kernels import load_native
@@ -23,7 +23,7 @@ from .limits import MAX_HORIZON, MAX_VOCAB_SIZE
 from .spaces.component import Motion
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace, errors_in_tolerances
-from .storage import Artifact, load_artifact, save_artifact
+from .storage import load_artifact
 from .tokens.grammar import Grammar
 
 _PARSES = ("shortest", "merge")
@@ -304,7 +304,7 @@ class ActionCodec2:
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> list[str]:
         """Write a folder that `from_pretrained`, `AutoProcessor` and `AutoModel` all load."""
-        return save_artifact(sealed(self._engine), save_directory, **options)
+        return publishing.save(self, save_directory, **options)
 
     @classmethod
     def from_pretrained(
@@ -337,13 +337,8 @@ class ActionCodec2:
             )
         return codec
 
-    @classmethod
-    def _unpickle(cls, backend: str, *parts: Any) -> ActionCodec2:
-        return cls._running(make_engine(from_artifact(Artifact(*parts)), backend), backend)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        saved = to_artifact(self._engine.definition)
-        return self._unpickle, (self._backend, saved.description, saved.vocabularies, saved.tables)
+        return pickling.reduced(self)
 
     def __repr__(self) -> str:
         state = "fitted" if self.fit_summary else "not fitted"
