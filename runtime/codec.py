@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace, errors_in_tolerances
 from .storage import load_artifact
 from .tokens.grammar import Grammar
+
+if TYPE_CHECKING:
+    from .report.evaluation import Evaluation
 
 _PARSES = ("shortest", "merge")
 
@@ -283,6 +286,22 @@ class ActionCodec2:
         )
         start = calls.read_start(current_state, previous_first_order, *chunks.shape[::2])
         return errors_in_tolerances(self._space, chunks, back, start)
+
+    def evaluate(
+        self,
+        episodes: Iterable[Any],
+        states: Iterable[Any] | None = None,
+        *,
+        horizon: int | None = None,
+        fps: float | None = None,
+    ) -> Evaluation:
+        """Row lengths and errors on held-out episodes, given as to `fit` and by default cut alike.
+
+        Pass the result to `save_pretrained` or `push_to_hub` as `evaluation=`, for the model card.
+        """
+        from .report.evaluation import evaluate
+
+        return evaluate(self._engine, episodes, states, horizon, fps)
 
     def grammar(
         self, horizon: int, *, fps: float | None = None, max_tokens: int | None = None

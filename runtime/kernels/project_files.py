@@ -24,6 +24,8 @@ _TOP_LEVEL_PATTERNS = (
     "LICENSE",
     "tests/test_self_check.py",
 )
+# By suffix, so that no build product or editor's backup is ever published with a codec.
+_PACKAGE_SUFFIXES = ("py", "pyi", "typed", "html", "css", "js", "svg", "json", "md", "txt")
 _DATA_PATTERNS = ("processor_config.json", "sparse_bpe*.json", "primitives.safetensors")
 
 
@@ -47,8 +49,8 @@ def bundled_folder() -> Path:
 def code_files() -> dict[str, Path]:
     """Every file of the library: its name in a saved folder, and where it is now."""
     files = _matching(project_root(), _TOP_LEVEL_PATTERNS)
-    for name, path in _matching(PACKAGE, ("**/*.py", "py.typed")).items():
-        if not name.startswith("_project/"):
+    for name, path in _matching(PACKAGE, ("**/*.*",)).items():
+        if path.suffix[1:] in _PACKAGE_SUFFIXES and not name.startswith("_project/"):
             files[f"runtime/{name}"] = path
     for name, path in _matching(bundled_folder(), _DATA_PATTERNS).items():
         files[f"runtime/_bundled/{name}"] = path

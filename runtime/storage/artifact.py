@@ -17,8 +17,10 @@ class Artifact:
         description: The `codec` object of `processor_config.json`.
         vocabularies: One `sparse_bpe.json` payload for each vocabulary.
         tables: The arrays of `primitives.safetensors`.
+        card: The text of a generated `README.md`. It is saved, but never loaded.
     """
 
     description: dict[str, Any]
     vocabularies: list[dict[str, Any]]
     tables: dict[str, NDArray[np.float64]]
+    card: str | None = None

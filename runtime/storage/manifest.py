@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 MANIFEST_NAME = "processor_config.json"
 CONFIG_NAME = "config.json"
 TABLES_NAME = "primitives.safetensors"
+CARD_NAME = "README.md"
 
 MAX_VOCABULARIES = 1024
 MAX_TABLES_BYTES = 32 * 2**20

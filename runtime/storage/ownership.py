@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +10,15 @@ from pathlib import Path
 
 from ..errors import ActionCodec2Error
 from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
-from .manifest import CONFIG_NAME, FORMAT, MANIFEST_NAME, MAX_TABLES_BYTES, Manifest, digest
+from .manifest import (
+    CARD_NAME,
+    CONFIG_NAME,
+    FORMAT,
+    MANIFEST_NAME,
+    MAX_TABLES_BYTES,
+    Manifest,
+    digest,
+)
 
 # A codec loads without these. Each group is written whole or not at all: our setup.py would
 # break a project that has its own pyproject.toml.
@@ -18,6 +27,29 @@ _OPTIONAL_GROUPS = (
     ("LICENSE",),
     ("tests/test_self_check.py",),
 )
+# What transformers, PEFT and `Trainer` write for a model. A bare torch module gets no config.json.
+_POLICY_PATTERNS = ("model*.safetensors", "pytorch_model*.bin", "adapter_config.json")
+# Later releases must recognise this line, so its wording is part of the format.
+_CARD_MARK = b"<!-- actioncodec2 card %s: saving replaces this file unless you edit it. -->"
+
+
+def marked_card(text: str) -> bytes:
+    """A card's file. It ends in a digest of the rest, so that any edit shows."""
+    body = text.encode().rstrip() + b"\n"
+    return body + b"\n" + _CARD_MARK % digest(body).encode() + b"\n"
+
+
+def is_generated_card(data: bytes) -> bool:
+    """Whether `data` is a generated card that nobody has edited, and so may be replaced."""
+    body, _, mark = data.removeprefix(codecs.BOM_UTF8).rstrip().rpartition(b"\n")
+    return mark == _CARD_MARK % digest(body.rstrip() + b"\n").encode()
+
+
+def holds_generated_card(folder: Path) -> bool:
+    """Whether the README in `folder` is such a card."""
+    with suppress(ActionCodec2Error):
+        return is_generated_card(read_bytes(folder / CARD_NAME, max_bytes=MAX_TABLES_BYTES))
+    return False
 
 
 class Ownership:
@@ -38,22 +70,26 @@ class Ownership:
 
     def writable(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
         """`files` less the optional ones that are someone else's. Refuses if a needed one is."""
-        optional = {CONFIG_NAME}.union(*_OPTIONAL_GROUPS)
+        optional = {CONFIG_NAME, CARD_NAME}.union(*_OPTIONAL_GROUPS)
         for name in sorted(files.keys() - optional):
             if not self._is_free(name, files[name]) and not self._was_saved(name):
                 raise self._taken(name)
         skipped = set() if self._may_write_config() else {CONFIG_NAME}
+        if not self._may_write_card():
+            skipped.add(CARD_NAME)
         for group in _OPTIONAL_GROUPS:
             present = (name for name in group if name in files)
             if not all(self._is_free(n, files[n]) or self._is_as_saved(n) for n in present):
                 skipped.update(group)
         return {name: data for name, data in files.items() if name not in skipped}
 
-    def remove_stale(self, current: Manifest) -> None:
+    def remove_stale(self, current: Manifest, has_card: bool) -> None:
         """Delete what the earlier save wrote and `current` has no use for."""
         if self._previous is None:
             return
         stale = set(self._previous.data_names()) - set(current.data_names())
+        if not has_card and holds_generated_card(self._folder):
+            stale.add(CARD_NAME)
         for name in self._previous.code.keys() - current.code.keys():
             is_library = name.startswith(("runtime/", "actioncodec2_kernels/"))
             if current.code and is_library and self._is_as_saved(name):
@@ -88,7 +124,16 @@ class Ownership:
         with suppress(ActionCodec2Error):
             config = read_json(path)
             return isinstance(config, dict) and config.get("model_type") == FORMAT
-        return not os.path.lexists(path)
+        return not os.path.lexists(path) and not self._holds_weights()
+
+    def _may_write_card(self) -> bool:
+        if os.path.lexists(self._folder / CARD_NAME):
+            return holds_generated_card(self._folder)
+        # In a policy's folder it would pass for the policy's card, and be uploaded over it.
+        return self._may_write_config() and not self._holds_weights()
+
+    def _holds_weights(self) -> bool:
+        return any(any(self._folder.glob(pattern)) for pattern in _POLICY_PATTERNS)
 
     def _digest(self, name: str) -> str | None:
         with suppress(ActionCodec2Error):

@@ -15,6 +15,7 @@ from . import staging
 from .artifact import Artifact
 from .loading import as_folder
 from .manifest import (
+    CARD_NAME,
     CONFIG_NAME,
     MANIFEST_NAME,
     MAX_TABLES_BYTES,
@@ -26,7 +27,7 @@ from .manifest import (
     json_bytes,
     vocabulary_name,
 )
-from .ownership import Ownership
+from .ownership import Ownership, marked_card
 
 
 def save_artifact(
@@ -61,7 +62,7 @@ def save_artifact(
                 code={name: digests[name] for name in library if name in files},
             )
             staging.commit(target, manifest, files)
-            ownership.remove_stale(manifest)
+            ownership.remove_stale(manifest, has_card=CARD_NAME in files)
     except OSError as error:
         raise ActionCodec2Error(
             f"Cannot save into {target}: {error}. Name a writable folder with free space."
@@ -82,6 +83,8 @@ def _data_files(artifact: Artifact) -> dict[str, bytes]:
     }
     tables = safetensors.numpy.save(arrays)
     _check_limit("bytes of tables", len(tables), MAX_TABLES_BYTES)
+    if artifact.card is not None:
+        files[CARD_NAME] = marked_card(artifact.card)
     return {**files, TABLES_NAME: tables, CONFIG_NAME: json_bytes(MODEL_CONFIG, indent=2)}
 
 

@@ -16,7 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import ActionCodec2Error
-from .manifest import MANIFEST_NAME, Manifest
+from .manifest import CARD_NAME, MANIFEST_NAME, Manifest
+from .ownership import holds_generated_card
 
 _PREFIX = ".actioncodec2-save-"  # processing_actioncodec2.py knows it too.
 
@@ -70,6 +71,9 @@ def settle(folder: Path) -> None:
     with suppress(ActionCodec2Error):
         staging = staging_folder(folder, Manifest.read(folder))
         if staging.is_dir() and not staging.is_symlink():
+            # The user may have written a card since that save was killed.
+            if os.path.lexists(folder / CARD_NAME) and not holds_generated_card(folder):
+                (staging / CARD_NAME).unlink(missing_ok=True)
             for path in sorted(path for path in staging.rglob("*") if path.is_file()):
                 target = folder / path.relative_to(staging)
                 target.parent.mkdir(parents=True, exist_ok=True)
