@@ -7,6 +7,7 @@ hands over to it. It must have no relative imports.
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import importlib
 import json
@@ -14,13 +15,30 @@ import os
 import re
 import sys
 import uuid
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import EntryNotFoundError
 from transformers.utils.hub import HF_MODULES_CACHE
 
 _INNER_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+_MANIFEST = "processor_config.json"
+_DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
+# The project's own repository lists no code in its manifest. These cover it.
+_CHECKOUT_PATTERNS = (
+    "runtime/*",
+    "actioncodec2_kernels/*",
+    "*_actioncodec2.py",
+    "setup.py",
+    "pyproject.toml",
+    "MANIFEST.in",
+    "LICENSE",
+    "tests/test_self_check.py",
+    "sparse_bpe*.json",
+    "primitives.safetensors",
+)
 # What the Auto classes add, and what callers pass to every processor or model out of habit.
 _IGNORED_OPTIONS = frozenset(
     {
@@ -30,6 +48,7 @@ _IGNORED_OPTIONS = frozenset(
         "dtype",
         "low_cpu_mem_usage",
         "name_or_path",
+        "resume_download",
         "torch_dtype",
         "use_fast",
         "use_safetensors",
@@ -49,7 +68,8 @@ class ActionCodec2Processor(_EntryPoint):
     @classmethod
     def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
         """The codec in `source`. The options are those of `ActionCodec2.from_pretrained`."""
-        library = _import_library(source, options.get("subfolder"))
+        folder, options = _locate(source, options)
+        library = _import_library(folder)
         return library.ActionCodec2.from_pretrained(source, **_codec_options(options))
 
 
@@ -59,7 +79,8 @@ class ActionCodec2Model(_EntryPoint):
     @classmethod
     def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
         """The model in `source`. It takes `device_map` beside the processor's options."""
-        library = _import_library(source, options.get("subfolder"))
+        folder, options = _locate(source, options)
+        library = _import_library(folder)
         module = importlib.import_module(f"{library.__name__}.integrations.model")
         return module.ActionCodec2Model.from_pretrained(source, **_codec_options(options))
 
@@ -68,8 +89,8 @@ def _codec_options(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if k not in _IGNORED_OPTIONS and not k.startswith("_")}
 
 
-def _import_library(source: str | os.PathLike[str], subfolder: str | None) -> ModuleType:
-    files = _read_library(_locate(source, subfolder))
+def _import_library(folder: Path) -> ModuleType:
+    files = _read_library(folder)
     name = "actioncodec2_" + hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
     if name not in sys.modules:
         for file_name, data in files.items():
@@ -84,20 +105,47 @@ def _import_library(source: str | os.PathLike[str], subfolder: str | None) -> Mo
     return importlib.import_module(name)
 
 
-def _locate(source: str | os.PathLike[str], subfolder: str | None) -> Path:
-    folder = Path(source, subfolder or "")
-    if not folder.is_dir():
-        raise ValueError(
-            f"{folder} is not a folder. Fetch a Hub repository first, with "
-            "`hf download REPO --local-dir FOLDER`, and load that folder."
-        )
-    return folder
+def _locate(source: str | os.PathLike[str], options: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
+    """The folder of the codec's code, and the options that get its data from the same commit."""
+    variant = options.get("variant")
+    inner = PurePath(
+        options.get("subfolder") or "", "" if variant is None else f"variants/{variant}"
+    )
+    if inner.anchor or ".." in inner.parts:
+        raise ValueError(f"{inner} is not inside {source}; check subfolder= and variant=.")
+    missing = f"{source} holds no codec at {inner / _MANIFEST}; check variant= and subfolder="
+    if os.path.isdir(top := os.path.expanduser(source)):
+        if not os.path.lexists(Path(top, inner, _MANIFEST)):
+            raise ValueError(f"{missing}.")
+        return Path(top, inner), options
+    try:
+        folder, commit = _download_library(str(source), inner, options)
+    except EntryNotFoundError as error:
+        raise ValueError(f"{missing}. If you are offline, load it once online.") from error
+    return folder, {**options, "revision": commit}
+
+
+def _download_library(repo_id: str, inner: PurePath, options: dict[str, Any]) -> tuple[Path, str]:
+    access = {key: options[key] for key in _DOWNLOAD_OPTIONS if options.get(key) is not None}
+    name = (inner / _MANIFEST).as_posix()
+    path = Path(hf_hub_download(repo_id, name, revision=options.get("revision"), **access))
+    folder, commit = path.parent, path.parents[len(inner.parts)].name
+    try:
+        names = list(json.loads(path.read_bytes()).get("code", _CHECKOUT_PATTERNS))
+        is_cached = all((folder / name).is_file() for name in names)
+    except (ValueError, TypeError, AttributeError):
+        return folder, commit  # Reading the library reports the damage.
+    if access.get("force_download") or not is_cached:
+        prefix = "".join(f"{glob.escape(part)}/" for part in inner.parts)
+        patterns = [prefix + name for name in names]
+        snapshot_download(repo_id, revision=commit, allow_patterns=patterns, **access)
+    return folder, commit
 
 
 def _read_library(folder: Path) -> dict[str, bytes]:
     """The library's files, by their names in the folder."""
     try:
-        manifest = json.loads((folder / "processor_config.json").read_bytes())
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
         if "code" not in manifest:
             return {name: path.read_bytes() for name, path in _checkout_files(folder).items()}
         staging = f".actioncodec2-save-{manifest['save_id']}"

@@ -27,6 +27,8 @@ from .storage import load_artifact
 from .tokens.grammar import Grammar
 
 if TYPE_CHECKING:
+    from huggingface_hub import CommitInfo
+
     from .report.evaluation import Evaluation
 
 _PARSES = ("shortest", "merge")
@@ -321,9 +323,57 @@ class ActionCodec2:
             definition = over_lexicon(space, lexicon, self._codec_fps, definition.fit is None)
         return self._running(make_engine(definition, self._backend), self._backend)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> list[str]:
-        """Write a folder that `from_pretrained`, `AutoProcessor` and `AutoModel` all load."""
-        return publishing.save(self, save_directory, **options)
+    def save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        *,
+        variant: str | None = None,
+        subfolder: str | None = None,
+        evaluation: Evaluation | None = None,
+        code: bool = True,
+    ) -> list[str]:
+        """Write a folder that `from_pretrained`, `AutoProcessor` and `AutoModel` all load.
+
+        Args:
+            variant: A name under which this codec is kept beside others.
+            evaluation: What `evaluate` returned, for the model card.
+            code: False writes the data alone, which only `from_pretrained` loads.
+        """
+        return publishing.save(
+            self, save_directory, evaluation, variant=variant, subfolder=subfolder, code=code
+        )
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        variant: str | None = None,
+        subfolder: str | None = None,
+        evaluation: Evaluation | None = None,
+        private: bool | None = None,
+        revision: str | None = None,
+        token: str | bool | None = None,
+        commit_message: str | None = None,
+        commit_description: str | None = None,
+        create_pr: bool = False,
+    ) -> CommitInfo:
+        """Save into a Hub repository as one commit, and return its `CommitInfo`.
+
+        The repository, and the branch `revision`, are made if they are missing.
+        """
+        return publishing.push(
+            self,
+            repo_id,
+            evaluation,
+            variant=variant,
+            subfolder=subfolder,
+            private=private,
+            revision=revision,
+            token=token,
+            commit_message=commit_message,
+            commit_description=commit_description,
+            create_pr=create_pr,
+        )
 
     @classmethod
     def from_pretrained(
@@ -341,6 +391,8 @@ class ActionCodec2:
         Args:
             action_space: Use the saved vocabulary for this space, as `for_action_space` does.
             fingerprint: Refuse to return a codec with any other.
+            hub_options: `variant`, `subfolder`, `revision`, `token`, `cache_dir`,
+                `local_files_only`, `force_download` and `proxies`.
         """
         artifact = load_artifact(source, **hub_options)
         definition = from_artifact(artifact)

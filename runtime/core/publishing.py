@@ -1,16 +1,46 @@
-"""Writing a codec to a folder."""
+"""Writing a codec, with its card, to a folder or to the Hub."""
 
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..storage import save_artifact
+from ..storage import Artifact, place_artifact
+from .card import with_card
 from .sealing import sealed
 
 if TYPE_CHECKING:
+    from huggingface_hub import CommitInfo
+
     from ..codec import ActionCodec2
+    from ..report.evaluation import Evaluation
 
 
-def save(codec: ActionCodec2, folder: str | os.PathLike[str], **options: Any) -> list[str]:
-    return save_artifact(sealed(codec._engine), folder, **options)
+def save(
+    codec: ActionCodec2,
+    folder: str | os.PathLike[str],
+    evaluation: Evaluation | None,
+    **options: Any,
+) -> list[str]:
+    engine = codec._engine
+    artifact = sealed(engine)
+    if options.get("code", True):
+        artifact = with_card(artifact, engine.definition, evaluation)
+    return place_artifact(artifact, folder, **options)
+
+
+def push(
+    codec: ActionCodec2, repo_id: str, evaluation: Evaluation | None, **options: Any
+) -> CommitInfo:
+    # Imported here because the Hub's client is slow to load.
+    from ..storage.pushing import push_artifact
+
+    engine = codec._engine
+    artifact = sealed(engine)
+
+    def artifact_for(name: str) -> Artifact:
+        # The card's snippet names no subfolder, so there it loads the card's own folder instead.
+        place = () if options["subfolder"] else (name, options["variant"])
+        return with_card(artifact, engine.definition, evaluation, *place)
+
+    return push_artifact(artifact_for, repo_id, **options)

@@ -53,13 +53,12 @@ class ActionCodec2Model(PreTrainedModel):
         self, save_directory: str | os.PathLike[str], is_main_process: bool = True, **options: Any
     ) -> list[str]:
         """Save the codec. The folder loads as a model and as a processor alike."""
-        options = {key: value for key, value in options.items() if key not in _WEIGHT_OPTIONS}
+        options = _without_weight_options(options)
         return self.codec.save_pretrained(save_directory, **options) if is_main_process else []
 
-    @property
-    def push_to_hub(self) -> Any:
-        """The codec's own, as the inherited one cannot upload nested folders."""
-        return self.__getattr__("push_to_hub")
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:  # type: ignore[override]
+        """Push the codec. The repository loads as a model and as a processor alike."""
+        return self.codec.push_to_hub(repo_id, **_without_weight_options(options))
 
     def fit(self, *args: Any, **options: Any) -> ActionCodec2Model:
         """Fit the codec in place, and return the model."""
@@ -93,6 +92,10 @@ class ActionCodec2Model(PreTrainedModel):
     def __dir__(self) -> list[str]:
         public = (name for name in dir(self.codec) if not name.startswith("_"))
         return sorted({*object.__dir__(self), *public})
+
+
+def _without_weight_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key not in _WEIGHT_OPTIONS}
 
 
 def _device_of(device_map: Any) -> torch.device:

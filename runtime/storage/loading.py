@@ -13,25 +13,17 @@ from numpy.typing import NDArray
 from ..errors import ActionCodec2Error
 from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
 from .artifact import Artifact
+from .hub import DOWNLOAD_OPTIONS, download_codec, is_repo_id
 from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vocabulary_name
 from .staging import current_path, staging_folder
+from .variants import VARIANTS_FOLDER, inner_folder, no_codec
 
-# As in transformers, these are accepted with a local folder and mean nothing there.
-_DOWNLOAD_OPTIONS = (
-    "cache_dir",
-    "force_download",
-    "local_files_only",
-    "proxies",
-    "revision",
-    "token",
-    "trust_remote_code",
-)
 _MAX_TABLES_HEADER_BYTES = 2**20
 _ATTEMPTS = 10
 
 
 def load_artifact(source: str | os.PathLike[str], **hub_options: Any) -> Artifact:
-    """Read the codec in the folder `source`, or in its `subfolder=`."""
+    """Read the codec in a folder or a Hub repository, or in its `subfolder=` or `variant=`."""
     folder = _locate(source, **hub_options)
     # Another process may be saving here. Only what was read under one manifest belongs together.
     for attempts_left in reversed(range(_ATTEMPTS)):
@@ -56,24 +48,32 @@ def as_folder(path: object) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _locate(source: object, subfolder: str | None = None, **options: Any) -> Path:
-    if unknown := sorted(options.keys() - set(_DOWNLOAD_OPTIONS)):
+def _locate(
+    source: object,
+    subfolder: str | None = None,
+    variant: str | None = None,
+    trust_remote_code: object = None,  # Callers pass it out of habit; no code is run either way.
+    **options: Any,
+) -> Path:
+    if unknown := sorted(options.keys() - set(DOWNLOAD_OPTIONS)):
         raise ActionCodec2Error(
             f"from_pretrained has no option {unknown[0]!r}; those for finding the files are "
-            f"subfolder, {', '.join(_DOWNLOAD_OPTIONS)}."
+            f"subfolder, variant, {', '.join(DOWNLOAD_OPTIONS)}."
         )
-    folder = as_folder(source) / (subfolder or "")
-    if not os.path.isdir(folder):
+    top, inner = as_folder(source), inner_folder(subfolder, variant)
+    if not os.path.isdir(top):
+        if is_repo_id(source) and not os.path.lexists(top):
+            return download_codec(str(source), inner, options)
         raise ActionCodec2Error(
-            f"{folder} is not a folder. Name the folder that save_pretrained wrote; fetch a Hub "
-            "repository first, with `hf download REPO --local-dir FOLDER`."
+            f"{top} is not a folder. Name the folder that save_pretrained wrote, or a Hub "
+            "repository as the str 'owner/name'."
         )
-    if not os.path.lexists(folder / MANIFEST_NAME):
-        raise ActionCodec2Error(
-            f"{folder} holds no codec: {MANIFEST_NAME} is missing. "
-            "Name the folder that save_pretrained wrote."
-        )
-    return folder
+    # As in transformers, the download options mean nothing for a local folder.
+    if not os.path.lexists(top / inner / MANIFEST_NAME):
+        base = top / inner_folder(subfolder)
+        nearby = [*base.glob(MANIFEST_NAME), *base.glob(f"{VARIANTS_FOLDER}/*/{MANIFEST_NAME}")]
+        raise no_codec(top, inner, (path.relative_to(top).as_posix() for path in nearby))
+    return top / inner
 
 
 def _read(folder: Path, manifest: Manifest) -> Artifact:
