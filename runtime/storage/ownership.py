@@ -18,6 +18,7 @@ from .manifest import (
     MAX_TABLES_BYTES,
     Manifest,
     digest,
+    vocabulary_name,
 )
 
 # A codec loads without these. Each group is written whole or not at all: our setup.py would
@@ -87,13 +88,17 @@ class Ownership:
         """Delete what the earlier save wrote and `current` has no use for."""
         if self._previous is None:
             return
-        stale = set(self._previous.data_names()) - set(current.data_names())
+        # Last first, so that the next save still finds those that a killed one leaves.
+        end = max(current.vocabulary_count, self._previous.vocabulary_count)
+        while (self._folder / vocabulary_name(end)).is_file():
+            end += 1
+        stale = [vocabulary_name(at) for at in reversed(range(current.vocabulary_count, end))]
         if not has_card and holds_generated_card(self._folder):
-            stale.add(CARD_NAME)
+            stale.append(CARD_NAME)
         for name in self._previous.code.keys() - current.code.keys():
             is_library = name.startswith(("runtime/", "actioncodec2_kernels/"))
             if current.code and is_library and self._is_as_saved(name):
-                stale.add(name)
+                stale.append(name)
         for name in stale:
             if self._is_reachable(name):
                 (self._folder / name).unlink(missing_ok=True)
