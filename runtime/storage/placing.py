@@ -19,7 +19,7 @@ from .variants import inner_folder
 
 # transformers looks for these at the top, whatever the subfolder. They hand over to the library
 # that lies beside each codec, so codecs saved by different releases can share them.
-_ENTRY_FILES = ("configuration_actioncodec2.py", "processing_actioncodec2.py")
+ENTRY_FILES = ("configuration_actioncodec2.py", "processing_actioncodec2.py")
 
 
 def place_artifact(
@@ -54,11 +54,11 @@ def _entry_files(top: Path) -> dict[Path, bytes]:
     """Those that we may write: not a stranger's, nor those of a codec that lies at the top."""
     with suppress(ActionCodec2Error):
         Manifest.read(top)
-        if all(os.path.lexists(top / name) for name in _ENTRY_FILES):
+        if all(os.path.lexists(top / name) for name in ENTRY_FILES):
             return {}
     return {
         top / name: read_bytes(project_root() / name, max_bytes=MAX_JSON_BYTES)
-        for name in _ENTRY_FILES
+        for name in ENTRY_FILES
         if _is_free(top / name)
     }
 

@@ -19,10 +19,19 @@ from huggingface_hub.errors import HfHubHTTPError, RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile
 
 from ..errors import ActionCodec2Error
+from ..kernels.project_files import code_files
 from .artifact import Artifact
 from .hub import hub_errors, status_of
-from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, Manifest
-from .placing import place_artifact
+from .manifest import (
+    CARD_NAME,
+    CONFIG_NAME,
+    MANIFEST_NAME,
+    MAX_TABLES_BYTES,
+    TABLES_NAME,
+    Manifest,
+    vocabulary_name,
+)
+from .placing import ENTRY_FILES, place_artifact
 from .variants import inner_folder
 
 _ATTEMPTS = 5
@@ -115,7 +124,7 @@ class _Push:
         remote = {file.path: file for file in tree if isinstance(file, RepoFile)}
         with tempfile.TemporaryDirectory(prefix="actioncodec2-") as scratch:
             mirror = Path(scratch, "mirror")
-            mirrored = self._mirror(remote, self._save(Path(scratch, "alone")), mirror)
+            mirrored = self._mirror(remote, mirror)
             try:
                 files = self._save(mirror)
             except ActionCodec2Error as error:
@@ -133,7 +142,7 @@ class _Push:
         paths = place_artifact(self.artifact, top, subfolder=self.subfolder, variant=self.variant)
         return {Path(path).relative_to(top).as_posix(): Path(path).read_bytes() for path in paths}
 
-    def _mirror(self, remote: dict[str, RepoFile], ours: dict[str, bytes], top: Path) -> list[str]:
+    def _mirror(self, remote: dict[str, RepoFile], top: Path) -> list[str]:
         """Copy the files that a save may read. Empty ones stand for the rest, such as weights."""
         mirrored = []
         for name in remote:
@@ -143,16 +152,22 @@ class _Push:
                 path.touch()
                 mirrored.append(name)
 
+        inner, library = inner_folder(self.subfolder, self.variant), code_files()
+        ours = {str(inner / name): path for name, path in library.items()}
+        ours |= {name: library[name] for name in ENTRY_FILES}
+
         def copy(names: set[str]) -> None:
             for name in names.intersection(mirrored):
-                if name in ours and not _differs(remote, name, ours[name]):
-                    (top / name).write_bytes(ours[name])
+                if name in ours and not _differs(remote, name, data := ours[name].read_bytes()):
+                    (top / name).write_bytes(data)
                 elif remote[name].size <= MAX_TABLES_BYTES:
                     (top / name).write_bytes(self._download(name, top.with_name("cache")))
 
-        known = {*ours, MANIFEST_NAME}
+        count = len(self.artifact.vocabularies)
+        data_names = {*map(vocabulary_name, range(count)), TABLES_NAME}
+        known = {str(inner / name) for name in (*data_names, MANIFEST_NAME, CONFIG_NAME, CARD_NAME)}
+        known |= {*ours, MANIFEST_NAME, str(inner_folder(self.subfolder) / MANIFEST_NAME)}
         copy(known)
-        inner = inner_folder(self.subfolder, self.variant)
         with suppress(ActionCodec2Error):
             copy({str(inner / name) for name in Manifest.read(top / inner).code} - known)
         return mirrored
