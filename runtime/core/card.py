@@ -199,5 +199,6 @@ def _literal(text: str | None) -> str:
     # Backslashes are doubled too, since parsers disagree about one that stands before a bar.
     shown = "".join(c if c.isprintable() and c != "\\" else repr(c)[1:-1] for c in text)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
-    padding = " " if shown.strip(" `") != shown else ""
+    # Markdown takes a space off each end, unless there is nothing but spaces.
+    padding = " " if shown.strip(" `") != shown and shown.strip() else ""
     return fence + padding + shown.replace("|", "\\|") + padding + fence

@@ -16,6 +16,7 @@ from ..core.definition import FitSummary
 from ..core.engine import NumpyEngine, make_engine
 from ..core.fitting import _as_recorded, _start
 from ..core.serialization import fingerprint_of
+from ..core.transcoding import decode_rows, encode_chunks
 from ..core.windows import WindowBatch, WindowSample
 from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Motion, Start
@@ -104,21 +105,17 @@ class _RoundTrip:
     def __call__(self, batch: WindowBatch) -> tuple[Rows, Floats]:
         """The rows, and the errors in tolerances, (B, T, D)."""
         engine, fps, horizon = self._engine, self._fps, batch.actions.shape[1]
-        codec_fps, ratio = engine.definition.codec_fps, 1.0
         try:
             start = _start(self._recorded, batch)
             chunks = self._chunks(batch.actions, start)
-            ratio = codec_fps / fps if codec_fps and fps else 1.0
-            rows = calls.encode_chunks(engine, chunks, start, fps, True, 1)
+            rows = encode_chunks(engine, chunks, start, fps, True, 1)
         except ChunkError as error:
-            frame = batch.starts[error.chunk] + int(error.frame / ratio)
+            frame = batch.starts[error.chunk] + error.frame
             raise ActionCodec2Error(
                 f"Episode {batch.episodes[error.chunk]}, frame {frame}, "
                 f"{label(engine.space, error.column)}: {error.reason}"
             ) from None
-        back, _ = calls.decode_rows(
-            engine, rows, horizon, None, start, fps, engine.definition.dtype
-        )
+        back, _ = decode_rows(engine, rows, horizon, None, start, fps, engine.definition.dtype)
         return rows, errors_in_tolerances(engine.space, chunks, back, start)
 
 

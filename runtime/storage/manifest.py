@@ -107,10 +107,6 @@ class Manifest:
         }
         return json_bytes({**payload, "code": self.code} if self.code else payload, indent=2)
 
-    def data_names(self) -> list[str]:
-        """The files that hold the vocabularies and the tables."""
-        return [*map(vocabulary_name, range(self.vocabulary_count)), TABLES_NAME]
-
 
 def vocabulary_name(index: int) -> str:
     """The file of one vocabulary. The first has the name that the reference reads."""
