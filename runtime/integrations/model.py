@@ -56,7 +56,7 @@ class ActionCodec2Model(PreTrainedModel):
         options = _without_weight_options(options)
         return self.codec.save_pretrained(save_directory, **options) if is_main_process else []
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> Any:  # type: ignore[override]
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Push the codec. The repository loads as a model and as a processor alike."""
         return self.codec.push_to_hub(repo_id, **_without_weight_options(options))
 
