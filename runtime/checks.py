@@ -10,6 +10,8 @@ from typing import Any
 
 from .errors import ActionCodec2Error
 
+UPGRADE = "If a newer release wrote it, upgrade actioncodec2."
+
 
 def show(value: object) -> str:
     """A short `repr`, since the value may come from a file of any size."""
@@ -76,7 +78,9 @@ def fields(
     for key in value:
         if key not in required and key not in optional:
             known = ", ".join([*required, *optional])
-            raise ActionCodec2Error(f"{name} has the unknown field {show(key)}; it takes {known}.")
+            raise ActionCodec2Error(
+                f"{name} has the unknown field {show(key)}; it takes {known}. {UPGRADE}"
+            )
     for key in required:
         if key not in value:
             raise ActionCodec2Error(f"{name} lacks the field {key!r}.")

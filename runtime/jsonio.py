@@ -5,21 +5,23 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 import stat
 import uuid
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .errors import ActionCodec2Error
+from .limits import MAX_JSON_BYTES as MAX_JSON_BYTES
+from .limits import MAX_JSON_CONTAINERS, MAX_JSON_DEPTH, MAX_JSON_STRINGS, MAX_JSON_VALUES
 
-# The worst JSON of this size (`[[],[],...`) parses into about 100 MB.
-MAX_JSON_BYTES = 4 * 2**20
-MAX_JSON_DEPTH = 32
-
-_ESCAPE = re.compile(r"\\.")
+_MOST = {
+    "lists and objects": MAX_JSON_CONTAINERS,
+    "strings": MAX_JSON_STRINGS,
+    "values": MAX_JSON_VALUES,
+}
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -45,6 +47,60 @@ def read_bytes(path: str | os.PathLike[str], *, max_bytes: int) -> bytes:
     return data
 
 
+class JsonReader:
+    """Reads files that share one set of limits, so that many files cannot multiply them."""
+
+    def __init__(self, max_bytes: int = MAX_JSON_BYTES) -> None:
+        self._bytes_left = max_bytes
+        self._scale = max(1, max_bytes // MAX_JSON_BYTES)
+        self._counts: Counter[str] = Counter()
+
+    def read(self, path: str | os.PathLike[str]) -> Any:
+        data = read_bytes(path, max_bytes=self._bytes_left)
+        self._bytes_left -= len(data)
+        try:
+            text = data.decode(json.detect_encoding(data))
+            self._count(text)
+            return json.loads(
+                text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
+            )
+        except ActionCodec2Error as error:
+            raise ActionCodec2Error(f"{path} {error}") from None
+        except UnicodeDecodeError as error:
+            raise ActionCodec2Error(
+                f"{path} is not Unicode text (byte {error.start:,}); save it as UTF-8."
+            ) from None
+        except ValueError as error:
+            raise ActionCodec2Error(
+                f"{path} is truncated or not valid JSON ({error}); copy or save it again."
+            ) from None
+
+    def _count(self, text: str) -> None:
+        """Measure the text before parsing it, because the parser recurses and allocates."""
+        plain = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
+        codes = np.frombuffer(plain, np.uint8)
+        quotes = codes == ord('"')
+        codes = codes[~np.logical_xor.accumulate(quotes)]
+        opens = (codes == ord("[")) | (codes == ord("{"))
+        closes = (codes == ord("]")) | (codes == ord("}"))
+        steps = np.where(opens[opens | closes], np.int8(1), np.int8(-1))
+        depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
+        if depth > MAX_JSON_DEPTH:
+            raise ActionCodec2Error(
+                f"is nested too deeply: {depth:,} levels, and the limit is {MAX_JSON_DEPTH}. "
+                "Check that it is the right file."
+            )
+        containers, commas = int(np.count_nonzero(opens)), int(np.count_nonzero(codes == ord(",")))
+        counts = containers, int(np.count_nonzero(quotes)) // 2, containers + commas
+        for (what, most), count in zip(_MOST.items(), counts, strict=True):
+            self._counts[what] += count
+            if self._counts[what] > most * self._scale:
+                raise ActionCodec2Error(
+                    f"has too many {what}: {self._counts[what]:,}, and the limit is "
+                    f"{most * self._scale:,}. Check that it is the right file."
+                )
+
+
 def read_json(path: str | os.PathLike[str], *, max_bytes: int = MAX_JSON_BYTES) -> Any:
     """Parse a JSON file in UTF-8, -16 or -32, with or without a byte-order mark.
 
@@ -52,23 +108,7 @@ def read_json(path: str | os.PathLike[str], *, max_bytes: int = MAX_JSON_BYTES) 
         ActionCodec2Error: The file is missing, too large, too deeply nested, truncated or invalid,
             repeats a key, or holds a number that is not finite.
     """
-    data = read_bytes(path, max_bytes=max_bytes)
-    try:
-        text = data.decode(json.detect_encoding(data))
-        _check_depth(text)
-        return json.loads(
-            text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
-        )
-    except ActionCodec2Error as error:
-        raise ActionCodec2Error(f"{path} {error}") from None
-    except UnicodeDecodeError as error:
-        raise ActionCodec2Error(
-            f"{path} is not Unicode text (byte {error.start:,}); save it as UTF-8."
-        ) from None
-    except ValueError as error:
-        raise ActionCodec2Error(
-            f"{path} is truncated or not valid JSON ({error}); copy or save it again."
-        ) from None
+    return JsonReader(max_bytes).read(path)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
@@ -83,21 +123,6 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _check_depth(text: str) -> None:
-    """Count brackets outside strings before parsing, because the parser recurses."""
-    codes = np.frombuffer(_ESCAPE.sub("", text).encode(), np.uint8)
-    in_string = np.logical_xor.accumulate(codes == ord('"'))
-    opens = (codes == ord("[")) | (codes == ord("{"))
-    closes = (codes == ord("]")) | (codes == ord("}"))
-    steps = np.where(opens[(opens | closes) & ~in_string], np.int8(1), np.int8(-1))
-    depth = int(steps.cumsum(dtype=np.int32).max(initial=0))
-    if depth > MAX_JSON_DEPTH:
-        raise ActionCodec2Error(
-            f"is nested too deeply: {depth:,} levels, and the limit is {MAX_JSON_DEPTH}. "
-            "Check that it is the right file."
-        )
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -20,3 +20,13 @@ MAX_REACH = 2**30
 # Summed over a codec's vocabularies, and over its tracks, which each index their vocabulary.
 MAX_TOKENS_IN_ALL = 131_072
 MAX_TRACK_TOKENS = 4_194_304
+
+MAX_JSON_BYTES = 4 * 2**20
+MAX_JSON_DEPTH = 32
+# Parsing can turn a byte into fifty, so size alone does not bound the memory.
+MAX_JSON_VALUES = 600_000
+MAX_JSON_CONTAINERS = 150_000
+MAX_JSON_STRINGS = 65_536
+# Values in a codec's description, which take longer to check than a vocabulary's.
+MAX_DESCRIPTION_VALUES = 262_144
+MAX_SAMPLES = 8

@@ -6,6 +6,7 @@ other ids or values. They are made from random rows, so they hold none of the us
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from ..arrays import Floats, Rows, as_reals, as_row
 from ..checks import fields, listed
 from ..errors import ActionCodec2Error, ChunkError
+from ..limits import MAX_SAMPLES
 from ..spaces.component import Start
 from ..spaces.linear import Linear
 from ..spaces.representations import REPRESENTATIONS
@@ -26,7 +28,6 @@ from .engine import NumpyEngine
 from .serialization import digest, fingerprint_of, to_artifact
 
 _SAMPLES, _FRAMES, _TOKENS_PER_TRACK = 2, 12, 6
-_MOST_SAMPLES = 8
 
 
 def _neutral_start(space: ActionSpace) -> Start:
@@ -91,6 +92,7 @@ def _as_floats(value: Any) -> Any:
 
 def check_digests(artifact: Artifact, definition: Definition) -> None:
     saved = artifact.description
+    _samples(artifact)  # Past their limit, they are refused before an engine is built.
     remedy = "Its files were edited, damaged or mixed with another codec's; restore or refit it."
     if saved.get("fingerprint") != fingerprint_of(definition):
         raise ActionCodec2Error(f"The codec does not match its own fingerprint. {remedy}")
@@ -98,12 +100,23 @@ def check_digests(artifact: Artifact, definition: Definition) -> None:
         raise ActionCodec2Error(f"The codec's description does not match its checksum. {remedy}")
 
 
+def _samples(artifact: Artifact) -> list[Mapping[str, Any]]:
+    samples = listed("samples", artifact.description.get("samples"), MAX_SAMPLES)
+    if not samples:
+        raise ActionCodec2Error("The codec has no samples to replay; restore or refit it.")
+    return [fields("A sample", sample, ["row", "actions", "parses"]) for sample in samples]
+
+
 def check_samples(artifact: Artifact, engine: NumpyEngine) -> None:
     space = engine.space
-    for sample in listed("samples", artifact.description.get("samples"), _MOST_SAMPLES):
-        fields("A sample", sample, ["row", "actions", "parses"])
+    for sample in _samples(artifact):
         stored = as_reals("A sample's actions", [sample["actions"]]).astype(np.float64)
-        decoded = _replay(engine, as_row("A sample's row", sample["row"]))
+        try:
+            decoded = _replay(engine, as_row("A sample's row", sample["row"]))
+        except ActionCodec2Error as error:
+            raise ActionCodec2Error(
+                f"A sample saved with this codec does not decode; restore or refit it. {error}"
+            ) from None
         if not (
             stored.shape == decoded.shape
             and np.allclose(decoded, stored, rtol=1e-8, atol=1e-9 * space.tolerances.min())

@@ -12,11 +12,21 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..checks import fields, finite_number, listed, one_of, positive_number, show, whole_number
+from ..checks import (
+    UPGRADE,
+    fields,
+    finite_number,
+    listed,
+    one_of,
+    positive_number,
+    show,
+    whole_number,
+)
 from ..errors import ActionCodec2Error
 from ..limits import (
     MAX_BEAM_WIDTH,
     MAX_COLUMNS,
+    MAX_DESCRIPTION_VALUES,
     MAX_HORIZON,
     MAX_REACH,
     MAX_SLOTS,
@@ -30,16 +40,19 @@ from ..spaces.space import ActionSpace
 from ..storage import Artifact
 from ..tokens.rules import Rules
 from ..tokens.shortest import PARSER_VERSION, SEARCH_LOOKAHEAD, WHOLE_TOKEN
-from ..tokens.vocabulary import rules_from_dict, rules_to_dict
+from ..tokens.vocabulary import read_vocabulary, rules_to_dict
 from .definition import Definition, FitSummary, Lexicon, TrackPlan
 from .planning import has_room, make_tables, moving_channels
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
 
 
+def _canonical(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
 def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_canonical(value)).hexdigest()
 
 
 def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
@@ -82,15 +95,21 @@ def fingerprint_of(definition: Definition) -> str:
         {key: value for key, value in component.items() if key != "unit" and value is not None}
         for component in deciding["action_space"]["components"]
     ]
-    tables = {
-        name: (array + 0.0).astype("<f8").tobytes().hex() for name, array in artifact.tables.items()
-    }
-    return digest([deciding, artifact.vocabularies, tables])
+    # The digest of [deciding, vocabularies, {name: hex}], fed a table at a time to spare memory.
+    hasher = hashlib.sha256(_canonical([deciding, artifact.vocabularies])[:-1] + b",{")
+    for at, (name, array) in enumerate(sorted(artifact.tables.items())):
+        digits = (array + 0.0).astype("<f8").tobytes().hex()
+        hasher.update(f'{"," if at else ""}"{name}":"{digits}"'.encode())
+    hasher.update(b"}]")
+    return hasher.hexdigest()
 
 
 def _numbers(name: str, value: Any, most: int, low: int, high: int) -> tuple[int, ...]:
     return tuple(
-        whole_number(f"An entry of {name}", n, low, high) for n in listed(name, value, most)
+        n
+        if type(n) is int and low <= n <= high
+        else whole_number(f"An entry of {name}", n, low, high)
+        for n in listed(name, value, most)
     )
 
 
@@ -125,7 +144,7 @@ def _lexicon(entry: Any, rules: Rules) -> Lexicon:
 
 def _tracks(entries: Any, space: ActionSpace, lexicons: list[Lexicon]) -> tuple[TrackPlan, ...]:
     tracks = []
-    for entry in listed("tracks", entries, MAX_COLUMNS):
+    for entry in listed("tracks", entries, space.width):
         fields("A track", entry, ["vocabulary", "columns"])
         index = whole_number("A track's vocabulary", entry["vocabulary"], 0, len(lexicons) - 1)
         columns = _numbers("a track's columns", entry["columns"], MAX_SLOTS, 0, space.width - 1)
@@ -163,10 +182,10 @@ def _tables(
         margins[column] = float(saved[0])
     tables = make_tables(space, lexicons, tracks, margins)
     expected = _arrays(tables)
-    for name in sorted({*expected, *arrays}):
-        if not (
-            name in expected and name in arrays and np.array_equal(expected[name], arrays[name])
-        ):
+    if unknown := sorted(arrays.keys() - expected.keys()):
+        raise ActionCodec2Error(f"The codec has the unknown table {show(unknown[0])}. {UPGRADE}")
+    for name in sorted(expected):
+        if name not in arrays or not np.array_equal(expected[name], arrays[name]):
             raise ActionCodec2Error(f"The table {show(name)} does not match the action space.")
     return tables
 
@@ -190,6 +209,38 @@ def _summary(entry: Any, width: int) -> FitSummary:
     return FitSummary(**read)
 
 
+def _check_size(description: Mapping[str, Any]) -> None:
+    count, level = 0, [description]
+    while level:
+        values = [v for item in level for v in (item.values() if type(item) is dict else item)]
+        count += len(values)
+        whole_number("The number of values in the description", count, 0, MAX_DESCRIPTION_VALUES)
+        level = [value for value in values if isinstance(value, (dict, list))]
+
+
+def _space_and_dtype(saved: Mapping[str, Any]) -> tuple[ActionSpace, str]:
+    """Later releases may add kinds of component, mode, primitives or type."""
+    try:
+        space = ActionSpace.from_dict(saved["action_space"])
+        return space, one_of("dtype", saved["dtype"], ROUNDING)
+    except ActionCodec2Error as error:
+        reason = str(error).removesuffix(f" {UPGRADE}")
+        raise ActionCodec2Error(f"The saved codec cannot be read. {reason} {UPGRADE}") from None
+
+
+def _lexicons(saved: Any, payloads: list[dict[str, Any]]) -> list[Lexicon]:
+    entries = listed("vocabularies", saved, MAX_COLUMNS)
+    if len(entries) != len(payloads) or not entries:
+        raise ActionCodec2Error(
+            f"The codec names {len(entries)} vocabularies, and has {len(payloads)}; it needs at "
+            "least one, each with its file. Copy or save the codec again."
+        )
+    read = [read_vocabulary(payload) for payload in payloads]
+    total = sum(layout.atom_count + len(one) + len(other) for layout, _, one, other in read)
+    whole_number("The number of ids in all vocabularies", total, 1, MAX_TOKENS_IN_ALL)
+    return [_lexicon(entry, Rules(*parts)) for entry, parts in zip(entries, read, strict=True)]
+
+
 def from_artifact(artifact: Artifact) -> Definition:
     """Check and rebuild a definition. The artifact's seal is `sealing`'s to check."""
     sealed = ["fingerprint", "samples", "checksum"]
@@ -201,25 +252,12 @@ def from_artifact(artifact: Artifact) -> Definition:
             f"{PARSER_VERSION}. If it is newer, upgrade actioncodec2."
         )
     parser = fields("parser", saved["parser"], ["version", "beam_width"])
-    space = ActionSpace.from_dict(saved["action_space"])
-    entries = listed("vocabularies", saved["vocabularies"], MAX_COLUMNS)
-    if len(entries) != len(artifact.vocabularies):
-        raise ActionCodec2Error(
-            f"The codec names {len(entries)} vocabularies, but has {len(artifact.vocabularies)}."
-        )
-    lexicons: list[Lexicon] = []
-    for entry, payload in zip(entries, artifact.vocabularies, strict=True):
-        lexicons.append(_lexicon(entry, rules_from_dict(payload)))
-        total = sum(lexicon.rules.size for lexicon in lexicons)
-        whole_number("The number of ids in all vocabularies", total, 1, MAX_TOKENS_IN_ALL)
+    beam_width = whole_number("beam_width", parser["beam_width"], 1, MAX_BEAM_WIDTH)
+    fps = None if saved["codec_fps"] is None else positive_number("codec_fps", saved["codec_fps"])
+    _check_size(saved)
+    space, dtype = _space_and_dtype(saved)
+    fit = None if saved["fit"] is None else _summary(saved["fit"], space.width)
+    lexicons = _lexicons(saved["vocabularies"], artifact.vocabularies)
     tracks = _tracks(saved["tracks"], space, lexicons)
-    return Definition(
-        space,
-        tuple(lexicons),
-        tracks,
-        _tables(artifact.tables, space, lexicons, tracks),
-        one_of("dtype", saved["dtype"], ROUNDING),
-        None if saved["codec_fps"] is None else positive_number("codec_fps", saved["codec_fps"]),
-        whole_number("beam_width", parser["beam_width"], 1, MAX_BEAM_WIDTH),
-        None if saved["fit"] is None else _summary(saved["fit"], space.width),
-    )
+    tables = _tables(artifact.tables, space, lexicons, tracks)
+    return Definition(space, tuple(lexicons), tracks, tables, dtype, fps, beam_width, fit)

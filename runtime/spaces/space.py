@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Reals
-from ..checks import fields, listed, one_of, show
+from ..checks import fields, listed, one_of, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS
 from .component import Component, Start
@@ -106,7 +106,7 @@ class ActionSpace:
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> ActionSpace:
         fields("The action space", payload, ["components"], ["names"])
-        components = []
+        components, width = [], 0
         for index, entry in enumerate(listed("components", payload["components"], MAX_COLUMNS)):
             name = f"components[{index}]"
             given = entry.get("type") if isinstance(entry, Mapping) else None
@@ -115,6 +115,8 @@ class ActionSpace:
             required = [key for key, value in parameters.items() if value.default is value.empty]
             fields(name, entry, ["type", *required], [k for k in parameters if k not in required])
             components.append(kind(**{k: v for k, v in entry.items() if k != "type"}))
+            width += len(components[-1].columns)
+            whole_number("The number of columns in all components", width, 1, MAX_COLUMNS)
         return cls(components, payload.get("names"))
 
     def __eq__(self, other: object) -> bool:

@@ -67,20 +67,19 @@ class Rules:
         seen: dict[tuple[int, ...], tuple[int, ...]] = {}
         windows = self.windows
         for index, given in enumerate(rules):
-            name, token = f"{kind}[{index}]", len(windows)
-            rule = _rule(name, given, length, token, self.lookahead)
+            token = len(windows)
+            rule = _rule(kind, index, given, length, token, self.lookahead)
             left, right, offset = (*rule, 0)[:3]
             if length == 2 and lowest_bit(windows[right]) < lowest_bit(windows[left]):
                 left, right = right, left
             shifted = windows[right] << FRAME_BITS * offset
             if (left, right, offset) in seen:
-                raise ActionCodec2Error(f"{name} {list(rule)} is a duplicate of an earlier rule.")
+                raise _bad_rule(kind, index, rule, "is a duplicate of an earlier rule")
             if windows[left] & shifted:
-                raise ActionCodec2Error(f"{name} {list(rule)} puts two atoms in one slot.")
-            if span_of(shifted) > self.lookahead:
-                raise ActionCodec2Error(
-                    f"{name} spans {span_of(shifted)} frames; the lookahead is {self.lookahead}."
-                )
+                raise _bad_rule(kind, index, rule, "puts two atoms in one slot")
+            if shifted >> FRAME_BITS * self.lookahead:
+                fault = f"spans {span_of(shifted)} frames; the lookahead is {self.lookahead}"
+                raise _bad_rule(kind, index, rule, fault)
             seen[left, right, offset] = rule
             windows.append(windows[left] | shifted)
             self.merges.append(Merge(token, left, right, offset))
@@ -134,12 +133,27 @@ class Rules:
         return totals
 
 
-def _rule(name: str, given: Any, length: int, token: int, lookahead: int) -> tuple[int, ...]:
-    rule = given if type(given) is list else listed(name, given, length)
+def _bad_rule(kind: str, index: int, rule: tuple[int, ...], fault: str) -> ActionCodec2Error:
+    return ActionCodec2Error(
+        f"{kind}[{index}] {list(rule)} {fault}. Restore the vocabulary, or fit it again."
+    )
+
+
+def _rule(
+    kind: str, index: int, given: Any, length: int, token: int, lookahead: int
+) -> tuple[int, ...]:
+    # Loading spends most of its time here, so a good rule is passed before any name is made.
+    if type(given) is list and len(given) == length:
+        left, right, offset = given if length == 3 else (*given, 0)
+        if type(left) is type(right) is type(offset) is int and (
+            0 <= left < token and 0 <= right < token and 0 <= offset < lookahead
+        ):
+            return tuple(given)
+    name = f"{kind}[{index}]"
+    rule = listed(name, given, length)
     if len(rule) != length:
         raise ActionCodec2Error(f"{name} is {show(given)}; it must have {length} numbers.")
     ends = (token, token, lookahead)
     for part, value, end in zip(("left id", "right id", "offset"), rule, ends, strict=False):
-        if type(value) is not int or not 0 <= value < end:
-            whole_number(f"The {part} of {name}", value, 0, end - 1)
+        whole_number(f"The {part} of {name}", value, 0, end - 1)
     return tuple(map(int, rule))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Cells, Rows, as_array, as_rows, thread_count
-from ..checks import fields, show, whole_number
+from ..checks import fields, listed, show, whole_number
 from ..errors import ActionCodec2Error
 from ..jsonio import read_json, write_atomically
 from ..limits import MAX_HORIZON, MAX_LOOKAHEAD, MAX_VOCAB_SIZE
@@ -28,7 +28,8 @@ FORMAT_VERSION = 1
 FILE_NAME = "sparse_bpe.json"
 
 
-def rules_from_dict(payload: Any) -> Rules:
+def read_vocabulary(payload: Any) -> tuple[SparseLayout, Any, list[Any], list[Any]]:
+    """The arguments of `Rules`, which checks the merges themselves."""
     if not isinstance(payload, Mapping) or payload.get("format") != FORMAT:
         raise ActionCodec2Error(f"This is not a vocabulary: its format must be {FORMAT!r}.")
     version = payload.get("format_version")
@@ -40,7 +41,12 @@ def rules_from_dict(payload: Any) -> Rules:
     keys = ["format", "format_version", "layout", "lookahead", "spatial_merges", "temporal_merges"]
     fields("The vocabulary", payload, keys)
     layout = SparseLayout(**fields("layout", payload["layout"], ["bins", "zero"]))
-    return Rules(layout, *(payload[key] for key in keys[3:]))
+    spatial, temporal = (listed(key, payload[key], MAX_VOCAB_SIZE) for key in keys[4:])
+    return layout, payload["lookahead"], spatial, temporal
+
+
+def rules_from_dict(payload: Any) -> Rules:
+    return Rules(*read_vocabulary(payload))
 
 
 def rules_to_dict(rules: Rules) -> dict[str, Any]:
