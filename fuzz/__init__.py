@@ -1,0 +1,1 @@
+"""Fuzz targets for the loader, and for the native decoder and grammar. See docs/fuzzing.md."""

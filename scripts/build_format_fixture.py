@@ -1,0 +1,73 @@
+"""Writes a small codec and what it gives, for tests/test_compatibility.py to check for ever.
+
+python -m scripts.build_format_fixture tests/fixtures/NEW_NAME
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
+from actioncodec2.core.sealing import sealed
+from actioncodec2.storage import save_artifact
+from fuzz.subjects import episode, rest
+
+HORIZON = 10
+_TABLE = [step / 100 for step in range(-8, 9)]
+SPACE = ActionSpace(
+    [
+        Linear([0, 1], [0.01, 0.02], unit="m", limits=(-2, 2), max_step=0.3, max_first_step=0.5),
+        Linear([2], 0.01, "delta", scale=0.5),
+        Linear([3], 0.01, "offset", primitives=_TABLE, selection="smooth"),
+        Linear([4], 0.01, "acceleration"),
+        Linear([5], 0.01, order=2, anchor=0),
+        Levels([6], [-1, 1]),
+        Rotation([7, 8, 9], 0.02, "delta", side="left", scale=0.5, max_step=0.4),
+        Rotation([10, 11, 12, 13], 0.02, representation="quat_xyzw", order=2),
+        Rotation([14, 15, 16], 0.02, representation="euler_xyz", selection="nearest"),
+        Rotation(range(17, 23), 0.02, representation="rot6d"),
+        Levels([23], [0, 0.5, 1], tolerance=0.1, anchor=0),
+    ],
+    names=[f"column {at}" for at in range(24)],
+)
+
+
+def expectations(codec: ActionCodec2) -> dict[str, Any]:
+    actions = np.stack([episode(SPACE, HORIZON, seed) for seed in (10, 11)]).round(4)
+    state = rest(SPACE)
+    rows = {parse: codec.encode(actions, state, parse=parse) for parse in ("shortest", "merge")}
+    cut = [row[: len(row) // 2] for row in rows["shortest"]]
+    decoded = codec.decode(rows["shortest"], HORIZON, state, dtype="float64")
+    held = codec.decode(cut, HORIZON, state, complete=False, dtype="float64")
+    return {
+        "fingerprint": codec.fingerprint,
+        "vocab_size": codec.vocab_size,
+        "state": state.tolist(),
+        "actions": actions.tolist(),
+        "rows": rows,
+        "decoded": decoded.round(12).tolist(),
+        "cut_rows": cut,
+        "cut_decoded": held.round(12).tolist(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    if folder.exists():
+        parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
+    episodes = [episode(SPACE, 64, seed).astype(np.float32) for seed in range(4)]
+    codec = ActionCodec2(SPACE, "numpy")
+    codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)
+    save_artifact(sealed(codec._engine), folder, code=False)
+    (folder / "expected.json").write_text(json.dumps(expectations(codec)) + "\n")
+
+
+if __name__ == "__main__":
+    main()
