@@ -11,7 +11,7 @@
 namespace actioncodec2 {
 
 // Values that deserve a closer look in Python: outside [low, high], or, on a chunk's first frame,
-// all far smaller than `small`.
+// nearly all smaller than `small`.
 struct Watch {
   std::vector<double> low, high, small;
 };
@@ -165,18 +165,20 @@ class Codec {
 
   template <class Real>
   bool is_unusual(const Chunk<const Real>& chunk) const {
-    bool outside = false, any_large = false, any_small = false;
+    bool outside = false;
+    int watched = 0, large = 0, small = 0;
     for (int column = 0; column < int(width()); ++column) {
       Real least = chunk.at(0, column), most = least;
-      any_large |= watch_.small[column] > 0 && std::abs(least) >= watch_.small[column];
-      any_small |= watch_.small[column] > 0 && least != 0;
+      watched += watch_.small[column] > 0;
+      large += watch_.small[column] > 0 && std::abs(least) >= watch_.small[column];
+      small += least != 0 && std::abs(least) < watch_.small[column];
       for (int frame = 1; frame < chunk.horizon; ++frame) {
         least = std::min(least, chunk.at(frame, column));
         most = std::max(most, chunk.at(frame, column));
       }
       outside |= least < watch_.low[column] || most > watch_.high[column];
     }
-    return outside || (any_small && !any_large);
+    return outside || (small && large <= (watched >= 4));
   }
 
   template <class Real>

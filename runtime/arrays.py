@@ -38,8 +38,14 @@ def _without_tensors(value: Any) -> Any:
     return value
 
 
+def _has_masked(value: Any) -> bool:
+    if isinstance(value, (list, tuple)) and value and not isinstance(value[0], (float, int)):
+        return any(map(_has_masked, value))
+    return bool(np.ma.isMaskedArray(value) and np.ma.is_masked(value))
+
+
 def as_array(name: str, value: Any) -> NDArray[Any]:
-    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+    if _has_masked(value):
         raise ActionCodec2Error(f"{name} has masked entries; fill or drop them first.")
     try:
         return np.asarray(_without_tensors(value))

@@ -16,6 +16,7 @@ from .core.engine import NumpyEngine, make_engine
 from .core.padding import as_batch
 from .core.sealing import check_digests, check_samples
 from .core.serialization import fingerprint_of, from_artifact
+from .core.transcoding import decode_rows, encode_chunks
 from .core.unfitted import bundled_lexicon, over_lexicon
 from .errors import ActionCodec2Error
 from .kernels import load_native
@@ -186,7 +187,7 @@ class ActionCodec2:
         chunks = calls.read_actions(actions, width)
         start = calls.read_start(current_state, previous_first_order, len(chunks), width)
         shortest = parse == "shortest"
-        return calls.encode_chunks(engine, chunks, start, fps, shortest, thread_count(threads))
+        return encode_chunks(engine, chunks, start, fps, shortest, thread_count(threads))
 
     def decode(
         self,
@@ -213,7 +214,7 @@ class ActionCodec2:
             dtype: float32 (the default) or float64.
         """
         engine, batch = self._engine, calls.read_rows(rows, attention_mask)
-        return calls.decode_rows(
+        return decode_rows(
             engine,
             batch,
             calls.read_horizon(horizon),
@@ -221,7 +222,7 @@ class ActionCodec2:
             calls.read_start(current_state, previous_first_order, len(batch), self._space.width),
             fps,
             calls.read_dtype(engine.definition, dtype),
-            smooth,
+            smooth is not False and calls.read_flag("smooth", smooth),
             thread_count(threads),
         )[0]
 
@@ -236,6 +237,8 @@ class ActionCodec2:
         **options: Any,
     ) -> dict[str, Any]:
         """`encode`, as `input_ids` and `attention_mask`: lists, or "np" or "pt" tensors."""
+        if options.pop("truncation", False):
+            raise ActionCodec2Error("Rows are never cut, so there is no truncation; leave it out.")
         rows = self.encode(actions, current_state, **options)
         return as_batch(rows, self.pad_token_id, padding, max_length, return_tensors)
 

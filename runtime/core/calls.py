@@ -1,4 +1,4 @@
-"""The arguments of `encode` and `decode`, checked and brought to the codec's rate.
+"""The arguments of `encode` and `decode`, checked.
 
 Hosts call with one chunk at a time, so the usual case is kept to a few comparisons.
 """
@@ -9,26 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import (
-    Flags,
-    Floats,
-    Integers,
-    Reals,
-    Rows,
-    as_array,
-    as_reals,
-    require_finite,
-    split_rows,
-)
+from ..arrays import Flags, Floats, Reals, as_array, as_reals, split_rows
 from ..checks import positive_number, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
 from ..spaces.component import Start
-from ..spaces.resample import Clock, to_caller_rate, to_codec_rate
-from ..spaces.smoothing import smoothed
-from ..spaces.space import to_actions, to_trajectories
+from ..spaces.resample import Clock
 from .definition import Definition
-from .engine import NumpyEngine, check_start
 
 _NO_START = Start()
 
@@ -86,6 +73,12 @@ def read_complete(complete: Any, batch: int) -> Flags | None:
     return np.broadcast_to(flags, batch).astype(bool)
 
 
+def read_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise ActionCodec2Error(f"{name} is {show(value)}; pass True or False.")
+    return bool(value)
+
+
 def read_horizon(horizon: Any) -> int:
     if type(horizon) is int and 0 < horizon <= MAX_HORIZON:
         return horizon
@@ -99,7 +92,7 @@ def read_dtype(definition: Definition, dtype: Any) -> str:
     if dtype is not None:
         try:
             name = np.dtype(dtype).name
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):
             name = str(dtype).removeprefix("torch.")
     if name != "float64" and name != definition.dtype:
         remedy = "float32 or float64" if definition.dtype == "float32" else "float64"
@@ -127,44 +120,3 @@ def read_clock(codec_fps: float | None, horizon: int, fps: Any) -> Clock | None:
             f"rate; the limit is {MAX_HORIZON}. Check fps."
         )
     return clock
-
-
-def encode_chunks(
-    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
-) -> Rows:
-    clock = read_clock(engine.definition.codec_fps, chunks.shape[1], fps)
-    if clock is not None:
-        check_start(engine.space, start)
-        require_finite("actions", chunks, ("chunk", "frame", "column"))
-        chunks, start = to_codec_rate(engine.space, chunks, start, clock), clock.codec_start(start)
-    return engine.encode(chunks, start, shortest, threads)
-
-
-def decode_rows(
-    engine: NumpyEngine,
-    rows: list[Any],
-    horizon: int,
-    complete: Flags | None,
-    start: Start,
-    fps: Any,
-    dtype: str,
-    smooth: bool = False,
-    threads: int = 1,
-) -> tuple[Reals, Integers]:
-    """The actions and each row's number of final frames, both at the caller's rate."""
-    clock = read_clock(engine.definition.codec_fps, horizon, fps)
-    if clock is None and not smooth:
-        return engine.decode(rows, horizon, complete, start, dtype, threads)
-    space = engine.space
-    frames, own = (clock.codec_frames, clock.codec_start(start)) if clock else (horizon, start)
-    actions, final = engine.decode(rows, frames, complete, own, "float64", threads)
-    paths = to_trajectories(space, actions, own)
-    if smooth:
-        # A cut row must hold still after its final frames, so it is left as it is.
-        whole = (final == frames)[:, None, None]
-        pairs = zip(space.components, paths, strict=True)
-        paths = [np.where(whole, smoothed(part, path, own), path) for part, path in pairs]
-    if clock:
-        paths = to_caller_rate(space, paths, clock)
-        final = np.array([clock.frames_covered(count) for count in final.tolist()])
-    return to_actions(space, paths, start).astype(dtype, copy=False), final

@@ -68,7 +68,7 @@ class FitSummary:
     max_tokens: int
     low: tuple[float, ...]
     high: tuple[float, ...]
-    # Over all frames, the least of the largest share of its own size that any position had.
+    # Over all frames, the least of the peak share of its own size among the positions.
     least_peak: float
 
 

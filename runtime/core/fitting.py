@@ -74,16 +74,19 @@ class _Fit:
     def cells(self, definition: Definition) -> Iterator[tuple[NumpyEngine, Cells]]:
         engine = make_engine(replace(definition, space=self._recorded), self._settings.backend)
         for batch in self._sample.batches():
+            # An error's frame is the data's before resampling, and the codec's after it.
+            ratio = 1.0
             try:
                 actions: Reals = batch.actions
                 start = _start(self._recorded, batch)
                 if self._ratio != 1:
                     clock = Clock(actions.shape[1], self._ratio)
+                    engine.definition.quantizer.check_targets(actions, start)
                     actions = to_codec_rate(self._recorded, actions, start, clock)
-                    start = clock.codec_start(start)
+                    start, ratio = clock.codec_start(start), self._ratio
                 yield engine, engine.quantize(actions, start, self._settings.threads)
             except ChunkError as error:
-                frame = batch.starts[error.chunk] + int(error.frame / self._ratio)
+                frame = batch.starts[error.chunk] + int(error.frame / ratio)
                 raise ActionCodec2Error(
                     f"Episode {batch.episodes[error.chunk]}, frame {frame}, "
                     f"{label(self._space, error.column)}: {error.reason}"

@@ -24,7 +24,7 @@ _MANY_TURNS = 16 * np.pi
 
 
 class Watch(NamedTuple):
-    """By column: the usual range, and a size that some column of a frame should reach (or 0)."""
+    """By column: the usual range, and a size that some columns of a frame should reach (or 0)."""
 
     low: Floats
     high: Floats
@@ -41,7 +41,13 @@ def least_peak(space: ActionSpace, low: Floats, high: Floats, frames: Iterable[F
     columns = [column for column in _positions(space) if sizes[column] > 0]
     if len(columns) < 2:
         return 0.0
-    return min(float((abs(part[:, columns]) / sizes[columns]).max(axis=1).min()) for part in frames)
+    shares = (np.sort(abs(part[:, columns]) / sizes[columns], axis=1) for part in frames)
+    return min(float(ranked[:, -1 - _spared(len(columns))].min()) for ranked in shares)
+
+
+def _spared(columns: int) -> int:
+    """How many columns may keep their size when the rest change units, as a gripper does."""
+    return int(columns >= 4)
 
 
 def watch_for(definition: Definition) -> Watch:
@@ -65,7 +71,10 @@ def watch_for(definition: Definition) -> Watch:
             radians = 2.1 * np.pi if part.mode in ("delta", "acceleration") else turns
             size = np.divide(radians, part.scale) + np.zeros(len(at))
             if low is not None and high is not None:
-                size = np.maximum(size, _FAR * np.maximum(-low, high))
+                seen = _FAR * np.maximum(-low, high)
+                least = _LEAST_RANGE_IN_TOLERANCES * space.tolerances[at] / part.scale
+                # An orientation may lie anywhere, but relative turns stay near the fitted sizes.
+                size = np.maximum(size if part.mode == "absolute" else least, seen.max())
             watch.low[at], watch.high[at] = -size, size
     if fit:
         at = _positions(space)
@@ -101,9 +110,12 @@ def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
         )
     watched = np.flatnonzero(watch.small > 0)
     first = np.abs(actions[:, 0, watched])
-    if (first.any(axis=1) & (first < watch.small[watched]).all(axis=1)).any():
+    large = first >= watch.small[watched]
+    shrunk = ((first != 0) & ~large) & (large.sum(axis=1, keepdims=True) <= _spared(len(watched)))
+    if shrunk.any():
+        column = int(watched[first_index(shrunk)[1]])
         warn(
-            f"Values of {label(space, int(watched[0]))} and the other positions are far smaller "
+            f"Values of {label(space, column)} and the other positions are far smaller "
             "than any that this codec was fitted on. Are they in other units, such as radians for "
             "degrees, or normalised? The tolerance may then hide the whole motion."
         )

@@ -26,7 +26,7 @@ class LinearQuantizer:
 
     def quantize(self, actions: Reals, start: Start) -> Floats:
         target = self.part._to_trajectory(actions, start)
-        self._check_limits(target, start)
+        self.check_limits(target, start)
         part = self.part
         unclamped = part.order == 1 and part.limits is None and part.max_step is None
         if unclamped and part.selection == "nearest" and self.tables[0].even:
@@ -74,7 +74,7 @@ class LinearQuantizer:
             path[:, frame] = decoder.advance(steps[:, frame] * moving[:, frame], frame)
         return path
 
-    def _check_limits(self, target: Floats, start: Start) -> None:
+    def check_limits(self, target: Floats, start: Start) -> None:
         if self.part.limits is None:
             return
         low, high, inset = self.part._fence()
@@ -116,20 +116,23 @@ class LinearQuantizer:
         if not missed.any():
             return
         chunk, frame, at = first_index(missed)
-        scale = self.part.scale[at]
+        part, table, cap = self.part, self.tables[at], self.caps[min(frame, 1), at]
+        scale, name = part.scale[at], "max_step" if frame else "max_first_step"
         move = target[chunk, frame, at] - (path[chunk, frame - 1, at] if frame else 0.0)
-        low, high = np.multiply(self.tables[at].reach, scale)
-        if abs(move) > self.caps[min(frame, 1), at]:
-            name = "max_step" if frame else "max_first_step"
-            limit = f"{name} of {getattr(self.part, name)[at]:g}. Slow the motion or raise it."
+        low, high = np.multiply(table.reach, scale)
+        remedy = "Check current_state and the units, or fit the codec on such data."
+        if abs(move) > cap:
+            limit = f"is past the {name} of {getattr(part, name)[at]:g}"
+            if part.order == 1 and not table.even:
+                longest = abs(table.nearest(np.array([move]), cap)[0]) * scale
+                limit += f", within which the longest primitive is {longest:g}"
+            remedy = "Slow the motion or raise it."
+        elif part.order == 1:
+            limit = f"is past the table's limit for a step ({low:g} to {high:g})"
         else:
-            kind = "step" if self.part.order == 1 else "change of step"
-            limit = (
-                f"table's limit for a {kind} ({low:g} to {high:g}). Check current_state and the "
-                "units, or fit the codec on such data."
-            )
-        reason = f"a move of {move * scale:g} in one frame is past the {limit}"
-        raise ChunkError(chunk, frame, self.part.columns[at], reason)
+            limit = f"differs from the last by more than the table's limit ({low:g} to {high:g})"
+        reason = f"a move of {move * scale:g} in one frame, with any lag, {limit}. {remedy}"
+        raise ChunkError(chunk, frame, part.columns[at], reason)
 
 
 class _Decoder:

@@ -50,6 +50,14 @@ class Quantizer:
             for part in space.components
         ]
 
+    def check_targets(self, actions: Reals, start: Start) -> None:
+        """Refuse values outside their limits or far from every level, whatever their rate."""
+        for quantizer in self.parts:
+            if isinstance(quantizer, LinearQuantizer):
+                quantizer.check_limits(quantizer.part._to_trajectory(actions, start), start)
+            elif isinstance(quantizer, LevelsQuantizer):
+                quantizer.quantize(actions, start)
+
     def quantize(self, actions: Reals, start: Start) -> Cells:
         require_finite("actions", actions, ("chunk", "frame", "column"))
         cells = np.full((*actions.shape[:2], self.slots), -1, np.int16)

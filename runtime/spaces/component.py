@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Floats, Reals
 from ..checks import finite_number, listed, one_of, positive_number, whole_number
 from ..errors import ActionCodec2Error
-from ..limits import MAX_BINS, MAX_COLUMNS
+from ..limits import MAX_BINS, MAX_COLUMNS, MAX_STATE
 
 MODES = ("absolute", "delta", "offset", "acceleration")
 PerColumn = float | Sequence[float] | Reals
@@ -29,6 +29,16 @@ class Start(NamedTuple):
 
     def select(self, chunks: Any) -> Start:
         return Start(*(None if part is None else part[chunks] for part in self))
+
+
+def _position(name: str, value: object) -> float:
+    """An anchor or a limit ends up in decoded values as a state does, so it has the same bound."""
+    number = finite_number(name, value)
+    if abs(number) > MAX_STATE:
+        raise ActionCodec2Error(
+            f"{name} is {number:g}; it must be within ±{MAX_STATE:g}. Pass None to have none."
+        )
+    return number
 
 
 class Component(ABC):
@@ -67,7 +77,7 @@ class Component(ABC):
         self.columns = tuple(whole_number("A column", at, 0, MAX_COLUMNS - 1) for at in given)
 
     def _per_column(
-        self, name: str, value: Any, check: Callable[[str, object], float] = finite_number
+        self, name: str, value: Any, check: Callable[[str, object], float] = _position
     ) -> tuple[float, ...]:
         single = np.isscalar(value) or value is None or getattr(value, "ndim", None) == 0
         value = value.item() if single and hasattr(value, "item") else value
@@ -117,6 +127,11 @@ class Motion(Component):
     order: int
     selection: str
     primitives: str | tuple[float, ...]
+
+    @property
+    def _starts_nowhere(self) -> bool:
+        """Whether the trajectory's zero is an anchor, and so no place where the robot has been."""
+        return self.mode == "absolute" and self.anchor is not None
 
     def _set_dynamics(self, mode: Any, order: Any, selection: Any) -> None:
         self.mode = one_of("mode", mode, MODES)

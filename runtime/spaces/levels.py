@@ -37,10 +37,11 @@ class Levels(Component):
         self._set_columns(columns)
         given = [finite_number("A level", value) for value in listed("values", values, MAX_BINS)]
         self.values = tuple(sorted(given))
-        if not given or len(set(given)) < len(given) or max(map(abs, given)) > _LARGEST_LEVEL:
+        largest = max(map(abs, given), default=np.inf)
+        if largest > _LARGEST_LEVEL or len(np.unique(np.array(given, np.float32))) < len(given):
             raise ActionCodec2Error(
                 f"The values of columns {list(self.columns)} must be one or more distinct numbers "
-                f"within ±{_LARGEST_LEVEL:g}."
+                f"within ±{_LARGEST_LEVEL:g}, which float32 can tell apart."
             )
         self.tolerance = None if tolerance is None else moderate_number("tolerance", tolerance)
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)

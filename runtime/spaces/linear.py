@@ -52,12 +52,21 @@ class Linear(Motion):
         self._set_dynamics(mode, order, selection)
         self.tolerance = self._per_column("tolerance", tolerance, moderate_number)
         self.scale = self._per_column("scale", scale, moderate_number)
+        for column, bound, size in zip(self.columns, self.tolerance, self.scale, strict=True):
+            if bound > size:  # Steps are in the column's own units, and must not sum to infinity.
+                moderate_number(f"The tolerance of column {column} over its scale", bound / size)
         if unit is not None and not (isinstance(unit, str) and len(unit) <= 100):
             raise ActionCodec2Error(f"unit is {show(unit)}; it must be a short text.")
         self.unit = unit
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
         self._set_primitives(primitives, ("step",), 2 * min(self.tolerance))
         self.limits = None if limits is None else self._read_limits(limits)
+        low, high, inset = self._fence()
+        if (narrow := high - low <= 2 * inset).any():
+            raise ActionCodec2Error(
+                f"The limits of column {self.columns[int(narrow.argmax())]} are too close together "
+                "to keep after rounding; widen them, or use Levels for a constant."
+            )
         self.max_step, self.max_first_step = speed_limits(
             max_step, max_first_step, lambda name, v: self._per_column(name, v, moderate_number)
         )

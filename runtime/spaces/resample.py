@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Floats, Reals, first_index
+from ..errors import ChunkError
 from . import so3
-from .component import Component, Start
+from .component import Component, Motion, Start
 from .levels import Levels
+from .linear import Linear
 from .rotation import Rotation
 from .space import ActionSpace, to_actions, to_trajectories
 
@@ -53,7 +55,10 @@ def _interpolated(part: Component, path: Floats, known: Floats, wanted: Floats) 
     times = np.append(0.0, known)
     share = np.minimum((wanted - times[after]) / (times[after + 1] - times[after]), 1.0)[:, None]
     origin = so3.IDENTITY if isinstance(part, Rotation) else 0.0
-    before = np.concatenate([np.broadcast_to(origin, path[:, :1].shape), path], axis=1)[:, after]
+    first = np.broadcast_to(origin, path[:, :1].shape)
+    if isinstance(part, Motion) and part._starts_nowhere:
+        first = path[:, :1]
+    before = np.concatenate([first, path], axis=1)[:, after]
     if isinstance(part, Rotation):
         step = so3.log(so3.between(before, path[:, after], "right"))
         return so3.compose(before, so3.exp(step * share), "right")
@@ -62,16 +67,48 @@ def _interpolated(part: Component, path: Floats, known: Floats, wanted: Floats) 
 
 
 def _resampled(
-    space: ActionSpace, paths: list[Floats], known: Floats, wanted: Floats
+    space: ActionSpace, paths: list[Floats], start: Start, known: Floats, wanted: Floats
 ) -> list[Floats]:
-    pairs = zip(space.components, paths, strict=True)
-    return [_interpolated(part, path, known, wanted) for part, path in pairs]
+    resampled = []
+    for part, path in zip(space.components, paths, strict=True):
+        path = _interpolated(part, path, known, wanted)
+        if isinstance(part, Linear) and part.limits is not None:
+            # The way in from a state outside the limits would otherwise start outside them.
+            low, high = part._bounds(start, len(path))
+            path = np.clip(path, low[:, None], high[:, None])
+        resampled.append(path)
+    return resampled
+
+
+def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
+    """Between two of the codec's frames, a rotation takes the short way round."""
+    own, codec = clock.times()
+    angles = so3.norm(part._increments(path))
+    if part._starts_nowhere:
+        angles[:, 0] = 0
+    frames = np.searchsorted(codec, own - _SAME_TIME)
+    turned = np.zeros((len(path), len(codec)))
+    np.add.at(turned, (slice(None), np.minimum(frames, len(codec) - 1)), angles)
+    if (far := turned > np.pi).any():
+        chunk, frame = first_index(far)
+        reason = (
+            f"it turns {turned[chunk, frame]:.3g} rad in one of the codec's frames, and past pi "
+            "the direction is lost. Check the units, or raise codec_fps."
+        )
+        raise ChunkError(chunk, int(np.searchsorted(frames, frame)), part.columns[0], reason)
 
 
 def to_codec_rate(space: ActionSpace, actions: Reals, start: Start, clock: Clock) -> Floats:
-    paths = _resampled(space, to_trajectories(space, actions, start), *clock.times())
+    paths = to_trajectories(space, actions, start)
+    for part, path in zip(space.components, paths, strict=True):
+        if isinstance(part, Rotation) and clock.ratio < 1:
+            _refuse_half_turns(part, path, clock)
+    paths = _resampled(space, paths, start, *clock.times())
     return to_actions(space, paths, clock.codec_start(start))
 
 
-def to_caller_rate(space: ActionSpace, paths: list[Floats], clock: Clock) -> list[Floats]:
-    return _resampled(space, paths, *reversed(clock.times()))
+def to_caller_rate(
+    space: ActionSpace, paths: list[Floats], start: Start, clock: Clock
+) -> list[Floats]:
+    own, codec = clock.times()
+    return _resampled(space, paths, start, codec, own)

@@ -12,7 +12,7 @@ from .rotation import Rotation
 
 # The weight of the squared second difference, chosen on a split of the training episodes.
 STRENGTH = 1.0
-# Half a tolerance, less room for rounding both the plain and the smoothed value.
+# In tolerances. Rounding both the plain and the smoothed value may take the tables' margin too.
 _FARTHEST = 0.49
 
 
@@ -45,8 +45,8 @@ def _penalised(values: Floats) -> Floats:
     return np.moveaxis(solved, 0, 1)
 
 
-def _smoothed_line(part: Linear, path: Floats, start: Start) -> Floats:
-    farthest = _FARTHEST * np.divide(part.tolerance, part.scale)
+def _smoothed_line(part: Linear, path: Floats, start: Start, margins: Floats) -> Floats:
+    farthest = np.maximum(_FARTHEST * np.divide(part.tolerance, part.scale) - margins, 0)
     low, high = part._bounds(start, len(path))
     # Centred on its first frame, a column that rests stays exactly where it is.
     centred = path - path[:, :1]
@@ -54,19 +54,19 @@ def _smoothed_line(part: Linear, path: Floats, start: Start) -> Floats:
     return np.clip(path + shift, low[:, None], high[:, None])
 
 
-def _smoothed_rotation(part: Rotation, path: Floats) -> Floats:
+def _smoothed_rotation(part: Rotation, path: Floats, margin: float) -> Floats:
     # Summed steps are flat coordinates for the short stretch that the penalty looks at.
     flat = so3.log(so3.differences(path[:, 0], path, "right")).cumsum(axis=1)
-    shift = so3.shortened(_penalised(flat) - flat, _FARTHEST * part.tolerance)
+    shift = so3.shortened(_penalised(flat) - flat, max(_FARTHEST * part.tolerance - margin, 1e-300))
     return so3.compose(path, so3.exp(shift), "right")
 
 
-def smoothed(part: Component, path: Floats, start: Start) -> Floats:
+def smoothed(part: Component, path: Floats, start: Start, margins: Floats) -> Floats:
     """No value moves by more than half a tolerance, or past a position or speed limit."""
     if isinstance(part, Linear):
-        smooth = _smoothed_line(part, path, start)
+        smooth = _smoothed_line(part, path, start, margins)
     elif isinstance(part, Rotation):
-        smooth = _smoothed_rotation(part, path)
+        smooth = _smoothed_rotation(part, path, margins[0])
     else:
         return path
     if part.max_step is None:
