@@ -94,11 +94,14 @@ class JsonReader:
         counts = containers, int(np.count_nonzero(quotes)) // 2, containers + commas
         for (what, most), count in zip(_MOST.items(), counts, strict=True):
             self._counts[what] += count
-            if self._counts[what] > most * self._scale:
-                raise ActionCodec2Error(
-                    f"has too many {what}: {self._counts[what]:,}, and the limit is "
-                    f"{most * self._scale:,}. Check that it is the right file."
-                )
+            limit = most * self._scale
+            # All the files together may hold two full vocabularies.
+            for found, allowed in ((count, limit), (self._counts[what], 2 * limit)):
+                if found > allowed:
+                    raise ActionCodec2Error(
+                        f"has too many {what}: {found:,}, and the limit is {allowed:,}. "
+                        "Check that it is the right file."
+                    )
 
 
 def read_json(path: str | os.PathLike[str], *, max_bytes: int = MAX_JSON_BYTES) -> Any:

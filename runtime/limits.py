@@ -24,9 +24,9 @@ MAX_TRACK_TOKENS = 4_194_304
 MAX_JSON_BYTES = 4 * 2**20
 MAX_JSON_DEPTH = 32
 # Parsing can turn a byte into fifty, so size alone does not bound the memory.
-MAX_JSON_VALUES = 600_000
-MAX_JSON_CONTAINERS = 150_000
-MAX_JSON_STRINGS = 65_536
+MAX_JSON_VALUES = 300_000
+MAX_JSON_CONTAINERS = 75_000
+MAX_JSON_STRINGS = 32_768
 # Values in a codec's description, which take longer to check than a vocabulary's.
 MAX_DESCRIPTION_VALUES = 262_144
 MAX_SAMPLES = 8
