@@ -40,9 +40,9 @@ def with_card(
     definition: Definition,
     evaluation: Evaluation | None = None,
     repo_id: str | None = None,
-    variant: str | None = None,
+    **place: str,
 ) -> Artifact:
-    """`artifact` with a card. `repo_id` and `variant` say where its usage snippet loads from."""
+    """`artifact` with a card. Its snippet loads `repo_id`, at a subfolder or variant `place`."""
     fingerprint = fingerprint_of(definition)
     if evaluation is not None:
         _check_evaluation(evaluation, fingerprint)
@@ -51,7 +51,7 @@ def with_card(
         f"Turns chunks of {definition.space.width}-column robot actions into rows of token ids "
         f"below {definition.row_format.vocab_size}, and back. A policy works only with the codec "
         f"that it was trained with; this one's fingerprint is `{fingerprint}`.",
-        *_usage(definition, fingerprint, repo_id, variant),
+        *_usage(definition, fingerprint, repo_id, place),
         *_action_space(definition),
         *_fit_data(definition),
         *_held_out(definition.space, evaluation),
@@ -73,10 +73,10 @@ def _check_evaluation(evaluation: object, fingerprint: str) -> None:
 
 
 def _usage(
-    definition: Definition, fingerprint: str, repo_id: str | None, variant: str | None
+    definition: Definition, fingerprint: str, repo_id: str | None, place: dict[str, str]
 ) -> Iterator[str]:
     loading = [repr(repo_id or "path/to/this/folder"), "trust_remote_code=True"]
-    loading += [f"variant={variant!r}"] * bool(variant) + [f"fingerprint={fingerprint!r}"]
+    loading += [f"{key}={value!r}" for key, value in (place | {"fingerprint": fingerprint}).items()]
     shapes = f"# actions: (batch, frames, {definition.space.width})"
     shared = ""
     if any(part._needs_state for part in definition.space.components):

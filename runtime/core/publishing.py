@@ -39,8 +39,7 @@ def push(
     artifact = sealed(engine)
 
     def artifact_for(name: str) -> Artifact:
-        # The card's snippet names no subfolder, so there it loads the card's own folder instead.
-        place = () if options["subfolder"] else (name, options["variant"])
-        return with_card(artifact, engine.definition, evaluation, *place)
+        place = {key: str(options[key]) for key in ("subfolder", "variant") if options[key]}
+        return with_card(artifact, engine.definition, evaluation, name, **place)
 
     return push_artifact(artifact_for, repo_id, **options)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, SupportsIndex
 
 import torch
 from transformers import PretrainedConfig, PreTrainedModel
 
 from ..codec import ActionCodec2
+from ..core.pickling import importable
 from ..errors import ActionCodec2Error
 
 _AUTOMATIC_DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
@@ -80,6 +81,9 @@ class ActionCodec2Model(PreTrainedModel):
         if isinstance(options.get("dtype"), torch.dtype):
             options["dtype"] = str(options["dtype"]).removeprefix("torch.")
         return torch.from_numpy(self.codec.decode(*args, **options)).to(self.device)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
 
     def __getattr__(self, name: str) -> Any:
         try:
