@@ -2,6 +2,9 @@
 
 from .codec import ActionCodec2
 from .errors import ActionCodec2Error, ActionCodec2Warning
+from .generation.ids import IdMap
+from .generation.penalties import Penalties
+from .generation.sampling import sample
 from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import print_action_spaces
@@ -16,12 +19,15 @@ __all__ = [
     "ActionCodec2Error",
     "ActionCodec2Warning",
     "ActionSpace",
+    "IdMap",
     "Levels",
     "Linear",
+    "Penalties",
     "Rotation",
     "SparseGrammar",
     "SparseLayout",
     "SparseVocabulary",
     "fit_sparse_vocabulary",
     "print_action_spaces",
+    "sample",
 ]

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import one_of, positive_number, show, whole_number
-from .core import calls, pickling, publishing
+from .core import budget, calls, pickling, publishing
 from .core.definition import FitSummary
 from .core.engine import NumpyEngine, make_engine
-from .core.padding import as_batch
+from .core.padding import as_batch, as_tensors
 from .core.sealing import check_digests, check_samples
 from .core.serialization import fingerprint_of, from_artifact
 from .core.transcoding import decode_rows, encode_chunks
 from .core.unfitted import bundled_lexicon, over_lexicon
 from .errors import ActionCodec2Error
+from .generation.calls import GenerationCalls
 from .kernels import load_native
 from .limits import MAX_HORIZON, MAX_VOCAB_SIZE
 from .spaces.component import Motion
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace, errors_in_tolerances
 from .storage import load_artifact
-from .tokens.grammar import Grammar
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _PARSES = ("shortest", "merge")
 
 
-class ActionCodec2:
+class ActionCodec2(GenerationCalls):
     """Turns action chunks into token rows and back, within the action space's tolerances.
 
     Until `fit` is called it uses the bundled vocabulary. Threads may share one codec.
@@ -162,7 +162,15 @@ class ActionCodec2:
         self._built = make_engine(definition, self._backend)
         return self
 
+    @overload
     def encode(
+        self, actions: Any, current_state: Any = None, *, overflow: Literal["shorten"], **more: Any
+    ) -> tuple[Rows, list[int]]: ...
+
+    @overload
+    def encode(self, actions: Any, current_state: Any = None, **more: Any) -> Rows: ...
+
+    def encode(  # type: ignore[misc]
         self,
         actions: Any,
         current_state: Any = None,
@@ -170,8 +178,10 @@ class ActionCodec2:
         previous_first_order: Any = None,
         fps: float | None = None,
         parse: str = "shortest",
+        max_tokens: int | None = None,
+        overflow: str = "raise",
         threads: int | None = None,
-    ) -> Rows:
+    ) -> Rows | tuple[Rows, list[int]]:
         """A row of ids for each chunk of `actions`, (B, T, D) or (T, D).
 
         Args:
@@ -179,6 +189,8 @@ class ActionCodec2:
             previous_first_order: The physical step into that position, (B, D), for second-order
                 and acceleration columns. It is zero if not given.
             parse: "shortest" searches for a short row; "merge" applies the merges in order.
+            max_tokens: A longer row raises. With `overflow="shorten"` it codes fewer frames
+                instead, and the result is (rows, frames): decode each with its own horizon.
             threads: How many to use: one by default, or -1 for all cores.
         """
         engine, width = self._engine, self._space.width
@@ -187,7 +199,16 @@ class ActionCodec2:
         chunks = calls.read_actions(actions, width)
         start = calls.read_start(current_state, previous_first_order, len(chunks), width)
         shortest = parse == "shortest"
-        return encode_chunks(engine, chunks, start, fps, shortest, thread_count(threads))
+        rows = encode_chunks(engine, chunks, start, fps, shortest, thread_count(threads))
+        if max_tokens is None and overflow == "raise":
+            return rows
+
+        def encode_prefix(index: int, frames: int) -> list[int]:
+            one = slice(index, index + 1)
+            prefix = chunks[one, :frames]
+            return encode_chunks(engine, prefix, start.select(one), fps, shortest, 1)[0]
+
+        return budget.within(rows, chunks.shape[1], max_tokens, overflow, encode_prefix)
 
     def decode(
         self,
@@ -239,8 +260,12 @@ class ActionCodec2:
         """`encode`, as `input_ids` and `attention_mask`: lists, or "np" or "pt" tensors."""
         if options.pop("truncation", False):
             raise ActionCodec2Error("Rows are never cut, so there is no truncation; leave it out.")
-        rows = self.encode(actions, current_state, **options)
-        return as_batch(rows, self.pad_token_id, padding, max_length, return_tensors)
+        coded: Any = self.encode(actions, current_state, **options)
+        rows, frames = coded if isinstance(coded, tuple) else (coded, None)
+        batch = as_batch(rows, self.pad_token_id, padding, max_length, return_tensors)
+        if frames is not None:
+            batch |= as_tensors({"frames": np.array(frames)}, return_tensors)
+        return batch
 
     def final_first_order(
         self,
@@ -307,14 +332,6 @@ class ActionCodec2:
         from .report.evaluation import evaluate
 
         return evaluate(self._engine, episodes, states, horizon, fps)
-
-    def grammar(
-        self, horizon: int, *, fps: float | None = None, max_tokens: int | None = None
-    ) -> Grammar:
-        """The ids that may follow each prefix of a row of `horizon` frames."""
-        frames = calls.read_horizon(horizon)
-        clock = calls.read_clock(self._codec_fps, frames, fps)
-        return Grammar(self._engine.rows, clock.codec_frames if clock else frames, max_tokens)
 
     def for_action_space(
         self, action_space: ActionSpace | str, *, gripper: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Rows
+from ..arrays import Integers, Rows
 from ..checks import one_of, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
@@ -41,7 +41,10 @@ def as_batch(
     mask = np.arange(lengths[0] if length is None else length) < lengths[:, None]
     ids = np.full(mask.shape, pad_id, np.int64)
     ids[mask] = np.fromiter(chain.from_iterable(rows), np.int64, lengths.sum())
-    batch = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+    return as_tensors({"input_ids": ids, "attention_mask": mask.astype(np.int64)}, return_tensors)
+
+
+def as_tensors(batch: dict[str, Integers], return_tensors: str | None) -> dict[str, Any]:
     if return_tensors is None:
         return {name: array.tolist() for name, array in batch.items()}
     if one_of("return_tensors", return_tensors, ("np", "pt")) == "np":

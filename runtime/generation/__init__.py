@@ -1,0 +1,1 @@
+"""Rows as a policy emits them: constrained generation, and decoding while the ids arrive."""

@@ -1,0 +1,138 @@
+"""What all rows of one generation share, and decoding that says how far each row got."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Flags, Integers, Reals, as_row
+from ..checks import one_of
+from ..core import calls
+from ..core.engine import NumpyEngine, check_start
+from ..core.transcoding import decode_rows
+from ..errors import ActionCodec2Error, ChunkError
+from ..spaces.component import Motion, Start
+from ..spaces.levels import Levels
+from ..tokens.cursor import read_row
+from ..tokens.grammar import Grammar
+
+
+class DecodedBatch(NamedTuple):
+    """Decoded rows, with what became of each.
+
+    Attributes:
+        actions: (B, T, D). A truncated row holds still after its final frames; a bad one is NaN.
+        frames: (B,), how many frames the row itself decided: T if whole, 0 if bad.
+        truncated: (B,), True for a row that was cut or forced to end.
+        errors: For each row, why it is bad, or None.
+    """
+
+    actions: Reals
+    frames: Integers
+    truncated: Flags
+    errors: list[str | None]
+
+
+@dataclass(frozen=True)
+class ChunkSpec:
+    """It keeps the engine that it was made with, so fitting the codec again cannot disturb it."""
+
+    engine: NumpyEngine
+    horizon: int
+    fps: float | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "horizon", calls.read_horizon(self.horizon))
+        calls.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+
+    @property
+    def codec_frames(self) -> int:
+        clock = calls.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+        return clock.codec_frames if clock else self.horizon
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return Grammar(self.engine.rows, self.codec_frames, self.max_tokens)
+
+    @property
+    def longest_row(self) -> int:
+        bound = self.engine.rows.format.longest_row(self.codec_frames)
+        return bound if self.max_tokens is None else min(bound, self.max_tokens)
+
+    def start(self, state: Any, velocity: Any, batch: int) -> Start:
+        start = calls.read_start(state, velocity, batch, self.engine.space.width)
+        check_start(self.engine.space, start)
+        return start
+
+    def dtype(self, dtype: Any) -> str:
+        return calls.read_dtype(self.engine.definition, dtype)
+
+    def decode(
+        self, rows: list[Any], complete: Flags | None, start: Start, dtype: str
+    ) -> tuple[Reals, Integers]:
+        return decode_rows(self.engine, rows, self.horizon, complete, start, self.fps, dtype)
+
+    def final_frames(self, row: list[int], start: Start, dtype: str) -> Reals:
+        """The frames that no later id can change, (n, D)."""
+        # Only holding needs these columns' values before the chunk, so any will do here.
+        space = self.engine.space
+        state = np.zeros((1, space.width)) if start.state is None else start.state.copy()
+        for part in space.components:
+            if isinstance(part, Levels):
+                state[:, part.columns] = part.values[0]
+            elif isinstance(part, Motion) and part._starts_nowhere:
+                state[:, part.columns] = part.anchor
+        actions, final = self.decode([row], np.zeros(1, bool), start._replace(state=state), dtype)
+        return actions[0, : final[0]]
+
+    def decode_each(
+        self,
+        rows: list[Any],
+        complete: Flags | None,
+        start: Start,
+        dtype: str,
+        errors: str,
+        faults: Mapping[int, str] | None = None,
+    ) -> DecodedBatch:
+        """`faults` holds the rows that are already known to be bad, with the reasons."""
+        raising = one_of("errors", errors, ("raise", "return")) == "raise"
+        whole = np.ones(len(rows), bool) if complete is None else complete
+        if not faults:
+            try:
+                actions, frames = self.decode(rows, whole, start, dtype)
+                return DecodedBatch(actions, frames, ~whole, [None] * len(rows))
+            except ActionCodec2Error:
+                if raising:
+                    raise
+        actions = np.full((len(rows), self.horizon, self.engine.space.width), np.nan, dtype)
+        batch = DecodedBatch(actions, np.zeros(len(rows), np.int64), ~whole, [None] * len(rows))
+        for index, row in enumerate(rows):
+            try:
+                if faults and index in faults:
+                    raise ActionCodec2Error(faults[index])
+                one = self._decode_one(row, index, whole, start, dtype)
+                batch.actions[index], batch.frames[index] = one[0][0], one[1][0]
+            except ActionCodec2Error as error:
+                if raising:
+                    raise
+                batch.errors[index] = str(error)
+        return batch
+
+    def _decode_one(
+        self, row: Any, index: int, whole: Flags, start: Start, dtype: str
+    ) -> tuple[Reals, Integers]:
+        """Errors name the row by its place in the batch."""
+        ids, one = as_row(f"Row {index}", row), slice(index, index + 1)
+        try:
+            return self.decode([ids], whole[one], start.select(one), dtype)
+        except ChunkError as error:
+            raise ChunkError(index, error.frame, error.column, error.reason) from None
+        except ActionCodec2Error:
+            pass
+        read_row(self.engine.rows.format, ids, self.codec_frames, whole[index], index)
+        return self.decode([ids], whole[one], start.select(one), dtype)

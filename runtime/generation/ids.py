@@ -1,0 +1,157 @@
+"""Where a codec's ids lie among a model's."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Integers, as_id, as_row, as_rows
+from ..checks import show, whole_number
+from ..core.padding import as_tensors
+from ..errors import ActionCodec2Error
+
+if TYPE_CHECKING:
+    from ..codec import ActionCodec2
+
+MAX_MODEL_ID = 2**31 - 1
+_IGNORED_LABEL = -100
+_FIRST_TOKEN = re.compile(r"<action:([0-9a-f]{8}):0>")
+
+
+@dataclass(frozen=True)
+class IdMap:
+    """The model's ids from `token_offset` to `token_offset + vocab_size - 1` are the codec's.
+
+    With `reverse`, the codec's id 0 is the last of them.
+    """
+
+    vocab_size: int
+    token_offset: int = 0
+    reverse: bool = False
+
+    def __post_init__(self) -> None:
+        for name, low in (("vocab_size", 1), ("token_offset", 0)):
+            object.__setattr__(
+                self, name, whole_number(name, getattr(self, name), low, MAX_MODEL_ID)
+            )
+
+    @classmethod
+    def reversed_tail(cls, vocab_size: int, model_vocab_size: int, skip: int = 128) -> IdMap:
+        """openpi's layout: model id = `model_vocab_size` - 1 - `skip` - codec id."""
+        size = whole_number("vocab_size", vocab_size, 1, MAX_MODEL_ID)
+        size += whole_number("skip", skip, 0, MAX_MODEL_ID)
+        total = whole_number("model_vocab_size", model_vocab_size, size, MAX_MODEL_ID)
+        return cls(vocab_size, total - size, True)
+
+    @classmethod
+    def appended(cls, codec: ActionCodec2, tokenizer: Any) -> IdMap:
+        """Add the codec's tokens to a transformers tokenizer, or find those added before.
+
+        Their names hold the codec's fingerprint, so a tokenizer made for another codec is refused.
+        """
+        mark = codec.fingerprint[:8]
+        for name in tokenizer.get_added_vocab():
+            if (found := _FIRST_TOKEN.fullmatch(name)) and found[1] != mark:
+                raise ActionCodec2Error(
+                    f"This tokenizer holds the tokens of codec {found[1]}, and this codec is "
+                    f"{mark}. Load the codec that the policy was trained with."
+                )
+        names = [f"<action:{mark}:{index}>" for index in range(codec.vocab_size)]
+        tokenizer.add_tokens(names, special_tokens=True)
+        ids = tokenizer.convert_tokens_to_ids(names)
+        if ids != list(range(ids[0], ids[0] + len(names))):
+            raise ActionCodec2Error(
+                "The tokenizer did not give the action tokens consecutive ids; start from one "
+                "that has none of them."
+            )
+        return cls(len(names), ids[0])
+
+    def __contains__(self, model_id: int) -> bool:
+        return self.token_offset <= model_id < self.token_offset + self.vocab_size
+
+    def to_model(self, row: Any) -> list[int]:
+        """One row of the codec's ids, as the model's."""
+        ids = as_row("The row", row)
+        self._require_within(ids, 0, "codec")
+        return [self.token_offset + self._flipped(token) for token in ids]
+
+    def to_codec(self, row: Any) -> list[int]:
+        """One row of the model's ids, as the codec's. Text, padding and end ids are refused."""
+        ids = as_row("The row", row)
+        self._require_within(ids, self.token_offset, "model")
+        return [self._flipped(token - self.token_offset) for token in ids]
+
+    def build_labels(
+        self,
+        prompts: Any,
+        rows: Any,
+        *,
+        eos_token_id: int,
+        pad_token_id: int | None = None,
+        max_length: int | None = None,
+        return_tensors: str | None = None,
+    ) -> dict[str, Any]:
+        """A right-padded batch of `prompt + row + end`, with a loss on the row and its end.
+
+        Args:
+            prompts: The model's ids before each row, with any start marker.
+            rows: What `encode` returned.
+            max_length: A longer sequence raises; none is cut.
+        """
+        before, after = as_rows(prompts), as_rows(rows)
+        if len(before) != len(after):
+            raise ActionCodec2Error(f"There are {len(before)} prompts for {len(after)} rows.")
+        (end,) = self._outside("eos_token_id", [eos_token_id])
+        pad = end if pad_token_id is None else as_id("pad_token_id", pad_token_id)
+        targets = [[*self.to_model(row), end] for row in after]
+        lengths = [len(a) + len(b) for a, b in zip(before, targets, strict=True)]
+        if max_length is not None and max(lengths) > as_id("max_length", max_length):
+            raise ActionCodec2Error(
+                f"Sequence {int(np.argmax(lengths))} has {max(lengths)} ids, and max_length is "
+                f"{max_length}. Rows are never cut: raise it, or encode with max_tokens=."
+            )
+        ids = np.full((len(lengths), max(lengths)), pad, np.int64)
+        labels = np.full_like(ids, _IGNORED_LABEL)
+        for index, (prompt, target) in enumerate(zip(before, targets, strict=True)):
+            ids[index, : lengths[index]] = prompt + target
+            labels[index, len(prompt) : lengths[index]] = target
+        mask: Integers = (np.arange(ids.shape[1]) < np.array(lengths)[:, None]).astype(np.int64)
+        batch = {"input_ids": ids, "attention_mask": mask, "labels": labels}
+        return as_tensors(batch, return_tensors)
+
+    def _flipped(self, index: int) -> int:
+        return self.vocab_size - 1 - index if self.reverse else index
+
+    def _require_within(self, ids: list[int], first: int, owner: str) -> None:
+        for position, token in enumerate(ids):
+            if not first <= token < first + self.vocab_size:
+                raise ActionCodec2Error(
+                    f"id {show(token)} at position {position} is not an action id; the {owner}'s "
+                    f"run from {first} to {first + self.vocab_size - 1}."
+                )
+
+    def _outside(self, name: str, value: Any) -> list[int]:
+        """One id or several, none of which may mean motion."""
+        single = np.isscalar(value) or value is None or getattr(value, "ndim", None) == 0
+        ids = [as_id(name, value)] if single else as_row(name, value)
+        if not ids or any(token in self or token < 0 for token in ids):
+            raise ActionCodec2Error(
+                f"{name} is {show(value)}; it must name ids of the model outside the action ids, "
+                f"{self.token_offset} to {self.token_offset + self.vocab_size - 1}. Check "
+                "token_offset."
+            )
+        return ids
+
+
+def read_id_map(vocab_size: int, token_offset: int, id_map: IdMap | None) -> IdMap:
+    if id_map is None:
+        return IdMap(vocab_size, token_offset)
+    if token_offset:
+        raise ActionCodec2Error("Pass token_offset or id_map, not both.")
+    # Remote code has classes of its own, so a map is known by its fields.
+    if getattr(id_map, "vocab_size", None) != vocab_size or not hasattr(id_map, "reverse"):
+        raise ActionCodec2Error(f"id_map is {show(id_map)}; it must map {vocab_size} ids.")
+    return IdMap(vocab_size, id_map.token_offset, id_map.reverse)

@@ -1,0 +1,173 @@
+"""Generation under the grammar in transformers. Only this module needs torch."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import LogitsProcessor
+
+from ..arrays import as_rows
+from ..checks import whole_number
+from ..errors import ActionCodec2Error, warn
+from ..tokens.grammar import GrammarState
+from .chunk import DecodedBatch
+from .constraint import Constraint, Span
+from .ids import MAX_MODEL_ID
+from .stream import stream_from
+from .streamer import ActionStreamer
+
+_REMEMBERED_OVERRIDES = 4096
+
+
+class ActionLogitsProcessor(LogitsProcessor):
+    """Lets a model emit only valid rows, and reads them back. Make one with the codec.
+
+    Each sequence's place in the grammar follows from its own ids, so beams may be reordered,
+    drafts rolled back and the processor used again. Set `prompt_length` if the prompt changes.
+    """
+
+    def __init__(self, constraint: Constraint, prompt_length: int) -> None:
+        self._constraint = constraint
+        self.prompt_length = prompt_length
+        # The last call's states, by row; the next call's rows mostly add one id to them.
+        self._states: dict[tuple[int, ...], GrammarState | None] = {}
+        # Hashes of the sequences whose next id was not the policy's own choice.
+        self._overridden: OrderedDict[int, None] = OrderedDict()
+
+    @property
+    def prompt_length(self) -> int:
+        """The ids that `generate` starts from, left padding included; 0 with `inputs_embeds`."""
+        return self._prompt_length
+
+    @prompt_length.setter
+    def prompt_length(self, length: int) -> None:
+        self._prompt_length = whole_number("prompt_length", length, 0, MAX_MODEL_ID)
+
+    @property
+    def max_new_tokens(self) -> int:
+        """What `generate` needs for any row and its end token; add room for text before it."""
+        return self._constraint.spec.longest_row + 1
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
+        constraint, sequences = self._constraint, self._sequences(input_ids.tolist())
+        constraint.check_width(scores.shape[-1])
+        bias = np.zeros(scores.shape, np.float32)
+        known, states, live = self._states, {}, []
+        for index, ids in enumerate(sequences):
+            span = constraint.locate(ids, self._prompt_length)
+            if span is None:
+                continue
+            state = None
+            if not span.ended:
+                row = tuple(ids[span.first :])
+                state = states[row] = self._state_of(row, known)
+            constraint.bias(state, bias[index])
+            live += [] if state is None else [index]
+        self._states = states
+        return self._applied(torch.from_numpy(bias).to(scores.device), scores, sequences, live)
+
+    def _state_of(
+        self, row: tuple[int, ...], known: dict[tuple[int, ...], GrammarState | None]
+    ) -> GrammarState | None:
+        if row and row[:-1] in known:
+            return self._constraint.after(known[row[:-1]], row[-1])
+        state: GrammarState | None = self._constraint.grammar.initial()
+        for model_id in row:
+            state = self._constraint.after(state, model_id)
+        return state
+
+    def _applied(
+        self, bias: torch.Tensor, scores: torch.Tensor, sequences: list[list[int]], live: list[int]
+    ) -> torch.Tensor:
+        allowed, limits = bias > -torch.inf, torch.finfo(scores.dtype)
+        # NaN fails this comparison too.
+        kept = allowed & (scores > -torch.inf)
+        # Half precision must not round a penalised score to -inf.
+        result = (scores + bias).clamp(limits.min, limits.max).masked_fill(~kept, -torch.inf)
+        stuck = ~kept.any(dim=1, keepdim=True)
+        ends = allowed.new_zeros(allowed.shape[1])
+        ends[self._constraint.ends] = True
+        escape = torch.where((allowed & ends).any(dim=1, keepdim=True), allowed & ends, allowed)
+        actions = self._constraint.action_ids
+        robbed = (allowed[:, actions].any(dim=1) & ~kept[:, actions].any(dim=1)).tolist()
+        self._note_overrides([(sequences[index], robbed[index]) for index in live])
+        return result.masked_fill(stuck & escape, 0.0).to(scores.dtype)
+
+    def _note_overrides(self, steps: list[tuple[list[int], bool]]) -> None:
+        # Those that were overridden go last, in case two sequences are the same.
+        for ids, overridden in sorted(steps, key=lambda step: step[1]):
+            if overridden:
+                self._overridden[hash(tuple(ids))] = None
+                if len(self._overridden) > _REMEMBERED_OVERRIDES:
+                    self._overridden.popitem(last=False)
+                warn(
+                    "Every action id that the grammar allows had a score of -inf or NaN, so the "
+                    "row counts as cut there. Check forced_eos_token_id, no_repeat_ngram_size and "
+                    "the model's precision."
+                )
+            elif self._overridden:
+                self._overridden.pop(hash(tuple(ids)), None)
+
+    def decode(
+        self,
+        sequences: Any,
+        current_state: Any = None,
+        *,
+        previous_first_order: Any = None,
+        dtype: Any = None,
+        errors: str = "raise",
+    ) -> DecodedBatch:
+        """Decode what `generate` returned, prompts included.
+
+        A row is truncated unless the policy chose its end token. With `errors="return"`, a row
+        that is not valid, or has no start marker, is NaN and has a reason.
+        """
+        spec = self._constraint.spec
+        batch = self._sequences(as_rows(getattr(sequences, "sequences", sequences)))
+        rows: list[list[int]] = [[]] * len(batch)
+        complete, faults = np.zeros(len(batch), bool), {}
+        for index, ids in enumerate(batch):
+            try:
+                rows[index], complete[index] = self._read(ids)
+            except ActionCodec2Error as error:
+                faults[index] = f"Row {index} is not valid: {error}"
+        start = spec.start(current_state, previous_first_order, len(batch))
+        return spec.decode_each(rows, complete, start, spec.dtype(dtype), errors, faults)
+
+    def streamer(
+        self, current_state: Any = None, *, previous_first_order: Any = None, dtype: Any = None
+    ) -> ActionStreamer:
+        """A `streamer=` for one `generate` call, which hands frames to another thread."""
+        spec = self._constraint.spec
+        start = spec.start(current_state, previous_first_order, 1)
+        return ActionStreamer(stream_from(spec, start, spec.dtype(dtype)), self)
+
+    def _read(self, ids: list[int]) -> tuple[list[int], bool]:
+        span = self._own_span(ids)[0]
+        if span is None:
+            raise ActionCodec2Error(f"it has no start marker {self._constraint.marker}.")
+        row = self._constraint.id_map.to_codec(ids[span.first : span.stop])
+        if self._constraint.spec.max_tokens is None or not span.ended:
+            return row, span.ended
+        state = self._state_of(tuple(ids[span.first : span.stop]), {})
+        return row, state is not None and not self._constraint.grammar.is_truncated(state)
+
+    def _own_span(self, ids: list[int]) -> tuple[Span | None, bool]:
+        """The part of the row that the policy chose, and whether an override cut it."""
+        span = self._constraint.locate(ids, self._prompt_length)
+        if span is not None and self._overridden:
+            for stop in range(span.first, span.stop + span.ended):
+                if hash(tuple(ids[:stop])) in self._overridden:
+                    return Span(span.first, stop, False), True
+        return span, False
+
+    def _sequences(self, batch: list[list[int]]) -> list[list[int]]:
+        if (length := min(map(len, batch))) < self._prompt_length:
+            raise ActionCodec2Error(
+                f"A sequence has {length} ids, and prompt_length is {self._prompt_length}. Set it "
+                "to the width of input_ids, or to 0 with inputs_embeds."
+            )
+        return batch

@@ -1,0 +1,150 @@
+"""Frames from `generate` on one thread to a control loop on another."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Reals, as_array, as_row
+from ..checks import finite_number
+from ..errors import ActionCodec2Error
+from ..spaces.continuation import with_pauses
+from .stream import ActionStream
+
+if TYPE_CHECKING:
+    from .logits import ActionLogitsProcessor
+
+
+class ActionStreamer:
+    """`generate` calls `put` and `end`; the control loop calls `next_frame` once a tick.
+
+    No frame is skipped or guessed. When the next one is late, the loop gets a command that holds
+    still, and the chunk resumes where it paused.
+
+    Attributes:
+        late_ticks: How many such commands were handed out.
+    """
+
+    def __init__(self, stream: ActionStream, processor: ActionLogitsProcessor) -> None:
+        self._stream, self._processor = stream, processor
+        self._changed = threading.Condition()
+        self._ids: list[int] = []
+        self._error: ActionCodec2Error | None = None
+        # For each command handed out, how many of the chunk's frames were done by then.
+        self._progress: list[int] = []
+        self._commands: list[Reals] = []
+        self._stopped = False
+        self.late_ticks = 0
+
+    @property
+    def executed_steps(self) -> int:
+        """How many of the chunk's frames were handed out."""
+        return self._progress[-1] if self._progress else 0
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the row was cut, so that its last frames only hold still."""
+        with self._changed:
+            return self._stream.truncated or self._error is not None
+
+    @property
+    def current_state(self) -> Any:
+        """The state that this chunk starts from, (D,)."""
+        return self._stream.current_state
+
+    def put(self, value: Any) -> None:
+        """Take the prompt, or the newest ids."""
+        with self._changed:
+            if not self._is_over():
+                self._guarded(self._take, as_array("The streamed ids", value))
+
+    def end(self) -> None:
+        """Generation is over. Without an end token before this, the row is truncated."""
+        with self._changed:
+            if not self._is_over():
+                self._guarded(self._close)
+
+    def next_frame(self, timeout: float | None = 0.0) -> Reals | None:
+        """The next command (D,), or None after the last.
+
+        It waits up to `timeout` seconds, or without limit for None, and then holds still. If the
+        row went wrong, this raises once the frames before the fault are out.
+        """
+        wait = None if timeout is None else max(finite_number("timeout", timeout), 0.0)
+        with self._changed:
+            done, stream = self.executed_steps, self._stream
+            self._changed.wait_for(lambda: len(stream._frames) > done or self._is_over(), wait)
+            ready = len(stream._frames) > done
+            if self._stopped or (not ready and stream._ended):
+                return None
+            if not ready and self._error is not None:
+                raise self._error
+            command = self._command([*self._progress[-2:], done + ready])
+            self.late_ticks += not ready
+            self._progress.append(done + ready)
+            self._commands.append(command)
+            return command.copy()
+
+    def __iter__(self) -> Iterator[Reals]:
+        """The chunk's frames, each as soon as it is final."""
+        while (frame := self.next_frame(None)) is not None:
+            yield frame
+
+    def replan(self, current_state: Any = None) -> ActionStreamer:
+        """Drop the rest of this chunk, and return a streamer that starts where it stopped."""
+        with self._changed:
+            executed = np.array(self._commands).reshape(1, -1, self._stream._frames.shape[1])
+            following = self._stream._following(executed, current_state)
+            self._stopped = True
+            self._changed.notify_all()
+            return ActionStreamer(following, self._processor)
+
+    def _command(self, progress: list[int]) -> Reals:
+        stream, done = self._stream, progress[-1]
+        spec, start, frames = stream._spec, stream._start, stream._frames[:done]
+        if not done:
+            command = spec.decode([[]], np.zeros(1, bool), start, stream._dtype)[0][0, 0]
+        else:
+            command = frames[-1]
+            if progress[0] and progress[-1] - progress[0] == len(progress) - 1:
+                return np.asarray(command)
+        return with_pauses(spec.engine.space, command, frames, progress, start)
+
+    def _is_over(self) -> bool:
+        return self._stopped or self._stream._ended or self._error is not None
+
+    def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
+        try:
+            step(*arguments)
+        except ActionCodec2Error as error:
+            # The loop must hear of it too, or it would hold still for ever.
+            self._error = error
+            raise
+        finally:
+            self._changed.notify_all()
+
+    def _take(self, ids: Any) -> None:
+        is_prompt = not self._ids
+        if ids.ndim > 2 or (ids.ndim == 2 and len(ids) > 1):
+            raise ActionCodec2Error(f"A streamer takes one sequence, and got ids of {ids.shape}.")
+        self._ids += as_row("The streamed ids", ids.ravel())
+        if is_prompt:
+            self._processor._sequences([self._ids])
+        span, overridden = self._processor._own_span(self._ids)
+        if span is None:
+            return
+        new = self._ids[span.first + len(self._stream._tokens) : span.stop]
+        for model_id in new:
+            self._stream.push(*self._processor._constraint.id_map.to_codec([model_id]))
+        if span.ended:
+            self._stream.finish()
+        elif overridden:
+            self._stream.abort()
+
+    def _close(self) -> None:
+        if self._processor._own_span(self._ids)[0] is None:
+            raise ActionCodec2Error("Generation ended before the start marker; there is no row.")
+        self._stream.abort()
