@@ -1,34 +1,113 @@
-"""The `actioncodec2` command. Each verb is a module with `add_arguments` and `run`."""
+"""The `actioncodec2` command.
+
+Each verb is a module whose `add_parser(subparsers)` sets `run(options) -> dict`. The dispatcher
+adds `--json` and `--progress` to every verb, prints the dict under `--json`, and exits with 1 if
+it holds an "error".
+"""
 
 from __future__ import annotations
 
 import argparse
+import importlib
+import importlib.util
+import json
+import os
 import sys
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from typing import Any, NoReturn
 
-from ..errors import ActionCodec2Error
-from . import demo
+from ..errors import ActionCodec2Error, ActionCodec2Warning
+from .common import printable
 
 __all__ = ["main"]
 
-_VERBS = {"demo": demo}
+_MODULES = ("fit", "evaluate", "encode", "decode", "inspect", "demo")
+_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_EPILOG = """\
+Start with `actioncodec2 fit DATA --out DIR`; `actioncodec2 COMMAND --help` lists the options.
+The exit status is 0 on success, 1 for input that is refused, and 2 for a mistyped command."""
+
+
+class _UsageError(Exception):
+    pass
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(**settings | {"allow_abbrev": False})
+
+    def error(self, message: str) -> NoReturn:
+        raise _UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="actioncodec2", description="An action tokenizer for robot learning.", epilog=_EPILOG
+    )
+    verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _MODULES:
+        if importlib.util.find_spec(f".{name}", __name__):
+            importlib.import_module(f".{name}", __name__).add_parser(verbs)
+    for verb in verbs.choices.values():
+        add = verb.add_argument_group("output", conflict_handler="resolve").add_argument
+        add("--json", action="store_true", help="print one JSON object, and all else to stderr")
+        add(
+            "--progress",
+            action=argparse.BooleanOptionalAction,
+            help="draw progress bars (default: on a terminal)",
+        )
+    return parser
+
+
+def _complain(kind: str, message: object) -> None:
+    lines = (printable(line) for line in str(message).split("\n"))
+    print(f"actioncodec2: {kind}:", "\n  ".join(lines), file=sys.stderr)
+
+
+def _run(words: Sequence[str]) -> tuple[dict[str, Any], int]:
+    try:
+        options = _parser().parse_args(words)
+        with redirect_stdout(sys.stderr) if options.json else nullcontext():
+            result: dict[str, Any] = options.run(options)
+        return result, _FAILED if "error" in result else 0
+    except _UsageError as error:
+        return {"error": str(error)}, _MISUSED
+    except BrokenPipeError:
+        raise
+    except (ActionCodec2Error, OSError) as error:
+        return {"error": str(error)}, _FAILED
+    except MemoryError:
+        return {"error": "Out of memory. Lower --max-memory, or free some."}, _FAILED
+    except KeyboardInterrupt:
+        return {"error": "Interrupted."}, _INTERRUPTED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one verb, and return the exit status."""
-    parser = argparse.ArgumentParser(
-        prog="actioncodec2", description="An action tokenizer for robot learning."
-    )
-    verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _VERBS.items():
-        verb = verbs.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(verb)
-        verb.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    warned: list[str] = []
+
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        # The data is read more than once, and would say the same each time.
+        if str(message) not in warned:
+            warned.append(str(message))
+            _complain("warning", message)
+
     try:
-        return int(arguments.run(arguments))
-    except ActionCodec2Error as error:
-        print("actioncodec2: error:", *str(error).splitlines(), file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ActionCodec2Warning)
+            warnings.showwarning = show_warning
+            result, status = _run(words)
+        if status:
+            _complain("error", result["error"])
+        # Read from the words, since a command that does not parse has no options.
+        if "--json" in words:
+            print(json.dumps(result | {"warnings": warned}), flush=True)
+    except BrokenPipeError:
+        # Or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 import tempfile
 from typing import Any
 
@@ -14,6 +12,7 @@ from ..codec import ActionCodec2
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
+from .common import add_backend_argument, say, shows_progress
 from .synthetic import FPS, JOINTS, synthetic_episode
 
 _HORIZON = 30
@@ -30,26 +29,24 @@ Worst error       {worst_error:.6f} rad (tolerance {tolerance:g}), {gripper_erro
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the verb's options."""
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser("demo", help="try it on generated data", description=__doc__)
     add = parser.add_argument
     add("--tolerance", type=float, default=0.01, help="in radians (default: %(default)s)")
     add("--vocab-size", type=int, default=1024, help="ids to fit (default: %(default)s)")
-    add("--backend", choices=("auto", "native", "numpy"), default="auto")
-    add("--output", metavar="FOLDER", help="keep the fitted codec here")
-    add("--json", action="store_true", help="print the figures as one JSON object")
+    add_backend_argument(add)
+    add("--out", "--output", dest="output", metavar="DIR", help="keep the fitted codec here")
+    parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    """Print the figures. The status is 1 if a decoded value broke the bound."""
+def run(arguments: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="actioncodec2-demo-") as scratch:
         figures = _measure(arguments, arguments.output or scratch)
-    if arguments.json:
-        print(json.dumps(figures))
-    else:
-        where = arguments.output or "through a temporary folder"
-        print(_REPORT.format(**figures, where=where), end="")
-    return 0 if figures["within_tolerance"] else 1
+    where = arguments.output or "through a temporary folder"
+    say(arguments, _REPORT.format(**figures, where=where).rstrip())
+    if not figures["within_tolerance"]:
+        figures["error"] = "A decoded value broke the bound. This is a bug; please report it."
+    return figures
 
 
 def _measure(arguments: argparse.Namespace, folder: str) -> dict[str, Any]:
@@ -67,7 +64,7 @@ def _measure(arguments: argparse.Namespace, folder: str) -> dict[str, Any]:
         fps=FPS,
         horizon=_HORIZON,
         vocab_size=arguments.vocab_size,
-        progress=sys.stderr.isatty(),
+        progress=shows_progress(arguments),
     )
     fitted.save_pretrained(folder)
     codec = ActionCodec2.from_pretrained(folder, backend=arguments.backend)

@@ -1,0 +1,143 @@
+"""What the verbs share: their common options, and how they speak."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ..codec import ActionCodec2
+
+if TYPE_CHECKING:
+    from ..data import EpisodeSource
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def byte_size(text: str) -> int:
+    """An argparse type. "2GB" counts in thousands, "2GiB" in 1,024s, and a bare number in bytes."""
+    found = _SIZE.fullmatch(text.strip()[:40])
+    if found is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size; write it as 500MB or 2GB")
+    number, prefix, binary = found.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def positive(text: str) -> float:
+    """An argparse type: a finite number above zero."""
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return number
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    """Sets `data`, `column`, `state_column`, `fps` and `revision`."""
+    parser.add_argument("data", metavar="DATA", help="a dataset's folder, file or Hub id")
+    add = parser.add_argument_group("reading the data").add_argument
+    add(
+        "--column",
+        metavar="NAME",
+        action="extend",
+        nargs="+",
+        help="the field that holds the action; several are joined side by side",
+    )
+    add(
+        "--state-column",
+        metavar="NAME",
+        help="the field that holds the observed state, on which chunks are then anchored "
+        "(default: the action before each chunk)",
+    )
+    add("--fps", type=positive, help="frames per second, if the data does not say")
+    add("--revision", help="the branch, tag or commit of a dataset on the Hub")
+
+
+def open_data(options: argparse.Namespace) -> EpisodeSource:
+    """The dataset. Its `.fps` is its own; `options.fps` is the user's, and comes first."""
+    # Imported here so that verbs without data, and --help, never load the readers.
+    from ..data import load_episodes
+
+    return load_episodes(
+        options.data, options.column, state_column=options.state_column, revision=options.revision
+    )
+
+
+def data_words(options: argparse.Namespace) -> list[str]:
+    """The arguments that name the same data again, for a command to print."""
+    words = [as_operand(options.data), *(f"--column={name}" for name in options.column or ())]
+    given = {"state-column": options.state_column, "fps": options.fps, "revision": options.revision}
+    return words + [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+
+
+def add_codec_arguments(parser: argparse.ArgumentParser) -> None:
+    """Sets `codec`, `codec_revision`, `subfolder`, `variant` and `backend`."""
+    parser.add_argument("codec", metavar="CODEC", help="a codec's folder or Hub id")
+    add = parser.add_argument_group("loading the codec").add_argument
+    add("--codec-revision", metavar="REVISION", help="the branch, tag or commit on the Hub")
+    add("--subfolder", help="the codec's folder within CODEC")
+    add("--variant", help="the name under which the codec was saved beside others")
+    add_backend_argument(add)
+
+
+def add_backend_argument(add: Any) -> None:
+    add(
+        "--backend",
+        choices=("auto", "native", "numpy"),
+        default="auto",
+        help="all give the same ids (default: the C++ kernels, if they can be built)",
+    )
+
+
+def open_codec(options: argparse.Namespace) -> ActionCodec2:
+    place = {
+        "revision": options.codec_revision,
+        "subfolder": options.subfolder,
+        "variant": options.variant,
+    }
+    given: dict[str, Any] = {key: value for key, value in place.items() if value is not None}
+    return ActionCodec2.from_pretrained(options.codec, backend=options.backend, **given)
+
+
+def printable(text: str) -> str:
+    """One line that cannot move a terminal's cursor: names come from other people's files."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(options: argparse.Namespace, text: str = "") -> None:
+    """Print for a person. Under --json it goes to stderr, since stdout is the document's."""
+    stream = sys.stderr if options.json else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    lines = "\n".join(printable(line) for line in text.split("\n"))
+    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def progress(
+    options: argparse.Namespace, iterable: Iterable[Any] | None = None, **settings: Any
+) -> Any:
+    """A tqdm bar on stderr, drawn if `shows_progress`. `settings` are tqdm's."""
+    from tqdm import tqdm
+
+    usual: dict[str, Any] = {"leave": False, "disable": not shows_progress(options)}
+    return tqdm(iterable, file=sys.stderr, **usual | settings)
+
+
+def shows_progress(options: argparse.Namespace) -> bool:
+    return sys.stderr.isatty() if options.progress is None else bool(options.progress)
+
+
+def as_operand(path: object) -> str:
+    """A path that no command takes for an option."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def command(*words: object) -> str:
+    """An `actioncodec2` command that can be pasted into a POSIX shell."""
+    return shlex.join(["actioncodec2", *map(str, words)])
