@@ -1,0 +1,75 @@
+"""Which fifth of a dataset `fit` leaves out, for `eval` to measure on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from .episodes import Episode
+
+_ONE_IN = 5
+
+
+class Piece(NamedTuple):
+    """An episode, or the side of it that lies in one part."""
+
+    number: int
+    first_frame: int
+    is_held_out: bool
+    episode: Episode
+
+
+def frames_before_stretch(source: Iterable[Episode]) -> int | None:
+    """Where the held-out stretch of time begins; None if there are episodes enough to spare."""
+    lengths = [len(episode.actions) for episode in islice(source, _ONE_IN)]
+    # One stretch, as a fifth of each short episode might not hold a whole chunk.
+    return None if len(lengths) == _ONE_IN else sum(lengths) - sum(lengths) // _ONE_IN
+
+
+def pieces(source: Iterable[Episode]) -> Iterator[Piece]:
+    """Every frame of `source` once, in order."""
+    left = frames_before_stretch(source)
+    for number, episode in enumerate(source):
+        if left is None:
+            yield Piece(number, 0, number % _ONE_IN == _ONE_IN - 1, episode)
+            continue
+        if 0 < left < len(episode.actions):
+            yield Piece(number, 0, False, _cut(episode, slice(left)))
+            yield Piece(number, left, True, _cut(episode, slice(left, None)))
+        else:
+            yield Piece(number, 0, left <= 0, episode)
+        left -= len(episode.actions)
+
+
+def _cut(episode: Episode, frames: slice) -> Episode:
+    states = None if episode.states is None else episode.states[frames]
+    return replace(episode, actions=episode.actions[frames], states=states)
+
+
+@dataclass(frozen=True)
+class _Part:
+    source: Iterable[Episode]
+    is_held_out: bool
+
+    def __iter__(self) -> Iterator[Episode]:
+        return (p.episode for p in pieces(self.source) if p.is_held_out == self.is_held_out)
+
+
+def training_part(source: Iterable[Episode]) -> Iterable[Episode]:
+    """All that is not held out. Like `source`, it is lazy and can be read again."""
+    return _Part(source, False)
+
+
+def held_out_part(source: Iterable[Episode]) -> Iterable[Episode]:
+    """Every fifth episode or, of fewer than five, the last fifth of the frames (rounded down)."""
+    return _Part(source, True)
+
+
+def describe_holdout(source: Iterable[Episode]) -> str:
+    """A noun phrase for what `held_out_part` gives."""
+    if frames_before_stretch(source) is None:
+        return "every fifth episode"
+    return "a stretch of time (the last fifth of the frames, as there are under five episodes)"
