@@ -134,7 +134,7 @@ CASES: dict[str, tuple[Edit, str]] = {
     "4 MB of digits": (put(VOCABULARY, value=lambda _: b"9" * 4_000_000), "not valid JSON"),
     "4 MB of lists in 1,024 files": (
         lambda files: _spread(files, [{"a": [_nested(20)] * 95}] * 1024),
-        "names 1 vocabularies",
+        "too many lists",
     ),
     "245,760 columns": (
         put(*_SPACE, value=[_line(columns=[0] * 1024, anchor=0, max_step=1)] * 240),

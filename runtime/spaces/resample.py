@@ -88,7 +88,7 @@ def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
         angles[:, 0] = 0
     frames = np.searchsorted(codec, own - _SAME_TIME)
     turned = np.zeros((len(path), len(codec)))
-    np.add.at(turned, (slice(None), np.minimum(frames, len(codec) - 1)), angles)
+    np.add.at(turned.T, np.minimum(frames, len(codec) - 1), angles.T)
     if (far := turned > np.pi).any():
         chunk, frame = first_index(far)
         reason = (

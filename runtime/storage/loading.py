@@ -11,7 +11,7 @@ import safetensors
 from numpy.typing import NDArray
 
 from ..errors import ActionCodec2Error
-from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
+from ..jsonio import JsonReader, read_bytes
 from .artifact import Artifact
 from .hub import DOWNLOAD_OPTIONS, download_codec, is_repo_id
 from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vocabulary_name
@@ -78,23 +78,15 @@ def _locate(
 
 def _read(folder: Path, manifest: Manifest) -> Artifact:
     vocabularies = []
-    budget = MAX_JSON_BYTES  # Shared, or many files would multiply the limit.
+    reader = JsonReader()
     for index in range(manifest.vocabulary_count):
         path = current_path(folder, manifest, vocabulary_name(index))
-        payload = read_json(path, max_bytes=budget)
+        payload = reader.read(path)
         if not isinstance(payload, dict):
             raise ActionCodec2Error(f"{path} must hold a JSON object; copy or save it again.")
-        budget -= _size(path)
         vocabularies.append(payload)
     tables = _read_tables(current_path(folder, manifest, TABLES_NAME))
     return Artifact(manifest.description, vocabularies, tables)
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError as error:
-        raise ActionCodec2Error(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def _read_tables(path: Path) -> dict[str, NDArray[np.float64]]:
