@@ -1,6 +1,7 @@
 """One `generate` call: JSON under an xgrammar schema, a start marker, and then an action row.
 
-The model is not trained on actions, so the motion is valid but means nothing.
+The model is not trained on actions, so the motion is valid but means nothing. It may well end the
+row at once, which is how a row says to stay still.
 """
 
 from __future__ import annotations
