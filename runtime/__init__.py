@@ -1,6 +1,7 @@
 """An action tokenizer for robot learning, with a guaranteed tolerance and rows that stream."""
 
 from .codec import ActionCodec2
+from .data.loading import load_episodes
 from .errors import ActionCodec2Error, ActionCodec2Warning
 from .generation.ids import IdMap
 from .generation.penalties import Penalties
@@ -28,6 +29,7 @@ __all__ = [
     "SparseLayout",
     "SparseVocabulary",
     "fit_sparse_vocabulary",
+    "load_episodes",
     "print_action_spaces",
     "sample",
 ]

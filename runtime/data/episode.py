@@ -1,0 +1,114 @@
+"""What `load_episodes` returns: a source, made of shards, which yield episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Reals, as_reals
+from ..errors import ActionCodec2Error, warn
+from .layout import Read, Table, reading
+
+_CHECKED_FRAMES = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One recording: `actions` (frames, columns) and, if asked for, `states` of the same shape."""
+
+    name: str
+    actions: Reals = field(repr=False)
+    states: Reals | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Whole episodes that one process can read by itself. It pickles.
+
+    Attributes:
+        name: Its place in the dataset.
+        stamp: Changes when the size or the modification time of one of its files does.
+    """
+
+    name: str
+    stamp: str
+    _read: Read = field(repr=False)
+    _prefix: str = field(repr=False)
+    # Each field's width.
+    _actions: Mapping[str, int] = field(repr=False)
+    _states: Mapping[str, int] = field(repr=False)
+
+    def __iter__(self) -> Iterator[Episode]:
+        with reading(self.name):
+            for label, table in self._read(tuple({**self._actions, **self._states})):
+                name = "/".join(filter(None, (self._prefix, label)))
+                if not any(len(values) for values in table.values()):
+                    warn(f"Episode {name} has no frames, and is left out.")
+                    continue
+                _require_one_length(name, table)
+                states = _joined(name, table, self._states) if self._states else None
+                yield Episode(name, _joined(name, table, self._actions), states)
+
+
+@dataclass(frozen=True, eq=False)
+class EpisodeSource:
+    """A dataset's episodes, read from disk each time that it is iterated.
+
+    Attributes:
+        format: Such as "lerobot" or "hdf5".
+        columns: The fields that are read, side by side, as the action.
+        fps: The frame rate, if the dataset records one.
+        names: A name for each column of the action, if the dataset has them.
+        has_states: Whether the episodes have `states`.
+        state_candidates: Fields of the action's width that look like the observed state.
+        shards: The episodes in parts, in a stable order.
+    """
+
+    format: str
+    columns: tuple[str, ...]
+    fps: float | None
+    names: tuple[str, ...] | None
+    has_states: bool
+    state_candidates: tuple[str, ...]
+    shards: tuple[Shard, ...] = field(repr=False)
+
+    def __iter__(self) -> Iterator[Episode]:
+        for shard in self.shards:
+            yield from shard
+
+
+def _require_one_length(name: str, table: Table) -> None:
+    if len({len(values) for values in table.values()}) > 1:
+        lengths = ", ".join(f"{len(values)} of {key!r}" for key, values in table.items())
+        raise ActionCodec2Error(
+            f"Episode {name} has unequal numbers of frames: {lengths}. "
+            "Choose fields that have a row for each frame."
+        )
+
+
+def _joined(name: str, table: Table, widths: Mapping[str, int]) -> Reals:
+    parts = [_checked(name, key, table[key], width) for key, width in widths.items()]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _checked(name: str, key: str, stored: Any, width: int) -> Reals:
+    values = as_reals(f"{key!r} of episode {name}", stored)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.shape[1:] != (width,):
+        raise ActionCodec2Error(
+            f"{key!r} of episode {name} has shape {values.shape}, but the episodes before it have "
+            f"{width} columns. Keep each robot's episodes in a dataset of their own."
+        )
+    for first in range(0, len(values), _CHECKED_FRAMES):
+        block = values[first : first + _CHECKED_FRAMES]
+        if not np.isfinite(block).all():
+            frame, column = np.argwhere(~np.isfinite(block))[0]
+            raise ActionCodec2Error(
+                f"{key!r} of episode {name} is {block[frame, column]} at frame {first + frame}, "
+                f"column {column}. Every value must be finite: repair or remove that episode."
+            )
+    return values

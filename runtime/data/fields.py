@@ -1,0 +1,96 @@
+"""Which fields are the action, the state and the bookkeeping, judged by their names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from ..checks import show
+from ..errors import ActionCodec2Error
+from .layout import some
+
+_NUMBERED = r"(_?(index|idx|id|ids|number|num|no|nr))?"
+EPISODE = re.compile(rf"(episode|ep|demo|traj|trajectory|rollout|trial){_NUMBERED}|episode_name")
+FRAME = re.compile(rf"(frame|step|time_?step|tick|sample){_NUMBERED}")
+ROW = re.compile(rf"index|idx|row{_NUMBERED}")
+TIME = re.compile(
+    r"(t|time|time_?stamps?|stamp|elapsed(_time)?|date_?time|seconds|secs)"
+    r"(_(s|sec|secs|seconds|ms|us|ns|utc))?"
+)
+_OTHER = re.compile(
+    r"|id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"
+    r"|(next_)?(rewards?|dones?|success)|discount|terminals?|timeouts|is_(first|last|terminal)"
+)
+_ACTION = re.compile(r"(actions?|act)(_.*|\d+)?|.*_actions?")
+_STATE = re.compile(r"(^|_)(states?|qpos|proprio|agent_pos|joint_pos(itions?)?|joint_states)(_|$)")
+_NOT_STATE = re.compile(r"action|vel|effort|torque|next|initial|object|env")
+
+
+def plain(name: str) -> str:
+    """A name without its case, unit and punctuation: "Time (s)" is "time"."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"\(.*\)|\[\D*\]", "", name).casefold()).strip("_")
+
+
+def find(role: re.Pattern[str], names: Iterable[str]) -> str | None:
+    return next((name for name in names if role.fullmatch(plain(name))), None)
+
+
+def is_bookkeeping(name: str) -> bool:
+    return any(role.fullmatch(plain(name)) for role in (EPISODE, FRAME, ROW, TIME, _OTHER))
+
+
+def is_action(name: str) -> bool:
+    return bool(_ACTION.fullmatch(plain(name)))
+
+
+def is_state(name: str) -> bool:
+    return bool(_STATE.search(plain(name))) and not _NOT_STATE.search(plain(name))
+
+
+def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str, ...]:
+    """The action's fields, where the names leave no doubt."""
+    usable = [name for name in fields if not is_bookkeeping(name)]
+    exact = [name for name in usable if plain(name) in ("action", "actions")]
+    likely = exact or [name for name in usable if is_action(name)]
+    if len(likely or usable) == 1:
+        return tuple(likely or usable)
+    if is_spreadsheet and usable and (likely or not any(map(is_state, usable))):
+        return tuple(likely or usable)
+    if not fields:
+        raise ActionCodec2Error("The dataset has no field of numbers with a row for each frame.")
+    raise ActionCodec2Error(
+        f"It is not clear which field is the action: {_listing(fields, likely or usable or fields)}"
+        ". Name one, or several to set side by side, with column= or --column."
+    )
+
+
+def resolve(asked: str | Sequence[str], fields: Mapping[str, int], option: str) -> tuple[str, ...]:
+    """The fields that the caller named, by any case, with commas between and `*` for any text."""
+    flag = f"{option}= or --{option.replace('_', '-')}"
+    items = [asked] if isinstance(asked, str) else asked
+    if not isinstance(items, Sequence) or not items or not all(isinstance(i, str) for i in items):
+        raise ActionCodec2Error(f"{flag} is {show(asked)}; give a field's name, or a list of them.")
+    chosen: list[str] = []
+    for item in items:
+        for name in [item] if item in fields else item.split(","):
+            found = matches(name, fields)
+            if not found or (len(found) > 1 and "*" not in name):
+                raise ActionCodec2Error(
+                    f"{flag} names {show(name)}, which is not one field of numbers. "
+                    f"Choose from {_listing(fields, fields)}."
+                )
+            chosen += found
+    if len(set(chosen)) < len(chosen):
+        raise ActionCodec2Error(f"{flag} names a field twice: {some(chosen)}. Name each once.")
+    return tuple(chosen)
+
+
+def matches(name: str, fields: Collection[str]) -> list[str]:
+    if name in fields:
+        return [name]
+    pattern = re.compile(".*".join(map(re.escape, name.strip().split("*"))), re.IGNORECASE)
+    return [field for field in fields if pattern.fullmatch(field)]
+
+
+def _listing(fields: Mapping[str, int], names: Iterable[str]) -> str:
+    return some((f"{name!r} (width {fields[name]})" for name in names), 40)

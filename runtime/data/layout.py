@@ -1,0 +1,104 @@
+"""What a reader says about a file or a folder, and the helpers that all readers share."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from ..errors import ActionCodec2Error
+
+Table = dict[str, NDArray[Any]]
+"""The rows of one episode, by field."""
+Read = Callable[[Sequence[str]], Iterator[tuple[str, Table]]]
+"""From fields to each episode's label and rows. It must pickle."""
+
+
+class Part(NamedTuple):
+    """A shard before its fields are chosen. `name` is empty if it is the whole file or store."""
+
+    name: str
+    files: Sequence[Path]
+    read: Read
+
+
+@dataclass
+class Layout:
+    """The numeric fields with their widths, and the parts that hold them."""
+
+    fields: dict[str, int]
+    parts: list[Part]
+    fps: float | None = None
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # In a spreadsheet each field is one column, and together they are the action.
+    is_spreadsheet: bool = False
+    text_fields: tuple[str, ...] = ()
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Name the file in whatever a format's library raises."""
+    try:
+        yield
+    except (ActionCodec2Error, Warning):
+        raise
+    except Exception as error:  # The libraries have no common error for a damaged file.
+        detail = " ".join(str(error).split())[:300]
+        raise ActionCodec2Error(
+            f"Cannot read {name} ({type(error).__name__}: {detail}). If it is damaged or "
+            "unfinished, copy it again, or move it away to go on without it."
+        ) from error
+
+
+def require(module: str, package: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ActionCodec2Error(
+            f"This dataset needs {package}: run `pip install {package}`, or "
+            f'`pip install ".[{extra}]"` in a clone of ActionCodec2. ({error})'
+        ) from error
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+def natural_order(name: object) -> tuple[list[str | int], str]:
+    """A sort key that puts demo_2 before demo_10."""
+    pieces = re.split(r"([0-9]+)", str(name))
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(name)
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if texts[most:] else "")
+
+
+def frame_rate(value: Any) -> float | None:
+    """`value`, if it can be a rate."""
+    try:
+        rate = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return rate if 0 < rate < math.inf else None
+
+
+def refuse_pointer(path: Path) -> None:
+    """Two files that are often found in a dataset's place."""
+    with path.open("rb") as file:
+        start = file.read(32)
+    if not start:
+        raise ActionCodec2Error(f"{path} is empty. Copy it again, or move it away.")
+    if start.startswith(b"version https://git-lfs"):
+        raise ActionCodec2Error(f"{path} is a Git LFS pointer, not data. Run `git lfs pull`.")

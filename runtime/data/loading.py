@@ -1,0 +1,172 @@
+"""`load_episodes`: from a path or a Hub id to a lazy source of episodes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..checks import show
+from ..errors import ActionCodec2Error, warn
+from ..storage.hub import is_repo_id
+from . import fields
+from .discovery import FORMATS, SUFFIXES, discover
+from .episode import EpisodeSource, Shard
+from .hub import TABULAR_FORMATS, download_tables
+from .layout import Layout, reading, refuse_pointer, some
+from .readers import arrow, lerobot, npy
+
+_DESCRIBE: dict[str, Callable[[Path], Layout]] = {
+    "lerobot": lerobot.describe,
+    "datasets": arrow.describe_saved,
+    "parquet": lerobot.describe_file,
+    "numpy": npy.describe,
+}
+
+
+def load_episodes(
+    path: str | os.PathLike[str],
+    column: str | Sequence[str] | None = None,
+    *,
+    state_column: str | Sequence[str] | None = None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+) -> EpisodeSource:
+    """The episodes of a dataset, read lazily; see docs/datasets.md.
+
+    Args:
+        path: A folder, a file, or a dataset on the Hub ("owner/name").
+        column: The action's field, or several to set side by side. Needed only where the names
+            leave a doubt.
+        state_column: Likewise for the observed state, which is otherwise not read.
+        revision: A branch, tag or commit of a dataset on the Hub.
+        token: For a private dataset on the Hub.
+    """
+    root, formats = _locate(path, revision, token)
+    with reading(root):
+        kind, units = discover(root, formats)
+    layouts = _describe(kind, root, units)
+    widths = {key: width for layout in layouts.values() for key, width in layout.fields.items()}
+    first = next(iter(layouts.values()))
+    if column is None:
+        columns = _default_columns(list(layouts.values()), widths)
+    else:
+        columns = fields.resolve(column, widths, "column")
+    states = () if state_column is None else fields.resolve(state_column, widths, "state_column")
+    width, state_width = (sum(widths[key] for key in keys) for keys in (columns, states))
+    if states and state_width != width:
+        raise ActionCodec2Error(
+            f"The state ({some(states)}) has {state_width} columns and the action has {width}. "
+            "With state_column= or --state-column, name fields that match the action's columns."
+        )
+    _require_one_width(layouts, (*columns, *states))
+    candidates = tuple(
+        key
+        for key in widths
+        if key not in columns and fields.is_state(key)
+        if all(layout.fields.get(key) == width for layout in layouts.values())
+    )
+    shards = [
+        shard
+        for unit, layout in layouts.items()
+        for shard in _shards(root, unit, layout, columns, states)
+    ]
+    names = _column_names(first, columns)
+    return EpisodeSource(
+        kind, columns, _common_rate(layouts), names, bool(states), candidates, tuple(shards)
+    )
+
+
+def _locate(
+    path: str | os.PathLike[str], revision: str | None, token: str | bool | None
+) -> tuple[Path, Sequence[str]]:
+    if not isinstance(path, (str, os.PathLike)) or not os.fspath(path):
+        raise ActionCodec2Error(f"The dataset is {show(path)}; give a folder, a file or a Hub id.")
+    local = Path(os.path.abspath(os.path.expanduser(path)))
+    if os.path.exists(local):
+        if revision is not None:
+            raise ActionCodec2Error(f"{path} is on this disk, and has no revision; leave it out.")
+        return local, FORMATS
+    if is_repo_id(path) and local.suffix.lower() not in (*SUFFIXES, ".zarr", ".zip", ".txt"):
+        return download_tables(str(path), revision, token), TABULAR_FORMATS
+    raise ActionCodec2Error(
+        f"{path} does not exist. Give a folder, a file or a Hub id such as 'owner/name'."
+    )
+
+
+def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
+    layouts = {}
+    for unit in units:
+        with reading(unit):
+            if not unit.is_dir():
+                refuse_pointer(unit)
+    if root.is_dir() and kind == "parquet":  # Episodes may run on from one file to the next.
+        for folder in dict.fromkeys(unit.parent for unit in units):
+            with reading(folder):
+                own = [unit for unit in units if unit.parent == folder]
+                layouts[folder] = arrow.describe_files(folder, own)[0]
+        return layouts
+    for unit in npy.grouped(units) if kind == "numpy" else units:
+        with reading(unit):
+            layouts[unit] = _DESCRIBE[kind](unit)
+    return layouts
+
+
+def _default_columns(layouts: list[Layout], widths: dict[str, int]) -> tuple[str, ...]:
+    columns = fields.choose_action(widths, all(layout.is_spreadsheet for layout in layouts))
+    text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
+    unread = [repr(key) for key in text if not fields.is_bookkeeping(key) and key not in columns]
+    if unread and not any(map(fields.is_action, columns)):
+        warn(f"These columns hold no numbers, and are not part of the action: {some(unread)}.")
+    return columns
+
+
+def _require_one_width(layouts: dict[Path, Layout], keys: Sequence[str]) -> None:
+    for key in keys:
+        model, width = next((u, lay.fields[key]) for u, lay in layouts.items() if key in lay.fields)
+        for unit, layout in layouts.items():
+            if layout.parts and (own := layout.fields.get(key, 0)) != width:
+                raise ActionCodec2Error(
+                    f"{key!r} has width {width} in {model}, but "
+                    f"{f'width {own} in' if own else 'is missing from'} {unit}. Keep each kind of "
+                    "recording in a folder of its own, or name common fields with column= or "
+                    "--column."
+                )
+
+
+def _shards(
+    root: Path, unit: Path, layout: Layout, columns: Sequence[str], states: Sequence[str]
+) -> list[Shard]:
+    place = "/".join(unit.relative_to(root).parts) if root.is_dir() else root.name
+    shards = []
+    for part in layout.parts:
+        name = "/".join(filter(None, (place, part.name))) or "."
+        with reading(name):
+            facts = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, part.files)]
+        stamp = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        actions, observed = (
+            {key: layout.fields[key] for key in keys} for keys in (columns, states)
+        )
+        shards.append(Shard(name, stamp, part.read, place, actions, observed))
+    return shards
+
+
+def _common_rate(layouts: dict[Path, Layout]) -> float | None:
+    rates = {layout.fps: unit for unit, layout in layouts.items() if layout.fps is not None}
+    if len(rates) > 1:
+        listed = some(f"{rate:g} in {unit}" for rate, unit in rates.items())
+        warn(f"The frame rates differ ({listed}), so the dataset is given none.")
+    return next(iter(rates)) if len(rates) == 1 else None
+
+
+def _column_names(layout: Layout, columns: Sequence[str]) -> tuple[str, ...] | None:
+    if len(columns) == 1 and not layout.is_spreadsheet:
+        return layout.names.get(columns[0])
+    names: list[str] = []
+    for key in columns:
+        width = layout.fields.get(key, 1)
+        numbered = [f"{key}[{index}]" for index in range(width)] if width > 1 else [key]
+        own = layout.names.get(key, numbered)
+        names += numbered if set(own) & set(names) else own
+    return tuple(names)
