@@ -1,3 +1,4 @@
+# ActionCodec2 entry file: saving a codec beside it may replace it.
 """The `AutoConfig` entry point."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# ActionCodec2 entry file: saving a codec beside it may replace it.
 """The `AutoProcessor` and `AutoModel` entry points, and the loader of the code beside them.
 
 transformers copies only this file into its module cache, and cannot follow imports into folders or

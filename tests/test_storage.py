@@ -241,3 +241,15 @@ def test_a_wrong_place_or_option_is_named(tmp_path):
     ]:
         with pytest.raises(ActionCodec2Error, match=message):
             call()
+
+
+def test_files_that_only_look_like_ours_survive_saves(tmp_path):
+    from motion import joint_codec
+
+    codec, script = joint_codec(), "import x\nclass ActionCodec2Mine: pass\n"
+    (tmp_path / "processing_actioncodec2.py").write_text(script)
+    codec.save_pretrained(tmp_path, subfolder="codec")
+    (tmp_path / "codec" / "sparse_bpe.1.json").write_text("mine")
+    codec.save_pretrained(tmp_path, subfolder="codec")
+    assert (tmp_path / "processing_actioncodec2.py").read_text() == script
+    assert (tmp_path / "codec" / "sparse_bpe.1.json").read_text() == "mine"

@@ -88,11 +88,9 @@ class Ownership:
         """Delete what the earlier save wrote and `current` has no use for."""
         if self._previous is None:
             return
-        # Last first, so that the next save still finds those that a killed one leaves.
-        end = max(current.vocabulary_count, self._previous.vocabulary_count)
-        while (self._folder / vocabulary_name(end)).is_file():
-            end += 1
-        stale = [vocabulary_name(at) for at in reversed(range(current.vocabulary_count, end))]
+        # One that no manifest names stays: a killed save may have left it, but so may the user.
+        end = self._previous.vocabulary_count
+        stale = [vocabulary_name(at) for at in range(current.vocabulary_count, end)]
         if not has_card and holds_generated_card(self._folder):
             stale.append(CARD_NAME)
         for name in self._previous.code.keys() - current.code.keys():

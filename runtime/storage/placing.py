@@ -20,6 +20,7 @@ from .variants import inner_folder
 # transformers looks for these at the top, whatever the subfolder. They hand over to the library
 # that lies beside each codec, so codecs saved by different releases can share them.
 ENTRY_FILES = ("configuration_actioncodec2.py", "processing_actioncodec2.py")
+_ENTRY_MARK = b"# ActionCodec2 entry file:"
 
 
 def place_artifact(
@@ -35,6 +36,7 @@ def place_artifact(
     if not code:
         return save_artifact(artifact, top / inner, code=False)
     if not inner.parts:
+        Ownership(top)  # Refuses another processor's folder, before anything is written.
         # Entry files of another release, left by its variants, would be taken for a stranger's.
         _write({path: data for path, data in _entry_files(top).items() if os.path.lexists(path)})
         return save_artifact(artifact, top)
@@ -65,7 +67,7 @@ def _entry_files(top: Path) -> dict[Path, bytes]:
 
 def _is_free(path: Path) -> bool:
     with suppress(ActionCodec2Error):
-        return b"\nclass ActionCodec2" in read_bytes(path, max_bytes=MAX_JSON_BYTES)
+        return read_bytes(path, max_bytes=MAX_JSON_BYTES).startswith(_ENTRY_MARK)
     return not os.path.lexists(path)
 
 
