@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -43,29 +42,18 @@ def fine_tune(model: Any, batches: Sequence[dict[str, Any]]) -> None:
 def control_loop(model: Any, prompt: list[int], processor: Any, state: Any, chunks: int) -> Any:
     """Run `chunks` chunks one after another, and return the commands sent, (ticks, JOINTS)."""
     streamer, sent = processor.streamer(current_state=state), []
-    with ThreadPoolExecutor(1) as policy:
-        for chunk in range(1, chunks + 1):
-            generating = policy.submit(
-                model.generate,
-                torch.tensor([prompt]),
-                attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
-                logits_processor=[processor],
-                max_new_tokens=processor.max_new_tokens,
-                do_sample=True,
-                streamer=streamer,
-            )
-            # When a frame is late, this returns a command that holds still.
-            while (command := streamer.next_frame()) is not None:
-                sent.append(command)  # A real loop sends it to the robot here.
-                if generating.done():
-                    generating.result()  # Otherwise a crash would leave the arm holding for ever.
-                time.sleep(1 / FPS)
-            print(
-                f"chunk {chunk}: {generating.result().shape[1] - len(prompt)} tokens, "
-                f"{streamer.executed_steps} frames, {streamer.late_ticks} late ticks, "
-                f"{'truncated' if streamer.truncated else 'whole'}, ends at {sent[-1].round(2)}"
-            )
-            streamer = streamer.replan()
+    for chunk in range(1, chunks + 1):
+        ids = torch.tensor([prompt])
+        streamer.start(model.generate, ids, attention_mask=torch.ones_like(ids), do_sample=True)
+        # When a frame is late, this returns a command that holds still.
+        while (command := streamer.next_frame()) is not None:
+            sent.append(command)  # A real loop sends it to the robot here.
+            time.sleep(1 / FPS)
+        print(
+            f"chunk {chunk}: {streamer.executed_steps} frames, {streamer.late_ticks} late ticks, "
+            f"{'truncated' if streamer.truncated else 'whole'}, ends at {sent[-1].round(2)}"
+        )
+        streamer = streamer.replan()
     return np.array(sent)
 
 

@@ -234,11 +234,12 @@ class ActionCodec2(GenerationCalls):
             smooth: Take out the staircase. The bound is then 1.5 tolerances.
             dtype: float32 (the default) or float64.
         """
-        engine, batch = self._engine, calls.read_rows(rows, attention_mask)
+        engine, frames = self._engine, calls.read_horizon(horizon)
+        batch = calls.read_rows(rows, attention_mask, frames)
         return decode_rows(
             engine,
             batch,
-            calls.read_horizon(horizon),
+            frames,
             calls.read_complete(complete, len(batch)),
             calls.read_start(current_state, previous_first_order, len(batch), self._space.width),
             fps,

@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 import pytest
 from spaces import chunk_of, small_codec
@@ -98,6 +96,7 @@ def test_cut_and_forced_rows_are_flagged():
     assert processor.decode(generated(processor, max_new_tokens=3), state).truncated.all()
     with pytest.warns(ActionCodec2Warning, match="forced_eos_token_id"):
         output = generated(processor, max_new_tokens=3, forced_eos_token_id=EOS)
+    generated(processor, max_new_tokens=6)
     assert (output[:, -1] == EOS).all() and processor.decode(output, state).truncated.all()
     processor, state = processor_for("tracks", 30, max_tokens=6)
     output = generated(processor)
@@ -119,7 +118,7 @@ def test_no_row_is_left_without_an_id(score):
 
 def test_a_row_that_left_the_grammar_can_only_end():
     processor, state = processor_for("joints")
-    ids = torch.tensor([[3, 4, 5, 6, 7], [3, 4, 5, 6, EOS]])
+    ids = torch.tensor([[3, 4, 5, 6, 7, OFFSET], [3, 4, 5, 6, EOS, PAD]])
     assert processor(ids, torch.zeros(2, 256)).isfinite().nonzero()[:, 1].tolist() == [EOS, EOS]
     batch = processor.decode(ids, state, errors="return")
     assert "id 7 at position 0 is not an action id" in batch.errors[0] and not batch.errors[1]
@@ -154,10 +153,8 @@ def test_penalties_lower_repeated_ids():
 def test_a_control_loop_on_another_thread_gets_the_decoded_frames():
     processor, state = processor_for("gripper", 8)
     streamer, outputs = processor.streamer(state), []
-    thread = threading.Thread(
-        target=lambda: outputs.append(generated(processor, prompts=PROMPTS[1:], streamer=streamer))
-    )
-    thread.start()
+    model = language_model()
+    thread = streamer.start(lambda **more: outputs.append(model.generate(PROMPTS[1:], **more)))
     frames = list(streamer)
     thread.join()
     assert np.array_equal(frames, processor.decode(outputs[0], state).actions[0])
@@ -209,3 +206,41 @@ def test_a_streamer_replans_from_the_frames_handed_out():
     frames = [streamer.next_frame() for _ in range(3)]
     assert (streamer.replan().current_state == frames[-1]).all()
     assert streamer.next_frame() is None
+
+
+def test_a_crash_in_generate_reaches_the_loop():
+    processor, state = processor_for()
+    streamer = processor.streamer(state)
+    streamer.start(lambda **options: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        list(streamer)
+
+
+def test_a_stale_prompt_length_never_replays_the_last_chunk():
+    processor, state = processor_for("joints")
+    streamer = processor.streamer(state)
+    first = generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+    longer = torch.cat([first, PROMPTS[1:]], dim=1)
+    with pytest.raises(ActionCodec2Error, match="prompt_length"):
+        processor.decode(generated(processor, prompts=longer), state)
+    with pytest.raises(ActionCodec2Error, match="prompt_length"):
+        generated(processor, prompts=longer, streamer=processor.streamer(state))
+    with pytest.raises(ActionCodec2Error, match="one generate call"):
+        generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+
+
+def test_a_row_that_was_stopped_and_padded_is_truncated():
+    processor, state = processor_for("joints", 30)
+    cut = generated(processor, max_new_tokens=4)
+    padded = processor.decode(torch.nn.functional.pad(cut, (0, 3), value=PAD), state)
+    assert padded.truncated.all() and (padded.actions == processor.decode(cut, state).actions).all()
+
+
+def test_one_rows_nan_does_not_cut_its_neighbour():
+    processor, state = processor_for("joints")
+    scores = torch.zeros(2, 256)
+    scores[0], scores[1, OFFSET] = torch.nan, 1
+    with pytest.warns(ActionCodec2Warning):
+        chosen = processor(PROMPTS[[1, 1]], scores).argmax(dim=1, keepdim=True)
+    output = torch.cat([PROMPTS[[1, 1]], chosen, torch.full((2, 1), EOS)], dim=1)
+    assert processor.decode(output, state).truncated.tolist() == [True, False]

@@ -85,7 +85,10 @@ def test_encode_refuses_or_shortens_a_row_over_its_budget():
     assert frames[0] == 30 > frames[1] and len(rows[1]) <= most
     assert abs(codec.decode(rows[1], frames[1], state)[0] - chunk[: frames[1]]).max() <= 0.02
     assert len(codec.encode(chunk[: frames[1] + 1], state)[0]) > most
-    assert codec(batch, state, max_tokens=most, overflow="shorten")["frames"] == frames
+    called = codec(batch, state, max_tokens=most, overflow="shorten")
+    assert called["frames"] == frames
+    with pytest.raises(ActionCodec2Error, match="Row 1 codes .* its own horizon"):
+        codec.decode(called, 30, state)
     with pytest.raises(ActionCodec2Error, match="first frame of chunk 0"):
         codec.encode(chunk, state + 0.1, max_tokens=0, overflow="shorten")
 

@@ -116,3 +116,15 @@ def test_replanning_composes_turns():
             reached = Oracle.from_quat(frame) * reached
         stream = stream.replan(4)
     assert (Oracle.from_quat(stream.current_state) * reached.inv()).magnitude() < 1e-6
+
+
+def test_replanning_takes_an_anchor_for_neither_a_step_nor_a_position():
+    codec = ActionCodec2(ActionSpace([Linear([0], 0.01, anchor=0)]))
+    stream = codec.stream(4)
+    played(stream, codec.encode(np.full((4, 1), 0.8))[0])
+    assert stream.replan(1).previous_first_order == 0
+    fenced = ActionCodec2(ActionSpace([Linear([0], 0.01, "delta", limits=(-1, 1), anchor=0)]))
+    stream = fenced.stream(4)
+    stream.finish()
+    with pytest.raises(ActionCodec2Error, match="across chunks"):
+        stream.replan(4)

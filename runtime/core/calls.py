@@ -5,6 +5,7 @@ Hosts call with one chunk at a time, so the usual case is kept to a few comparis
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,16 @@ def read_start(state: Any, velocity: Any, batch: int, width: int) -> Start:
     )
 
 
-def read_rows(rows: Any, attention_mask: Any) -> list[Any]:
+def read_rows(rows: Any, attention_mask: Any, horizon: int) -> list[Any]:
     if attention_mask is None and type(rows) is list and rows and type(rows[0]) is list:
         return rows
+    if isinstance(rows, Mapping) and "frames" in rows:
+        frames = as_array("frames", rows["frames"]).ravel()
+        if (differs := frames != horizon).any():
+            raise ActionCodec2Error(
+                f"Row {differs.argmax()} codes {frames[differs][0]} frames, not {horizon}; decode "
+                "each shortened row with its own horizon."
+            )
     return split_rows(rows, attention_mask)
 
 

@@ -52,7 +52,7 @@ class GenerationCalls(ABC):
     ) -> DecodedBatch:
         """`decode`, with what became of each row. With `errors="return"`, a bad one is NaN."""
         spec = ChunkSpec(self._engine, calls.read_horizon(horizon), fps)
-        batch = calls.read_rows(rows, attention_mask)
+        batch = calls.read_rows(rows, attention_mask, spec.horizon)
         start = spec.start(current_state, previous_first_order, len(batch))
         whole = calls.read_complete(complete, len(batch))
         return spec.decode_each(batch, whole, start, spec.dtype(dtype), errors)

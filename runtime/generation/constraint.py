@@ -58,6 +58,13 @@ class Constraint:
         token = self.id_map._flipped(model_id - self.id_map.token_offset)
         return self.grammar.advance(state, token) if self.grammar.mask(state)[token] else None
 
+    def way_out(self, state: GrammarState | None) -> int:
+        """An id that brings the row nearer its end, and closes no frame."""
+        if state is None or self.grammar.is_complete(state):
+            return self.ends[0]
+        closing = self.spec.engine.rows.mask(state._cursor, True)
+        return self.id_map.to_model([int(closing.argmax())])[0]
+
     def bias(self, state: GrammarState | None, out: NDArray[np.float32]) -> None:
         """Write what to add to the logits: -inf for a banned id. A lost row can only end."""
         out[:] = -np.inf

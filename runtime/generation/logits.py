@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         self.prompt_length = prompt_length
         # The last call's states, by row; the next call's rows mostly add one id to them.
         self._states: dict[tuple[int, ...], GrammarState | None] = {}
-        # Hashes of the sequences whose next id was not the policy's own choice.
+        # Hashes of the sequences whose last id was forced on the policy. Later calls leave them.
         self._overridden: OrderedDict[int, None] = OrderedDict()
 
     @property
@@ -55,7 +56,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         constraint, sequences = self._constraint, self._sequences(input_ids.tolist())
         constraint.check_width(scores.shape[-1])
         bias = np.zeros(scores.shape, np.float32)
-        known, states, live = self._states, {}, []
+        known, states, places = self._states, {}, {}
         for index, ids in enumerate(sequences):
             span = constraint.locate(ids, self._prompt_length)
             if span is None:
@@ -65,9 +66,9 @@ class ActionLogitsProcessor(LogitsProcessor):
                 row = tuple(ids[span.first :])
                 state = states[row] = self._state_of(row, known)
             constraint.bias(state, bias[index])
-            live += [] if state is None else [index]
+            places[index] = state
         self._states = states
-        return self._applied(torch.from_numpy(bias).to(scores.device), scores, sequences, live)
+        return self._applied(torch.from_numpy(bias).to(scores.device), scores, sequences, places)
 
     def _state_of(
         self, row: tuple[int, ...], known: dict[tuple[int, ...], GrammarState | None]
@@ -80,36 +81,40 @@ class ActionLogitsProcessor(LogitsProcessor):
         return state
 
     def _applied(
-        self, bias: torch.Tensor, scores: torch.Tensor, sequences: list[list[int]], live: list[int]
+        self,
+        bias: torch.Tensor,
+        scores: torch.Tensor,
+        sequences: list[list[int]],
+        places: dict[int, GrammarState | None],
     ) -> torch.Tensor:
         allowed, limits = bias > -torch.inf, torch.finfo(scores.dtype)
         # NaN fails this comparison too.
         kept = allowed & (scores > -torch.inf)
         # Half precision must not round a penalised score to -inf.
         result = (scores + bias).clamp(limits.min, limits.max).masked_fill(~kept, -torch.inf)
-        stuck = ~kept.any(dim=1, keepdim=True)
-        ends = allowed.new_zeros(allowed.shape[1])
-        ends[self._constraint.ends] = True
-        escape = torch.where((allowed & ends).any(dim=1, keepdim=True), allowed & ends, allowed)
-        actions = self._constraint.action_ids
+        constraint = self._constraint
+        ends, actions = constraint.ends, constraint.action_ids
         robbed = (allowed[:, actions].any(dim=1) & ~kept[:, actions].any(dim=1)).tolist()
-        self._note_overrides([(sequences[index], robbed[index]) for index in live])
-        return result.masked_fill(stuck & escape, 0.0).to(scores.dtype)
+        for index, stuck in enumerate((~kept.any(dim=1)).tolist()):
+            forced = ends
+            if stuck:
+                in_row = index in places
+                forced = [constraint.way_out(places[index])] if in_row else constraint.marker[:1]
+                result[index, forced[0]] = 0.0
+            if robbed[index] and index in places:
+                self._note_override(sequences[index], forced)
+        return result.to(scores.dtype)
 
-    def _note_overrides(self, steps: list[tuple[list[int], bool]]) -> None:
-        # Those that were overridden go last, in case two sequences are the same.
-        for ids, overridden in sorted(steps, key=lambda step: step[1]):
-            if overridden:
-                self._overridden[hash(tuple(ids))] = None
-                if len(self._overridden) > _REMEMBERED_OVERRIDES:
-                    self._overridden.popitem(last=False)
-                warn(
-                    "Every action id that the grammar allows had a score of -inf or NaN, so the "
-                    "row counts as cut there. Check forced_eos_token_id, no_repeat_ngram_size and "
-                    "the model's precision."
-                )
-            elif self._overridden:
-                self._overridden.pop(hash(tuple(ids)), None)
+    def _note_override(self, ids: list[int], forced: list[int]) -> None:
+        for model_id in forced:
+            self._overridden[hash((*ids, model_id))] = None
+            self._overridden.move_to_end(hash((*ids, model_id)))
+        while len(self._overridden) > _REMEMBERED_OVERRIDES:
+            self._overridden.popitem(last=False)
+        warn(
+            "Every action id that the grammar allows had a score of -inf or NaN, so the row counts "
+            "as cut there. Check forced_eos_token_id, no_repeat_ngram_size and the model's dtype."
+        )
 
     def decode(
         self,
@@ -149,10 +154,19 @@ class ActionLogitsProcessor(LogitsProcessor):
         span = self._own_span(ids)[0]
         if span is None:
             raise ActionCodec2Error(f"it has no start marker {self._constraint.marker}.")
-        row = self._constraint.id_map.to_codec(ids[span.first : span.stop])
+        if span.ended and len(set(ids[span.stop + 1 :])) > 1:
+            raise ActionCodec2Error(
+                "more than padding follows its end token. Check prompt_length, and that generate "
+                "stops on eos_token_id."
+            )
+        own = ids[span.first : span.stop]
+        if own and not span.ended and own[-1] not in self._constraint.id_map:
+            # A stopping criterion cut the row, and the rest is padding.
+            own = list(dropwhile(own[-1].__eq__, reversed(own)))[::-1]
+        row = self._constraint.id_map.to_codec(own)
         if self._constraint.spec.max_tokens is None or not span.ended:
             return row, span.ended
-        state = self._state_of(tuple(ids[span.first : span.stop]), {})
+        state = self._state_of(tuple(own), {})
         return row, state is not None and not self._constraint.grammar.is_truncated(state)
 
     def _own_span(self, ids: list[int]) -> tuple[Span | None, bool]:
@@ -160,7 +174,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         span = self._constraint.locate(ids, self._prompt_length)
         if span is not None and self._overridden:
             for stop in range(span.first, span.stop + span.ended):
-                if hash(tuple(ids[:stop])) in self._overridden:
+                if hash(tuple(ids[: stop + 1])) in self._overridden:
                     return Span(span.first, stop, False), True
         return span, False
 

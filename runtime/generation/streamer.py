@@ -32,11 +32,11 @@ class ActionStreamer:
         self._stream, self._processor = stream, processor
         self._changed = threading.Condition()
         self._ids: list[int] = []
-        self._error: ActionCodec2Error | None = None
+        self._error: Exception | None = None
         # For each command handed out, how many of the chunk's frames were done by then.
         self._progress: list[int] = []
         self._commands: list[Reals] = []
-        self._stopped = False
+        self._prompted = self._used = self._stopped = False
         self.late_ticks = 0
 
     @property
@@ -55,15 +55,43 @@ class ActionStreamer:
         """The state that this chunk starts from, (D,)."""
         return self._stream.current_state
 
+    @property
+    def previous_first_order(self) -> Any:
+        """The physical step into that state, (D,)."""
+        return self._stream.previous_first_order
+
+    def start(self, generate: Callable[..., Any], *inputs: Any, **options: Any) -> threading.Thread:
+        """Call `generate` on a new thread, with this streamer and its logits processor.
+
+        If it raises, so does `next_frame`, and the loop is not left holding.
+        """
+        options["logits_processor"] = [*options.get("logits_processor", ()), self._processor]
+        options.setdefault("max_new_tokens", self._processor.max_new_tokens)
+
+        def run() -> None:
+            try:
+                generate(*inputs, streamer=self, **options)
+            except Exception as error:
+                with self._changed:
+                    self._error = self._error or error
+                    self._changed.notify_all()
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
     def put(self, value: Any) -> None:
         """Take the prompt, or the newest ids."""
         with self._changed:
+            if self._used:
+                raise ActionCodec2Error("A streamer serves one generate call; use replan().")
             if not self._is_over():
                 self._guarded(self._take, as_array("The streamed ids", value))
 
     def end(self) -> None:
         """Generation is over. Without an end token before this, the row is truncated."""
         with self._changed:
+            self._used = True
             if not self._is_over():
                 self._guarded(self._close)
 
@@ -127,12 +155,15 @@ class ActionStreamer:
             self._changed.notify_all()
 
     def _take(self, ids: Any) -> None:
-        is_prompt = not self._ids
         if ids.ndim > 2 or (ids.ndim == 2 and len(ids) > 1):
             raise ActionCodec2Error(f"A streamer takes one sequence, and got ids of {ids.shape}.")
         self._ids += as_row("The streamed ids", ids.ravel())
-        if is_prompt:
-            self._processor._sequences([self._ids])
+        if not self._prompted and len(self._ids) != self._processor.prompt_length:
+            raise ActionCodec2Error(
+                f"The prompt has {len(self._ids)} ids, and the processor's prompt_length is "
+                f"{self._processor.prompt_length}; set it for each new prompt."
+            )
+        self._prompted = True
         span, overridden = self._processor._own_span(self._ids)
         if span is None:
             return

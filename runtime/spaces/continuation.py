@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats, Reals
+from ..errors import ActionCodec2Error
 from . import so3
 from .component import Motion, Start
 from .linear import Linear
@@ -29,7 +30,13 @@ def start_after(space: ActionSpace, executed: Reals, start: Start) -> Start:
         if not isinstance(part, Motion):
             continue
         path, columns = part._to_trajectory(executed, start), list(part.columns)
-        velocity[:, part._channels] = part._increments(path)[:, -1]
+        if executed.shape[1] > 1 or not part._starts_nowhere:
+            velocity[:, part._channels] = part._increments(path)[:, -1]
+        if isinstance(part, Linear) and part.limits and part.anchor and part.mode != "absolute":
+            raise ActionCodec2Error(
+                f"The limits of columns {columns} count from their anchor in every chunk, so they "
+                "cannot hold across chunks. Drop the anchor, and pass current_state."
+            )
         if isinstance(part, Linear) and part.mode != "absolute":
             state[:, columns] = before[:, columns] + path[:, -1] * (part.scale if part._sums else 1)
         elif isinstance(part, Rotation) and part.mode != "absolute":
