@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..codec import ActionCodec2
 
 if TYPE_CHECKING:
-    from ..data import EpisodeSource
+    from ..data.episode import EpisodeSource
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -63,7 +63,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 def open_data(options: argparse.Namespace) -> EpisodeSource:
     """The dataset. Its `.fps` is its own; `options.fps` is the user's, and comes first."""
     # Imported here so that verbs without data, and --help, never load the readers.
-    from ..data import load_episodes
+    from ..data.loading import load_episodes
 
     return load_episodes(
         options.data, options.column, state_column=options.state_column, revision=options.revision

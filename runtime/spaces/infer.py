@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,20 +40,25 @@ def _positions(episode: Floats, mode: str) -> Floats:
     return episode
 
 
+def ranges_of(episodes: Sequence[Floats], mode: str) -> tuple[Floats, Floats]:
+    """Each column's range as a position, and the finest tolerance that float32 keeps there."""
+    positions = np.concatenate([_positions(episode, mode) for episode in episodes])
+    low, high = np.quantile(positions, [0.01, 0.99], axis=0)
+    # Columns may differ in unit, so only one that never moves borrows the others' range.
+    ranges = np.where(high > low, high - low, np.ptp(positions, axis=0))
+    moving = ranges[ranges > 0]
+    ranges = np.where(ranges > 0, ranges, np.median(moving) / 4 if len(moving) else 1.0)
+    return ranges, np.maximum(np.abs(positions).max(axis=0) * _FINEST_SHARE, 1e-12)
+
+
 def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> list[Component]:
     one_of("mode", mode, MODES)
     relative = positive_number("relative_tolerance", relative)
     arrays = [episode.astype(np.float64) for episode in checked_episodes(episodes, None)]
     values = np.concatenate(arrays)
-    positions = np.concatenate([_positions(episode, mode) for episode in arrays])
-    low, high = np.quantile(positions, [0.01, 0.99], axis=0)
-    size = np.abs(positions).max(axis=0)
-    # Columns may differ in unit, so only one that never moves borrows the others' range.
-    ranges = np.where(high > low, high - low, np.ptp(positions, axis=0))
-    moving = ranges[ranges > 0]
-    ranges = np.where(ranges > 0, ranges, np.median(moving) / 4 if len(moving) else 1.0)
-    floors = np.maximum([quantum(column) for column in values.T], size * _FINEST_SHARE)
-    tolerances = np.maximum(ranges * relative, np.maximum(floors, 1e-12))
+    ranges, finest = ranges_of(arrays, mode)
+    floors = np.maximum([quantum(column) for column in values.T], finest)
+    tolerances = np.maximum(ranges * relative, floors)
 
     levels: list[Component] = []
     if mode in ("delta", "acceleration"):

@@ -1,0 +1,120 @@
+"""The action space that `fit` uses: the one given, held against the data, or a proposal."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.episode import Episode, EpisodeSource
+from ..errors import ActionCodec2Error, warn
+from ..spaces.space import ActionSpace
+from .common import open_data, printable, say
+from .describe import space_lines
+from .proposal import clues
+from .proposal.propose import Columns, modes_of
+from .proposal.survey import Survey
+from .proposal.tolerances import Tolerance, with_tolerances
+from .space_file import FILE_NAME, read_space, save_proposal
+
+_USUAL = Tolerance(share=0.01)
+_STATE_EPISODES, _STATE_FRAMES = 20, 1000
+
+
+def given_space(options: argparse.Namespace) -> ActionSpace | None:
+    if options.action_space is None:
+        return None
+    space = read_space(options.action_space)
+    if options.mode not in (None, *modes_of(space).values()):
+        raise ActionCodec2Error(
+            f"--mode is {options.mode}, but no column of the action space {options.action_space} "
+            "is. An action space gives its own modes; leave out --mode, or edit the file."
+        )
+    return space
+
+
+def check_width(options: argparse.Namespace, space: ActionSpace | None, width: int) -> None:
+    if space is not None and space.width != width:
+        raise ActionCodec2Error(
+            f"The action space {options.action_space} has {space.width} columns, and the data has "
+            f"{width}. Choose the action with --column, or leave out --action-space for a proposal."
+        )
+    (options.tolerance or _USUAL).check_width(width)
+
+
+def settle_space(
+    options: argparse.Namespace,
+    given: ActionSpace | None,
+    source: EpisodeSource,
+    survey: Survey,
+    folder: Path,
+) -> tuple[ActionSpace, dict[str, Any]]:
+    """The space, which is also printed, and for --json the story of a proposal."""
+    columns = Columns(survey, source.names, _clues_from_state(options, source))
+    if given is not None:
+        space = _named(given, source.names)
+        reasons: dict[int, str] = {}
+        if options.tolerance:
+            space, reasons = with_tolerances(space, options.tolerance, survey)
+        say(options, "\n".join(["Action space", *space_lines(space, reasons)]))
+        for doubt in columns.doubts(modes_of(space)):
+            warn(doubt)
+        return space, {"proposal": None}
+    space, mode, reasons, doubts = columns.propose(options.mode, options.tolerance or _USUAL)
+    basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
+    say(
+        options,
+        "\n".join([f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons)]),
+    )
+    for doubt in doubts:
+        warn(doubt)
+    path = save_proposal(space, folder)
+    if path.name != FILE_NAME:
+        warn(
+            f"{folder / FILE_NAME} holds your own edits, so it is kept, but it was NOT used. Pass "
+            f"it as --action-space to use it. This proposal is in {path.name}."
+        )
+    say(options, f"Saved as {printable(str(path))}")
+    why = [reasons.get(column) for column in range(space.width)]
+    return space, {"proposal": {"file": str(path), "mode": mode, "reasons": why}}
+
+
+def _named(space: ActionSpace, names: tuple[str, ...] | None) -> ActionSpace:
+    """With the data's own names, unless a file gives others."""
+    if names and space.names and names != space.names and sorted(names) == sorted(space.names):
+        raise ActionCodec2Error(
+            f"The data's columns are {', '.join(names)}, but the action space has the order "
+            f"{', '.join(space.names)}. Reorder them with --column, or edit the action space."
+        )
+    return ActionSpace(space.components, space.names or names)
+
+
+def _clues_from_state(options: argparse.Namespace, source: EpisodeSource) -> dict[int, clues.Clue]:
+    """The observed state is the best witness to the mode, even where it anchors nothing."""
+    field = options.state_column or next(iter(source.state_candidates), None)
+    if field is None:
+        return {}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            both = open_data(argparse.Namespace(**vars(options) | {"state_column": field}))
+            runs = list(_first_runs(iter(both)))
+    except ActionCodec2Error:  # A field that nobody asked for must not stop the fit.
+        return {}
+    found = {
+        column: clues.from_state([(a[:, column], s[:, column]) for a, s in runs], field)
+        for column in range(runs[0][0].shape[1] if runs else 0)
+    }
+    return {column: clue for column, clue in found.items() if clue}
+
+
+def _first_runs(episodes: Iterator[Episode]) -> Iterator[tuple[Any, Any]]:
+    for episode in islice(episodes, _STATE_EPISODES):
+        if episode.states is not None:
+            both = episode.actions[:_STATE_FRAMES], episode.states[:_STATE_FRAMES]
+            yield both[0].astype(np.float64), both[1].astype(np.float64)

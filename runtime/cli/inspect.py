@@ -1,0 +1,135 @@
+"""Say what a codec is or, given ids, what each means in your own column names and units.
+
+Ids that form a row, or the start of one, are each placed at their frame and track. Any others,
+and a single id, are explained one by one, with frames counted from the token's own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from ..checks import show, whole_number
+from ..codec import ActionCodec2
+from ..errors import ActionCodec2Error, warn
+from ..limits import MAX_HORIZON
+from . import meanings
+from .common import add_codec_arguments, as_operand, command, open_codec, printable, say
+from .describe import space_lines
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "inspect", help="say what a codec and its tokens mean", description=__doc__
+    )
+    add_codec_arguments(parser)
+    add = parser.add_argument
+    add("ids", metavar="IDS", nargs="*", help="as 5 17 203, or '[5, 17, 203]'; - reads stdin")
+    add("--horizon", type=int, help="the frames in the row's chunk (default: as fitted)")
+    add("--each", action="store_true", help="explain the ids one by one, and not as a row")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> dict[str, Any]:
+    text = sys.stdin.read() if options.ids == ["-"] else " ".join(options.ids)
+    words = re.findall(r"[^\s,;\[\]()\ufeff]+", text)
+    for word in words:
+        if not re.fullmatch(r"-?[0-9]{1,18}", word):
+            raise ActionCodec2Error(f"{show(word)} is not an id; give whole numbers, as in 5 17.")
+    codec = open_codec(options)
+    if not options.ids:
+        return _summary(options, codec)
+    ids = [whole_number("An id", int(word), 0, codec.vocab_size - 1) for word in words]
+    result = _explained(options, codec, ids)
+    if result["is_row"]:
+        say(
+            options,
+            f"{len(ids)} ids: " + ("a whole row" if result["is_whole"] else "a row's start"),
+        )
+    for token in result["tokens"]:
+        say(options, "\n".join(map(printable, _token_lines(token))))
+    return result
+
+
+def _explained(options: argparse.Namespace, codec: ActionCodec2, ids: list[int]) -> dict[str, Any]:
+    definition, fit = codec._engine.definition, codec.fit_summary
+    horizon = (fit.horizon if fit else MAX_HORIZON) if options.horizon is None else options.horizon
+    whole_number("--horizon", horizon, 1, MAX_HORIZON)
+    if codec.codec_fps and options.horizon is None:
+        horizon = MAX_HORIZON  # A row's frames are then the codec's, not those it was fitted with.
+    if len(ids) != 1 and not options.each:
+        try:
+            tokens, is_whole = meanings.in_row(definition, ids, horizon)
+            return {"is_row": True, "is_whole": is_whole, "tokens": tokens}
+        except ActionCodec2Error as error:
+            warn(f"These ids are not a row: {error}. Each is explained on its own.")
+    tokens = [token for token_id in ids for token in meanings.alone(definition, token_id)]
+    return {"is_row": False, "is_whole": False, "tokens": tokens}
+
+
+def _token_lines(token: dict[str, Any]) -> Iterator[str]:
+    root, track = token.get("frame"), token["track"]
+    head = f"id {token['id']}" + ("" if track is None else f", track {track}")
+    head += "" if root is None else f", frame {root}"
+    if token.get("ends_track") or token.get("unused"):
+        yield f"{head}: " + ("no row holds it" if token.get("unused") else "ends the track")
+        return
+    yield head
+    said = {
+        offset: [_effect_text(effect) for effect in effects]
+        for offset, effects in groupby(token["effects"], key=lambda effect: effect["offset"])
+    }
+    for offset in sorted({*said, *token["closes"]}):
+        frame = f"+{offset}" if root is None else root + offset
+        end = ["end of frame"] * (offset in token["closes"])
+        yield f"  frame {frame}: " + ", ".join(said.get(offset, []) + end)
+
+
+def _effect_text(effect: dict[str, Any]) -> str:
+    if effect["kind"] == "level":
+        return f"{effect['name']} = {effect['value']:g}"
+    per = " per frame" if effect["kind"] == "step_change" else ""
+    return f"{effect['name']} {effect['value']:+.4g} {effect['unit'] or ''}".rstrip() + per
+
+
+def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]:
+    definition, space, fit = codec._engine.definition, codec.action_space, codec.fit_summary
+    tracks: list[dict[str, Any]] = [
+        {"columns": list(plan.columns), "first_id": track.first_id, "ids": track.rules.size}
+        for plan, track in zip(definition.tracks, definition.row_format.tracks, strict=True)
+    ]
+    lines = [f"Fingerprint  {codec.fingerprint}", f"Vocabulary   {codec.vocab_size} ids"]
+    if fit:
+        rate = f" at {fit.fps:g} Hz" if fit.fps else ""
+        lines += [
+            f"Fitted on    {fit.episodes:,} episodes, {fit.frames:,} frames",
+            f"Chunks       {fit.horizon} frames{rate}; on the training data "
+            f"{fit.mean_tokens:.1f} tokens (p99 {fit.p99_tokens}, longest {fit.max_tokens})",
+        ]
+    lines += ["Columns", *space_lines(space, {})]
+    for index, track in enumerate(tracks):
+        names = (printable(meanings.column_name(space, column)) for column in track["columns"])
+        lines.append(f"Track {index:<6} {', '.join(names)}")
+    last = codec.vocab_size - 1 - (len(tracks) > 1)
+    example = command("inspect", as_operand(options.codec), last, *_place_words(options))
+    say(options, "\n".join([*lines, f"For a token's meaning: {example}"]))
+    return {
+        "fingerprint": codec.fingerprint,
+        "vocab_size": codec.vocab_size,
+        "columns": space.width,
+        "action_space": space.to_dict(),
+        "tracks": tracks,
+        "track_end_id": definition.row_format.end_id,
+        "fit": fit and {key: value for key, value in asdict(fit).items() if key != "least_peak"},
+    }
+
+
+def _place_words(options: argparse.Namespace) -> list[str]:
+    flags = ("codec_revision", "subfolder", "variant")
+    given = ((flag.replace("_", "-"), getattr(options, flag)) for flag in flags)
+    return [f"--{flag}={value}" for flag, value in given if value is not None]

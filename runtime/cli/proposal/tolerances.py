@@ -1,0 +1,134 @@
+"""What `--tolerance` says, and the tolerances that it gives an action space."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import ActionCodec2Error
+from ...spaces import so3
+from ...spaces.component import Component
+from ...spaces.infer import quantum, ranges_of
+from ...spaces.levels import Levels
+from ...spaces.linear import Linear
+from ...spaces.rotation import Rotation
+from ...spaces.space import ActionSpace
+from ..common import positive
+from .survey import Survey
+
+_FINEST_ANGLE = 1e-4
+
+
+class Tolerance(NamedTuple):
+    """Either a share of each column's range, or one value for all columns, or one for each."""
+
+    share: float | None = None
+    values: tuple[float, ...] = ()
+
+    def check_width(self, width: int) -> None:
+        if len(self.values) not in (0, 1, width):
+            raise ActionCodec2Error(
+                f"--tolerance has {len(self.values)} values, and the data has {width} columns. "
+                "Give one value, one for each column, or a percentage such as 1%."
+            )
+
+
+def parse_tolerance(text: str) -> Tolerance:
+    """An argparse type."""
+    try:
+        if not text.strip().endswith("%"):
+            return Tolerance(values=tuple(map(positive, text.split(","))))
+        if (percent := positive(text.strip()[:-1])) < 100:
+            return Tolerance(percent / 100)
+    except argparse.ArgumentTypeError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a positive value (0.005), a list with one for each column "
+        "(0.005,0.005,0.02) or a percentage under 100 (1%); decimals take a point"
+    )
+
+
+def with_tolerances(
+    space: ActionSpace, wanted: Tolerance, survey: Survey
+) -> tuple[ActionSpace, dict[int, str]]:
+    """`space` with new tolerances, and by column where each came from."""
+    wanted.check_width(space.width)
+    parts: list[Component] = []
+    reasons: dict[int, str] = {}
+    for part in space.components:
+        if wanted.share is None:
+            part = _given(part, np.resize(wanted.values, space.width)[list(part.columns)].tolist())
+        elif isinstance(part, Linear):
+            values, why = zip(*_linear_shares(part, wanted.share, survey), strict=True)
+            part = part._replace(tolerance=values)
+            reasons |= zip(part.columns, why, strict=True)
+        elif isinstance(part, Rotation):
+            angle, reasons[part.columns[0]] = _angle_share(part, wanted.share, survey)
+            part = part._replace(tolerance=angle)
+        parts.append(part)
+    return ActionSpace(parts, space.names), reasons
+
+
+def _given(part: Component, values: list[float]) -> Component:
+    if isinstance(part, Levels):
+        return part._replace(tolerance=min(part._near, *values)) if part.tolerance else part
+    return part._replace(tolerance=values if isinstance(part, Linear) else min(values))
+
+
+def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[float, str]]:
+    ranges, finest = ranges_of(survey.stretches, part.mode)
+    of = "its reach in 10 frames" if part._sums else "its range"
+    chosen = []
+    for column, scale in zip(part.columns, part.scale, strict=True):
+        step = _quantum(survey, column)
+        moves = survey.low[0, column] < survey.high[0, column]
+        usual = f"{share * 100:g}% of " + (f"{of}, {ranges[column] * scale:.3g}" if moves else "")
+        usual += "" if moves else "a quarter of the other columns' range"
+        value, reason = max(
+            (
+                ranges[column] * share,
+                usual + (f" (its quantum is {step * scale:.3g})" if step else ""),
+            ),
+            (step, f"its quantum, which is more than {usual}"),
+            (finest[column], "the finest that float32 keeps at its size"),
+        )
+        chosen.append((_rounded_up(value * scale), reason))
+    return chosen
+
+
+def _angle_share(part: Rotation, share: float, survey: Survey) -> tuple[float, str]:
+    turns = np.concatenate([part._read(run[:, part.columns]) for run in survey.stretches])
+    turns = turns[np.isfinite(turns).all(axis=1)]
+    if part.mode in ("delta", "acceleration"):
+        reach, of = 10 * so3.norm(so3.log(turns)), "its reach in 10 frames"
+    else:
+        middle = np.linalg.eigh(turns.T @ turns)[1][:, -1]
+        reach, of = 2 * so3.distance(middle, turns), "its range"
+    size = float(np.quantile(reach, 0.99)) if len(reach) else 0.0
+    # A quaternion's components change half as fast as its angle.
+    radians = part.scale * (2 if len(part.columns) == 4 else 1)
+    value, reason = max(
+        (size * share, f"{share * 100:g}% of {of}, {size:.3g} rad"),
+        (max(_quantum(survey, column) for column in part.columns) * radians, "its quantum"),
+        (_FINEST_ANGLE, "the finest that is proposed for an angle"),
+    )
+    return _rounded_up(value), reason
+
+
+def _quantum(survey: Survey, column: int) -> float:
+    if column not in survey.levels:
+        return quantum(survey.values[:, column])
+    gaps = np.diff(survey.levels[column])
+    if not len(gaps) or survey.frames < 4 * len(gaps):
+        return 0.0
+    counts = gaps / gaps.min()
+    return float(gaps.min()) if np.abs(counts - np.rint(counts)).max() < 0.05 else 0.0
+
+
+def _rounded_up(value: float) -> float:
+    """To three digits, for a file that people read. Up, so that a floor stays one."""
+    place = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return float(f"{math.ceil(value / place - 1e-9) * place:.3g}")
