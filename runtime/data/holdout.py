@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from .episodes import Episode
+    from .episode import Episode
 
 _ONE_IN = 5
 
@@ -29,19 +29,25 @@ def frames_before_stretch(source: Iterable[Episode]) -> int | None:
     return None if len(lengths) == _ONE_IN else sum(lengths) - sum(lengths) // _ONE_IN
 
 
+def split(number: int, episode: Episode, frames_before: int, stretch: int | None) -> list[Piece]:
+    """One episode's pieces. `stretch` is what `frames_before_stretch` returned."""
+    if stretch is None:
+        return [Piece(number, 0, number % _ONE_IN == _ONE_IN - 1, episode)]
+    left = stretch - frames_before
+    if not 0 < left < len(episode.actions):
+        return [Piece(number, 0, left <= 0, episode)]
+    return [
+        Piece(number, 0, False, _cut(episode, slice(left))),
+        Piece(number, left, True, _cut(episode, slice(left, None))),
+    ]
+
+
 def pieces(source: Iterable[Episode]) -> Iterator[Piece]:
     """Every frame of `source` once, in order."""
-    left = frames_before_stretch(source)
+    stretch, frames = frames_before_stretch(source), 0
     for number, episode in enumerate(source):
-        if left is None:
-            yield Piece(number, 0, number % _ONE_IN == _ONE_IN - 1, episode)
-            continue
-        if 0 < left < len(episode.actions):
-            yield Piece(number, 0, False, _cut(episode, slice(left)))
-            yield Piece(number, left, True, _cut(episode, slice(left, None)))
-        else:
-            yield Piece(number, 0, left <= 0, episode)
-        left -= len(episode.actions)
+        yield from split(number, episode, frames, stretch)
+        frames += len(episode.actions)
 
 
 def _cut(episode: Episode, frames: slice) -> Episode:

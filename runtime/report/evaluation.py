@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals, Rows
+from ..arrays import Floats
 from ..checks import positive_number
 from ..core import calls
 from ..core.definition import FitSummary
-from ..core.engine import NumpyEngine, make_engine
-from ..core.fitting import _as_recorded, _start
+from ..core.engine import NumpyEngine
 from ..core.serialization import fingerprint_of
-from ..core.transcoding import decode_rows, encode_chunks
 from ..core.windows import WindowBatch, WindowSample
-from ..errors import ActionCodec2Error, ChunkError
-from ..spaces.component import Component, Motion, Start
-from ..spaces.space import ActionSpace, errors_in_tolerances, label
+from ..errors import ActionCodec2Error
+from .round_trip import RoundTrip
 
 # Short episodes are gathered up to this many values, so that the kernels get batches.
 _GATHERED_VALUES = 1 << 16
@@ -78,48 +75,44 @@ class _EveryWindow(WindowSample):
         return (self.episodes, self.frames) == (fit.episodes, fit.frames) and same_range
 
 
-def _is_offset(part: Component) -> bool:
-    return isinstance(part, Motion) and part.mode == "offset"
+class Tally:
+    """Running totals over coded batches. `worst` and `rmse` are by column, in tolerances."""
+
+    def __init__(self, width: int) -> None:
+        self.lengths: Counter[int] = Counter()
+        self.worst: Floats = np.zeros(width)
+        self._squares, self._frames = np.zeros(width), 0
+
+    def add(self, lengths: Iterable[int], errors: Floats) -> None:
+        self.lengths.update(lengths)
+        self.worst = np.maximum(self.worst, errors.max(axis=(0, 1)))
+        self._squares += np.square(errors).sum(axis=(0, 1))
+        self._frames += errors.shape[0] * errors.shape[1]
+
+    @property
+    def rmse(self) -> Floats:
+        return np.sqrt(self._squares / self._frames)
+
+    @property
+    def chunks(self) -> int:
+        return self.lengths.total()
+
+    @property
+    def mean_tokens(self) -> float:
+        return sum(size * count for size, count in self.lengths.items()) / self.chunks
+
+    @property
+    def p99_tokens(self) -> int:
+        sizes, counts = np.array(sorted(self.lengths.items())).T
+        rank = np.ceil(0.99 * (self.chunks - 1))
+        return int(sizes[np.searchsorted(counts.cumsum(), rank, side="right")])
+
+    @property
+    def max_tokens(self) -> int:
+        return max(self.lengths)
 
 
-class _RoundTrip:
-    """Codes a recorded window as the codec would code a policy's chunk of the same motion."""
-
-    def __init__(self, engine: NumpyEngine, has_states: bool, fps: float | None) -> None:
-        parts = engine.space.components
-        recorded = [_as_recorded(part, has_states) for part in parts]
-        self._recorded, self._fps = ActionSpace(recorded), fps
-        self._pairs = list(zip(parts, recorded, strict=True))
-        coded = [part if _is_offset(part) else other for part, other in self._pairs]
-        space = ActionSpace(coded, engine.space.names)
-        self._engine = make_engine(replace(engine.definition, space=space), engine.name)
-
-    def _chunks(self, actions: Reals, start: Start) -> Floats:
-        chunks = actions.astype(np.float64)
-        for part, recorded in self._pairs:
-            if _is_offset(part):
-                path = recorded._to_trajectory(actions, start)
-                chunks[:, :, part.columns] = part._to_actions(path, start)
-        return chunks
-
-    def __call__(self, batch: WindowBatch) -> tuple[Rows, Floats]:
-        """The rows, and the errors in tolerances, (B, T, D)."""
-        engine, fps, horizon = self._engine, self._fps, batch.actions.shape[1]
-        try:
-            start = _start(self._recorded, batch)
-            chunks = self._chunks(batch.actions, start)
-            rows = encode_chunks(engine, chunks, start, fps, True, 1)
-        except ChunkError as error:
-            frame = batch.starts[error.chunk] + error.frame
-            raise ActionCodec2Error(
-                f"Episode {batch.episodes[error.chunk]}, frame {frame}, "
-                f"{label(engine.space, error.column)}: {error.reason}"
-            ) from None
-        back, _ = decode_rows(engine, rows, horizon, None, start, fps, engine.definition.dtype)
-        return rows, errors_in_tolerances(engine.space, chunks, back, start)
-
-
-def _read_timing(
+def read_timing(
     fit: FitSummary | None, horizon: int | None, fps: float | None
 ) -> tuple[int, float | None]:
     rate = (fit.fps if fit else None) if fps is None else positive_number("fps", fps)
@@ -139,34 +132,26 @@ def evaluate(
 ) -> Evaluation:
     """Read `episodes` once, holding little more than one of them at a time."""
     definition, space = engine.definition, engine.space
-    horizon, fps = _read_timing(definition.fit, horizon, fps)
+    horizon, fps = read_timing(definition.fit, horizon, fps)
     calls.read_clock(definition.codec_fps, horizon, fps)
     windows = _EveryWindow(space.width, horizon)
-    round_trip = _RoundTrip(engine, states is not None, fps)
-    lengths: Counter[int] = Counter()
-    worst, squares, frames = np.zeros(space.width), np.zeros(space.width), 0
+    round_trip, tally = RoundTrip(engine, states is not None, fps), Tally(space.width)
     for batch in windows.stream(episodes, states):
-        rows, errors = round_trip(batch)
-        lengths.update(map(len, rows))
-        worst = np.maximum(worst, errors.max(axis=(0, 1)))
-        squares += np.square(errors).sum(axis=(0, 1))
-        frames += errors.shape[0] * errors.shape[1]
-    sizes, counts = np.array(sorted(lengths.items())).T
-    chunks = int(counts.sum())
-    p99_rank = np.ceil(0.99 * (chunks - 1))
+        coded = round_trip(batch)
+        tally.add(map(len, coded.rows), coded.errors)
     return Evaluation(
         fingerprint=fingerprint_of(definition),
         fps=fps,
         horizon=horizon,
         episodes=windows.episodes,
         frames=windows.frames,
-        chunks=chunks,
-        mean_tokens=float(sizes @ counts / chunks),
-        p99_tokens=int(sizes[np.searchsorted(counts.cumsum(), p99_rank, side="right")]),
-        max_tokens=int(sizes[-1]),
-        max_error=float(worst.max()),
-        rmse=float(np.sqrt(squares.mean() / frames)),
-        column_max_error=tuple((worst * space.tolerances).tolist()),
-        column_rmse=tuple((np.sqrt(squares / frames) * space.tolerances).tolist()),
+        chunks=tally.chunks,
+        mean_tokens=tally.mean_tokens,
+        p99_tokens=tally.p99_tokens,
+        max_tokens=tally.max_tokens,
+        max_error=float(tally.worst.max()),
+        rmse=float(np.sqrt(np.square(tally.rmse).mean())),
+        column_max_error=tuple((tally.worst * space.tolerances).tolist()),
+        column_rmse=tuple((tally.rmse * space.tolerances).tolist()),
         is_training_data=definition.fit is not None and windows.matches(definition.fit),
     )

@@ -17,6 +17,7 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain
 from types import ModuleType
 
 import numpy as np
@@ -51,7 +52,7 @@ def scale_for_rmse(chunks: Floats, rmse: float) -> float:
         # An orthonormal transform keeps squared error, so there is no need to invert it.
         return math.sqrt(np.square(_spectral_errors(spectra, scale)).mean()) <= rmse
 
-    return _bisect(is_enough, f"an RMSE of {rmse} tolerances")
+    return least_scale(is_enough, f"an RMSE of {rmse} tolerances")
 
 
 def scale_for_tolerance(chunks: Floats, share: float = 0.99) -> float:
@@ -62,16 +63,22 @@ def scale_for_tolerance(chunks: Floats, share: float = 0.99) -> float:
         worst = np.abs(_errors(spectra, scale)).max(axis=(1, 2))
         return bool(np.mean(worst <= 1) >= share)
 
-    return _bisect(is_enough, f"a share of {share} of the chunks within tolerance")
+    return least_scale(is_enough, f"a share of {share} of the chunks within tolerance")
 
 
 def row_lengths(
-    training: Floats, chunks: Floats, scale: float, vocab_size: int
+    training: Floats | list[Floats], chunks: Floats | list[Floats], scale: float, vocab_size: int
 ) -> NDArray[np.int64]:
-    """Tokens (B,) that each of `chunks` takes, under a vocabulary trained on `training`."""
+    """Tokens (B,) that each of `chunks` takes, under a vocabulary trained on `training`.
+
+    Chunks of several lengths are given as a list of arrays.
+    """
     tokenizers = _require("tokenizers")
-    training_integers, integers = _integers(training, scale), _integers(chunks, scale)
-    alphabet = np.unique(training_integers)
+    training_integers, integers = (
+        [_integers(group, scale) for group in (given if isinstance(given, list) else [given])]
+        for given in (training, chunks)
+    )
+    alphabet = np.unique(np.concatenate([group.ravel() for group in training_integers]))
     if len(alphabet) > vocab_size:
         raise ActionCodec2Error(
             f"FAST at scale {scale:.4g} needs {len(alphabet)} ids for single coefficients, but "
@@ -124,14 +131,14 @@ def _integers(chunks: Floats, scale: float) -> NDArray[np.int64]:
     return _rounded(_spectra(chunks), scale).astype(np.int64).reshape(len(chunks), -1)
 
 
-def _texts(integers: NDArray[np.int64], alphabet: NDArray[np.int64]) -> Iterator[str]:
-    for row in integers:
+def _texts(groups: list[NDArray[np.int64]], alphabet: NDArray[np.int64]) -> Iterator[str]:
+    for row in chain.from_iterable(groups):
         rank = np.searchsorted(alphabet, row).clip(max=len(alphabet) - 1)
         points = np.where(alphabet[rank] == row, _UNSEEN + 1 + rank, _UNSEEN)
         yield points.astype("<u4").tobytes().decode("utf-32-le")
 
 
-def _bisect(is_enough: Callable[[float], bool], goal: str) -> float:
+def least_scale(is_enough: Callable[[float], bool], goal: str) -> float:
     """A scale that is enough, next to a smaller one that is not (or the smallest of all)."""
     low, high = _SCALE_LIMITS
     if not is_enough(high):

@@ -1,0 +1,115 @@
+"""The page's sections about single columns: their errors, and their paths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..spaces import so3
+from ..spaces.component import Component, Motion
+from ..spaces.linear import Linear
+from ..spaces.rotation import Rotation
+from ..spaces.space import ActionSpace
+from . import charts
+from .evaluation import Tally
+from .markup import figure, group, paragraph, table, text
+from .round_trip import Coded
+
+_PLOTTED_FRAMES = 300
+
+
+class ColumnError(NamedTuple):
+    """The three numbers are in `unit`: physical, after the component's scale."""
+
+    name: str
+    kind: str
+    unit: str | None
+    tolerance: float
+    rmse: float
+    worst_error: float
+
+
+def _unit(part: Component) -> str | None:
+    return "rad" if isinstance(part, Rotation) else getattr(part, "unit", None)
+
+
+def column_errors(space: ActionSpace, names: Sequence[str], tally: Tally) -> list[ColumnError]:
+    found, tolerances = {}, space.tolerances
+    for part in space.components:
+        kind = part.mode if isinstance(part, Motion) else "levels"
+        kind += " rotation" * isinstance(part, Rotation)
+        for at in part.columns:
+            sizes = tolerances[at] * np.array([1, tally.rmse[at], tally.worst[at]])
+            found[at] = ColumnError(names[at], kind, _unit(part), *sizes.tolist())
+    return [found[at] for at in range(space.width)]
+
+
+def errors_section(columns: Sequence[ColumnError]) -> Iterator[str]:
+    yield "<h2>Error per column</h2>"
+    kinds = " ".join(column.kind for column in columns)
+    sums = "delta" in kinds or "acceleration" in kinds
+    yield paragraph(
+        "Each column is in its own unit, or as in the data where none is named.",
+        "Increments are measured on the position that they add up to." * sums,
+        "All the columns of a rotation give the angle between the two orientations."
+        * ("rotation" in kinds),
+    )
+    yield table(
+        ["Column", "Kind", "Unit", "Tolerance", "RMSE", "Worst error", "Worst, in tolerances"],
+        (
+            [
+                text(name),
+                kind,
+                text(unit or ""),
+                *(f"{size:.4g}" for size in (tolerance, rmse, worst)),
+                f"{worst / tolerance:.3f}",
+            ]
+            for name, kind, unit, tolerance, rmse, worst in columns
+        ),
+    )
+
+
+def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
+    """The original and the decoded path (T, channels) that the tolerance bounds, and what it is."""
+    both = [coded.chunks, coded.decoded.astype(np.float64)]
+    paths = [part._to_trajectory(actions, coded.start)[0] for actions in both]
+    if isinstance(part, Rotation):
+        # Near half a turn the shortest vectors of two close rotations may be opposite.
+        wanted, got = (so3.log(path) for path in paths)
+        other = got * (1 - 2 * np.pi / np.maximum(so3.norm(got), 1e-9))[:, None]
+        flipped = so3.norm(other - wanted) < so3.norm(got - wanted)
+        return [wanted, np.where(flipped[:, None], other, got)], "rotation from the anchor"
+    if not isinstance(part, Linear):
+        return paths, "levels"
+    if part.mode == "absolute":
+        return [actions[0][:, part.columns] * part.scale for actions in both], "position"
+    return [path * part.scale for path in paths], "distance from the start"
+
+
+def trajectory_charts(
+    space: ActionSpace, names: Sequence[str], coded: Coded
+) -> Iterator[tuple[str, str, charts.Chart]]:
+    """For each channel of one chunk: its name, what is plotted, and the chart."""
+    tolerances = space.tolerances
+    for part in space.components:
+        (wanted, got), what = _paths(part, coded)
+        unit = f", in {_unit(part)}" if _unit(part) else ""
+        for axis, column in enumerate(part._channels):
+            name = names[column]
+            if isinstance(part, Rotation):
+                name = f"{names[part.columns[0]]} to {names[part.columns[-1]]}: about {'xyz'[axis]}"
+            lines = wanted[:_PLOTTED_FRAMES, axis], got[:_PLOTTED_FRAMES, axis]
+            yield name, what + unit, charts.trajectory(*lines, float(tolerances[column]))
+
+
+def trajectory_grid(space: ActionSpace, names: Sequence[str], coded: Coded) -> str:
+    figures = [
+        figure(f"{text(name)}<small>{text(what)}</small>", chart)
+        for name, what, chart in trajectory_charts(space, names, coded)
+    ]
+    is_cut = coded.chunks.shape[1] > _PLOTTED_FRAMES
+    cut = paragraph(f"Only the first {_PLOTTED_FRAMES} frames are drawn.") * is_cut
+    return cut + group("grid", *figures)

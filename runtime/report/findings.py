@@ -1,0 +1,139 @@
+"""What a codec does to a dataset, measured on the part that is honest to measure on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..arrays import Integers
+from ..core.windows import WindowBatch
+from ..errors import ActionCodec2Error
+from ..generation.chunk import ChunkSpec
+from ..generation.stream import stream_from
+from .evaluation import Tally
+from .round_trip import Coded, RoundTrip
+from .survey import Part, Survey
+
+Standing = Literal["held_out", "training", "unknown"]
+
+# Streams run in Python, an id at a time.
+_STREAMED_CHUNKS = 200
+
+
+class Example(NamedTuple):
+    """One chunk, as a batch of one."""
+
+    episode: int
+    first_frame: int
+    coded: Coded
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that is measured of the codec itself.
+
+    Attributes:
+        standing: What `part` is to the codec. Unless held out, it is the whole dataset.
+        bounded_error: The worst error among those that the codec promises to keep within 1.
+        uses: How often each id occurs.
+        waits: For a sample of rows, the tokens that a stream takes to release its first frame.
+        short_chunks: Those under the horizon, because their episode is.
+    """
+
+    standing: Standing
+    part: Part
+    tally: Tally
+    bounded_error: float
+    uses: Integers
+    waits: list[int]
+    short_chunks: int
+    typical: Example
+    longest: Example
+    longest_in_training: int
+
+    @property
+    def length_limit(self) -> int:
+        """A row that reaches `max_tokens` counts as truncated, hence the one more."""
+        return max(self.tally.max_tokens, self.longest_in_training) + 1
+
+
+def standing_of(trip: RoundTrip, data: Survey) -> Standing:
+    """A codec keeps no list of its episodes, so its training part is known by its figures."""
+    fit, training = trip.engine.definition.fit, data.training
+    if fit is None:
+        return "unknown"
+    if data.whole.has_counts_of(fit) and data.whole.has_range_of(fit):
+        return "training"
+    # Tables may have been sized for the whole dataset, which teaches the vocabulary nothing.
+    same_range = training.has_range_of(fit) or data.whole.has_range_of(fit)
+    if not (data.held_out.frames and training.has_counts_of(fit) and same_range):
+        return "unknown"
+    same_windows = fit.windows == training.windows == training.all_windows
+    if same_windows and (training.horizon, trip.fps) == (fit.horizon, fit.fps):
+        # Another four fifths may have the same counts and, if actions are clipped, ranges.
+        try:
+            tokens = sum(len(row) for batch in training.batches() for row in trip(batch).rows)
+        except ActionCodec2Error:
+            return "unknown"
+        if abs(tokens / fit.windows - fit.mean_tokens) > 1e-3 + 1e-4 * fit.mean_tokens:
+            return "unknown"
+    return "held_out"
+
+
+def measure(
+    trip: RoundTrip, part: Part, standing: Standing, advance: Callable[[int], object]
+) -> Findings:
+    """`advance` is told of each batch's number of chunks."""
+    definition = trip.engine.definition
+    tally, uses = Tally(part.width), np.zeros(definition.row_format.vocab_size, np.int64)
+    bounded, short, longest = 0.0, 0, None
+    for batch in part.batches():
+        coded = trip(batch)
+        lengths = [len(row) for row in coded.rows]
+        if longest is None or max(lengths) > tally.max_tokens:
+            longest = _example(batch, coded, int(np.argmax(lengths)))
+        tally.add(lengths, coded.errors)
+        bounded = max(bounded, float(trip.bounded_errors(coded).max()))
+        uses += np.bincount(np.fromiter(chain(*coded.rows), np.int64), minlength=len(uses))
+        short += len(lengths) * (coded.chunks.shape[1] < part.horizon)
+        advance(len(lengths))
+    examples = _examples(trip, part)
+    typical = min(examples, key=lambda one: abs(len(one.coded.rows[0]) - tally.mean_tokens))
+    fit = definition.fit
+    trained = fit.max_tokens if fit and (fit.horizon, fit.fps) == (part.horizon, trip.fps) else 0
+    waits = _waits(trip, examples)
+    return Findings(
+        standing, part, tally, bounded, uses, waits, short, typical, longest or typical, trained
+    )
+
+
+def _example(batch: WindowBatch, coded: Coded, index: int) -> Example:
+    one = [index]
+    chunk, start, rows = coded.chunks[one], coded.start.select(one), [coded.rows[index]]
+    alone = Coded(chunk, start, rows, coded.decoded[one], coded.errors[one])
+    return Example(int(batch.episodes[index]), int(batch.starts[index]), alone)
+
+
+def _examples(trip: RoundTrip, part: Part) -> list[Example]:
+    examples = []
+    for batch in part.thinned(_STREAMED_CHUNKS * part.horizon * part.width).batches():
+        coded = trip(batch)
+        examples += [_example(batch, coded, index) for index in range(len(coded.rows))]
+    return examples
+
+
+def _waits(trip: RoundTrip, examples: list[Example]) -> list[int]:
+    waits, spec = [], None
+    for _, _, coded in examples:
+        # Examples come in order of length, and a grammar is dear to build.
+        if spec is None or spec.horizon != coded.chunks.shape[1]:
+            spec = ChunkSpec(trip.engine, coded.chunks.shape[1], trip.fps)
+        stream, row = stream_from(spec, coded.start, trip.engine.definition.dtype), coded.rows[0]
+        releases = (count for count, token in enumerate(row, 1) if len(stream.push(token)))
+        # Failing all else, the end token releases the frames.
+        waits.append(next(releases, len(row) + 1))
+    return waits

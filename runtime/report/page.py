@@ -1,0 +1,187 @@
+"""The report: one HTML page that holds no script and fetches nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import charts
+from .columns import column_errors, errors_section, trajectory_grid
+from .comparison import REFITTED, Comparison
+from .findings import Example, Findings
+from .markup import document, figure, group, note, paragraph, table, text
+from .round_trip import RoundTrip
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the page is about. All of it is plain text.
+
+    Attributes:
+        scope: What was measured, and whether the codec had seen it.
+        holdout: The part that the baselines are scored on.
+    """
+
+    codec: str
+    data: str
+    fingerprint: str
+    column_names: Sequence[str]
+    episode_names: Sequence[str]
+    scope: str
+    holdout: str
+    remarks: Sequence[str]
+    fault: str | None
+
+
+def render(subject: Subject, trip: RoundTrip, found: Findings, others: Comparison) -> str:
+    blocks = [
+        *_summary(subject, found),
+        *_lengths(found),
+        *errors_section(column_errors(trip.space, subject.column_names, found.tally)),
+        *_trajectories(subject, trip, found),
+        *_waits_and_vocabulary(found),
+        *_comparison(subject, others, len(found.uses)),
+    ]
+    return document("ActionCodec2 report", blocks)
+
+
+def _summary(subject: Subject, found: Findings) -> Iterator[str]:
+    yield paragraph(
+        f"The codec <code>{text(subject.codec)}</code> on <code>{text(subject.data)}</code>.",
+        f"<br><small>Fingerprint {subject.fingerprint}</small>",
+    )
+    if subject.fault:
+        yield note(text(subject.fault), is_fault=True)
+    yield (paragraph if found.standing == "held_out" else note)(text(subject.scope))
+    yield from (note(text(remark)) for remark in subject.remarks)
+    tiles = {
+        "tokens per chunk, on average": f"{found.tally.mean_tokens:.1f}",
+        "is the length limit to set": f"{found.length_limit:,}",
+        "tolerances is the worst error": f"{found.tally.worst.max():.3f}",
+        "tokens until the first action": f"{np.mean(found.waits):.1f}",
+    }
+    yield group(
+        "tiles", *(f"<div><b>{n}</b><span>{what}</span></div>" for what, n in tiles.items())
+    )
+
+
+def _lengths(found: Findings) -> Iterator[str]:
+    tally, limit = found.tally, found.length_limit
+    rows = [
+        ["Mean", f"{tally.mean_tokens:.1f}"],
+        ["99th percentile (p99)", tally.p99_tokens],
+        ["Maximum", tally.max_tokens],
+    ]
+    if found.longest_in_training:
+        rows.append(["Maximum in training", found.longest_in_training])
+    advice = paragraph(
+        f"Set the length limit to <code>max_tokens={limit}</code>. That is one more than the",
+        "longest row, because a generated row that reaches the limit counts as truncated.",
+        f"With its end token, a row then needs {limit + 1} places in the model's output.",
+        "New motion can need more, so leave room if it costs you little.",
+    )
+    yield "<h2>Tokens per chunk</h2>"
+    yield group(
+        "pair",
+        figure("% of chunks", charts.histogram(tally.lengths, "tokens in the row")),
+        f"<div>{table(['Row length', 'Tokens'], rows)}{advice}</div>",
+    )
+
+
+def _trajectories(subject: Subject, trip: RoundTrip, found: Findings) -> Iterator[str]:
+    def place(example: Example) -> str:
+        episode, tokens = subject.episode_names[example.episode], len(example.coded.rows[0])
+        return f"episode {text(episode)} from frame {example.first_frame:,}, in {tokens:,} tokens"
+
+    yield "<h2>Original against decoded trajectories</h2>"
+    yield paragraph(
+        f'The <b>original</b> is black and the <b style="color:{charts.BLUE}">decoded</b> path is',
+        "blue. The grey band is one tolerance to each side. Each plot has its own scale.",
+    )
+    yield paragraph(f"A chunk of about average length: {place(found.typical)}.")
+    yield trajectory_grid(trip.space, subject.column_names, found.typical.coded)
+    yield f"<details><summary>The longest row: {place(found.longest)}</summary>"
+    yield trajectory_grid(trip.space, subject.column_names, found.longest.coded)
+    yield "</details>"
+
+
+def _waits_and_vocabulary(found: Findings) -> Iterator[str]:
+    waits, uses = found.waits, found.uses
+    yield "<h2>Tokens until the first action</h2>"
+    yield group(
+        "pair",
+        figure("% of chunks", charts.histogram(Counter(waits), "tokens before the first frame")),
+        paragraph(
+            "A stream releases each frame once no later token can change it. The first came after",
+            f"<b>{np.mean(waits):.1f}</b> tokens on average, and {max(waits)} at most, in",
+            f"{len(waits):,} rows drawn at random. Where it had to wait for the end token, that",
+            "counts too. FAST gives no frame before its row is whole.",
+        ),
+    )
+    used, total = int(np.count_nonzero(uses)), int(uses.sum())
+    common = int(np.searchsorted(np.sort(uses)[::-1].cumsum(), 0.9 * total)) + bool(total)
+    yield "<h2>Vocabulary use</h2>"
+    yield group(
+        "pair",
+        figure("% of all tokens", charts.coverage(uses)),
+        paragraph(
+            f"<b>{used:,} of {len(uses):,}</b> ids ({used / len(uses):.0%}) occur in these",
+            f"{total:,} tokens, and the commonest {common:,} make up 90% of them.",
+            "An id that is not used here may still be needed: some are there so that any jump",
+            "can be coded, and a small sample meets few of the rare ones.",
+        ),
+    )
+
+
+def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterator[str]:
+    yield "<h2>Tokens against tolerance</h2>"
+    if others.curve:
+        yield paragraph(
+            f"Each point is a new codec with up to {vocab_size:,} ids, scored on",
+            f"{others.tested_chunks:,} chunks from {text(subject.holdout)}, and trained on",
+            f"{others.training_chunks:,} chunks from the rest. Levels stay as they are.",
+            f"The chunks are a uniform sample (seed {others.seed})." * (others.seed is not None),
+            "Your codec may have been trained on other chunks, so it can differ at 1 &times;.",
+        )
+        chart = charts.curve(list(others.curve), [s.mean_tokens for s in others.curve.values()])
+        rows = [
+            [f"{factor:g} &times;", f"{score.mean_tokens:.1f}", score.p99_tokens]
+            for factor, score in others.curve.items()
+        ]
+        numbers = table(["Tolerances", "Mean tokens", "p99"], rows)
+        yield group("pair", figure("Mean tokens per chunk", chart), numbers)
+    else:
+        yield paragraph("There is no curve; the notes below say why.")
+    yield "<h2>FAST and 256-bin baselines</h2>"
+    if others.methods:
+        yield _methods(others)
+        yield paragraph(
+            "All are trained and scored on the same chunks as the curve, and errors are in",
+            "tolerances. FAST has as many ids, sees each path from its anchor, and has its scale",
+            "tuned on the very chunks that are scored: once so that 99% of them keep to the",
+            "tolerance, and once to match the RMSE, which leaves out levels. The 256 bins span",
+            "each column's range and take a token for every value, whatever the error.",
+        )
+    yield from (note(text(gap)) for gap in others.gaps)
+
+
+def _methods(others: Comparison) -> str:
+    ours = others.methods.get(REFITTED)
+    unit = ours.mean_tokens if ours else 0
+    head = ["Mean tokens", "Against ActionCodec2", "p99", "RMSE", "Worst error", "Chunks in bound"]
+    rows = [
+        [
+            name,
+            f"<b>{score.mean_tokens:.1f}</b>",
+            f"{score.mean_tokens / unit:.2f} &times;" if unit else "",
+            score.p99_tokens,
+            f"{score.rmse:.3f}",
+            f"{score.worst:.3f}",
+            f"{score.within:.1%}",
+        ]
+        for name, score in others.methods.items()
+    ]
+    return table(["Tokenizer", *head], rows)
