@@ -15,13 +15,17 @@ from .discovery import FORMATS, SUFFIXES, discover
 from .episode import EpisodeSource, Shard
 from .hub import TABULAR_FORMATS, download_tables
 from .layout import Layout, reading, refuse_pointer, some
-from .readers import arrow, lerobot, npy
+from .readers import arrow, csv_table, hdf5, lerobot, npy, rlds, zarr_store
 
 _DESCRIBE: dict[str, Callable[[Path], Layout]] = {
     "lerobot": lerobot.describe,
     "datasets": arrow.describe_saved,
     "parquet": lerobot.describe_file,
+    "rlds": rlds.describe,
+    "zarr": zarr_store.describe,
+    "hdf5": hdf5.describe,
     "numpy": npy.describe,
+    "csv": csv_table.describe,
 }
 
 

@@ -1,0 +1,92 @@
+"""HDF5: a group for each episode (robomimic, LIBERO, robosuite), or a file for each (ALOHA)."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...errors import ActionCodec2Error
+from .. import fields
+from ..layout import Layout, Part, Table, frame_rate, natural_order, require
+from . import stacked
+
+_EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)
+
+
+def describe(path: Path) -> Layout:
+    with _open(path) as file:
+        groups = _episode_groups(file)
+        if not groups:
+            widths = stacked.widths(_arrays(file))
+        else:
+            filled = (_frame_widths(_arrays(group)) for group in groups.values())
+            widths = next(filter(None, filled), {})
+        return Layout(widths, [Part("", [path], partial(_read, path))], _rate(file))
+
+
+def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
+    with _open(path) as file:
+        groups = _episode_groups(file)
+        if not groups:
+            yield from stacked.episodes(path, _arrays(file), keys)
+        for name, group in groups.items():
+            if len(group) and (missing := [key for key in keys if key not in group]):
+                raise ActionCodec2Error(
+                    f"{name} in {path} has no {missing[0]!r}, which the episodes before it have. "
+                    "Repair or remove that episode."
+                )
+            yield name, {key: group[key][:] for key in keys if key in group}
+
+
+def _open(path: Path) -> Any:
+    return require("h5py", "h5py", "hdf5").File(path, "r")
+
+
+def _episode_groups(file: Any) -> dict[str, Any]:
+    parent = file["data"] if _is_group(file.get("data")) else file
+    members = {name: parent[name] for name in sorted(parent, key=natural_order)}
+    groups = {name: member for name, member in members.items() if _is_group(member)}
+    if any(fields.is_action(name) for name in members):
+        return {}
+    return {
+        name: group
+        for name, group in groups.items()
+        if _EPISODE_GROUP.fullmatch(name) or any(map(fields.is_action, group))
+    }
+
+
+def _is_group(member: Any) -> bool:
+    return hasattr(member, "visititems")
+
+
+def _arrays(group: Any) -> dict[str, Any]:
+    # Links are followed here, though `visit` passes over soft ones and second names.
+    arrays, waiting = {}, [("", group)]
+    while waiting:
+        prefix, parent = waiting.pop(0)
+        for name, member in parent.items():
+            if _is_group(member) and prefix.count("/") < 8:
+                waiting.append((f"{prefix}{name}/", member))
+            elif hasattr(member, "shape"):
+                arrays[prefix + name] = member
+    return arrays
+
+
+def _frame_widths(arrays: dict[str, Any]) -> dict[str, int]:
+    widths = stacked.widths(arrays).items()
+    return {key: width for key, width in widths if arrays[key].ndim < 3 and len(arrays[key])}
+
+
+def _rate(file: Any) -> float | None:
+    attributes = {**file.attrs, **(file["data"].attrs if "data" in file else {})}
+    rates = [attributes.get(name) for name in ("fps", "frame_rate", "control_freq")]
+    for name in ("env_args", "env_info"):
+        with suppress(KeyError, TypeError, ValueError, AttributeError):
+            settings = json.loads(attributes[name])
+            rates.append(settings.get("env_kwargs", settings)["control_freq"])
+    return next(filter(None, map(frame_rate, rates)), None)
