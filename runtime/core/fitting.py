@@ -24,8 +24,10 @@ from .sizing import fitted_sizes
 from .unusual import least_peak, warn_of_far_levels
 from .windows import WindowBatch, WindowSample
 
-# What the trainer holds for one frame of one window, measured by benchmarks/memory.py.
-_BYTES_PER_FRAME, _BYTES_PER_COLUMN = 16, 18
+# What training holds at its peak on noisy motion, the dearest kind: so much for each frame of each
+# window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.
+# benchmarks/memory.py checks them.
+_BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 12, 16, 24 * 2**10
 
 
 @dataclass(frozen=True)
@@ -139,14 +141,23 @@ class _Fit:
         )
 
 
-def fit_definition(
-    space: ActionSpace, episodes: Any, states: Any, settings: FitSettings
-) -> Definition:
+def empty_sample(space: ActionSpace, settings: FitSettings) -> WindowSample:
+    """With room for as many windows as training can take within `max_memory`."""
     frame_bytes = _BYTES_PER_FRAME + _BYTES_PER_COLUMN * space.width
     if settings.codec_fps and settings.fps:
         frame_bytes = int(frame_bytes * max(1, settings.codec_fps / settings.fps))
-    room = min(settings.max_memory // frame_bytes, 100_000_000 // -(-space.width // 4))
-    sample = WindowSample(space.width, settings.horizon, settings.stride, room, settings.seed)
+    # A small sample has few pairs, so it is not starved for the table's sake.
+    pair_bytes = min(_BYTES_PER_ID * settings.vocab_size, settings.max_memory * 2 // 3)
+    room = min(
+        (settings.max_memory - pair_bytes) // frame_bytes, 100_000_000 // -(-space.width // 4)
+    )
+    return WindowSample(space.width, settings.horizon, settings.stride, room, settings.seed)
+
+
+def fit_definition(
+    space: ActionSpace, episodes: Any, states: Any, settings: FitSettings
+) -> Definition:
+    sample = empty_sample(space, settings)
     hidden = not settings.progress
     with tqdm(desc="Reading", unit=" frames", unit_scale=True, disable=hidden, leave=False) as bar:
         for frames in sample.read(episodes, states):

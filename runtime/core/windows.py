@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import groupby, repeat, zip_longest
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from ..spaces.episodes import checked_episodes
 
 # Neighbouring windows share most frames, so they are kept or dropped in runs of this many.
 _RUN = 16
-_HISTORY = 2
+HISTORY = 2
 _BATCH_VALUES = 1 << 19
 
 
@@ -23,7 +24,7 @@ class _Run(NamedTuple):
     episode: int
     starts: Integers
     length: int
-    # From _HISTORY frames before the first window to the end of the last.
+    # From HISTORY frames before the first window to the end of the last.
     actions: Reals
     states: Reals | None
 
@@ -38,11 +39,24 @@ class WindowBatch(NamedTuple):
     states: Reals | None
 
 
+class Scan(ABC):
+    """Episodes that fill a sample themselves, in pieces, as `read` would have from start to end."""
+
+    @abstractmethod
+    def fill(self, sample: WindowSample) -> Iterator[int]:
+        """Yield the number of frames in each piece."""
+
+
 class WindowSample:
-    """A seeded sample of at most `most_frames` window frames, and the ranges of all the data."""
+    """A seeded sample of at most `most_frames` window frames, and the ranges of all the data.
+
+    The corpus's n-th run has the seed's n-th random number as its key, and the runs with the
+    smallest keys stay. So the sample does not depend on who reads which episodes, or when.
+    """
 
     def __init__(self, width: int, horizon: int, stride: int, most_frames: int, seed: int) -> None:
         self._width, self._horizon, self._stride = width, horizon, stride
+        self._most_frames, self._seed = most_frames, seed
         self._room, self._random = most_frames, np.random.default_rng(seed)
         # A heap of (negated key, order, run): the runs with the smallest keys stay.
         self._kept: list[tuple[float, int, _Run]] = []
@@ -55,6 +69,9 @@ class WindowSample:
     def read(self, episodes: Any, states: Any) -> Iterator[int]:
         """Take in the corpus, yielding each episode's number of frames."""
         self.has_states = states is not None
+        if isinstance(episodes, Scan):
+            yield from episodes.fill(self)
+            return
         actions = checked_episodes(episodes, self._width)
         pairs: Iterator[tuple[Reals | None, Reals | None]] = zip(actions, repeat(None))
         if self.has_states:
@@ -85,15 +102,47 @@ class WindowSample:
             if keys[index] >= self._cutoff:
                 continue
             own = starts[index * _RUN : (index + 1) * _RUN].copy()
-            frames = np.maximum(np.arange(own[0] - _HISTORY, own[-1] + length), 0)
+            frames = np.maximum(np.arange(own[0] - HISTORY, own[-1] + length), 0)
             state = None if states is None else states[own]
             run = _Run(self.episodes, own, length, actions[frames], state)
-            heapq.heappush(self._kept, (-keys[index], self._seen + index, run))
-            self._room -= self._cost(run)
-            while self._room < 0 and len(self._kept) > 1:
-                negated, _, dropped = heapq.heappop(self._kept)
-                self._cutoff, self._room = -negated, self._room + self._cost(dropped)
+            self._keep((-keys[index], self._seen + index, run))
         self._seen += len(keys)
+
+    def _keep(self, entry: tuple[float, int, _Run]) -> None:
+        heapq.heappush(self._kept, entry)
+        self._room -= self._cost(entry[2])
+        while self._room < 0 and len(self._kept) > 1:
+            self._drop_largest()
+
+    def _drop_largest(self) -> None:
+        negated, _, dropped = heapq.heappop(self._kept)
+        self._cutoff, self._room = -negated, self._room + self._cost(dropped)
+
+    def runs_in(self, frames: int) -> int:
+        """How many keys an episode of this length takes."""
+        return max(0, frames - self._horizon) // self._stride // _RUN + 1 if frames else 0
+
+    def piece(self, episodes_before: int, runs_before: int) -> WindowSample:
+        """An empty sample that reads on from that place in the corpus, for `absorb`."""
+        piece = WindowSample(
+            self._width, self._horizon, self._stride, self._most_frames, self._seed
+        )
+        piece._random = np.random.Generator(np.random.PCG64(self._seed).advance(runs_before))
+        piece.episodes, piece._seen, piece._cutoff = episodes_before, runs_before, self._cutoff
+        return piece
+
+    def absorb(self, piece: WindowSample) -> None:
+        """Take in what a piece has read."""
+        self.episodes, self.frames = max(self.episodes, piece.episodes), self.frames + piece.frames
+        self.is_float64 |= piece.is_float64
+        self.low, self.high = np.minimum(self.low, piece.low), np.maximum(self.high, piece.high)
+        # A run that the piece had no room for would not have fitted here, nor any with a larger key.
+        while self._kept and -self._kept[0][0] >= piece._cutoff:
+            self._drop_largest()
+        self._cutoff = min(self._cutoff, piece._cutoff)
+        for entry in piece._kept:
+            if -entry[0] < self._cutoff:
+                self._keep(entry)
 
     @staticmethod
     def _cost(run: _Run) -> int:
@@ -128,7 +177,7 @@ def _batch(runs: list[_Run], length: int) -> WindowBatch:
     return WindowBatch(
         np.repeat([run.episode for run in runs], [len(run.starts) for run in runs]),
         np.concatenate([run.starts for run in runs]),
-        frames.take(firsts + _HISTORY + np.arange(length), axis=0),
-        frames.take(firsts + np.arange(_HISTORY), axis=0),
+        frames.take(firsts + HISTORY + np.arange(length), axis=0),
+        frames.take(firsts + np.arange(HISTORY), axis=0),
         np.concatenate(states) if states else None,
     )

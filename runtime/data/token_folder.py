@@ -1,0 +1,163 @@
+"""A folder of token files, and the manifest that says what belongs in it and whether it is done."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..checks import fields, listed, show, whole_number
+from ..errors import ActionCodec2Error
+from ..jsonio import read_json, write_atomically
+from .token_files import REDO, Header, digest
+
+# Readers of parquet folders skip names that start with "_" or ".".
+MANIFEST_NAME = "_tokens.json"
+_MAX_MANIFEST_BYTES = 2**28
+_LEFTOVER = re.compile(r"\.(part-\d+\.parquet|_tokens\.json)\.[0-9a-f]{32}\.tmp")
+_ELSEWHERE = "Choose another --out, or delete the folder."
+
+
+class Written(NamedTuple):
+    """What a finished file holds."""
+
+    sha256: str
+    episodes: int
+    frames: int
+    chunks: int
+    tokens: int
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Part:
+    shard: str
+    stamp: str
+    written: Written | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    header: Header
+    columns: tuple[str, ...]
+    state_column: str | None
+    parts: tuple[Part, ...]
+
+    def save(self, folder: Path) -> None:
+        parts = [asdict(replace(part, written=None)) for part in self.parts]
+        for entry, part in zip(parts, self.parts, strict=True):
+            entry["written"] = None if part.written is None else part.written._asdict()
+        source = {"columns": self.columns, "state_column": self.state_column, "parts": parts}
+        text = json.dumps(self.header.to_dict() | source, indent=1) + "\n"
+        write_atomically(folder / MANIFEST_NAME, text.encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Manifest:
+        path = folder / MANIFEST_NAME
+        if not path.exists():
+            raise ActionCodec2Error(
+                f"{folder} has no {MANIFEST_NAME}; name a folder that `actioncodec2 encode` wrote."
+            )
+        payload = read_json(path, max_bytes=_MAX_MANIFEST_BYTES)
+        return cls(
+            Header.from_dict(path, payload, ["columns", "state_column", "parts"]),
+            tuple(listed(f"columns in {path}", payload["columns"], 2**20)),
+            payload["state_column"],
+            tuple(
+                _part(path, entry) for entry in listed(f"parts in {path}", payload["parts"], 2**24)
+            ),
+        )
+
+
+def _part(path: Path, entry: Any) -> Part:
+    fields(f"A part in {path}", entry, ["shard", "stamp", "written"])
+    written = None
+    if entry["written"] is not None:
+        given = fields(f"A part in {path}", entry["written"], Written._fields)
+        counts = [whole_number(f"{k} in {path}", given[k], 0, 2**63) for k in Written._fields[1:]]
+        written = Written(str(given["sha256"]), *counts)
+    return Part(str(entry["shard"]), str(entry["stamp"]), written)
+
+
+def part_path(folder: Path, index: int) -> Path:
+    return folder / f"part-{index:06d}.parquet"
+
+
+def _check_codec(folder: Path, header: Header, fingerprint: str, remedy: str) -> None:
+    if header.fingerprint != fingerprint:
+        raise ActionCodec2Error(
+            f"{folder} holds another codec's tokens: their fingerprint is "
+            f"{header.fingerprint[:64]}, and this codec's is {fingerprint}. {remedy}"
+        )
+
+
+def _check_no_strays(folder: Path, manifest: Manifest) -> None:
+    """Whoever reads the folder as one table would take their rows for ours."""
+    own = {part_path(folder, index) for index in range(len(manifest.parts))}
+    for path in sorted(set(folder.glob("part-*.parquet")) - own):
+        raise ActionCodec2Error(f"{path} is not listed in {MANIFEST_NAME}; move it away.")
+
+
+def begin(folder: Path, plan: Manifest) -> Manifest:
+    """Claim an empty folder, or take up one that the very same run was writing."""
+    names = sorted(os.listdir(folder))
+    if MANIFEST_NAME in names:
+        found = Manifest.read(folder)
+        _check_same_run(folder, found, plan)
+        _check_no_strays(folder, found)
+        plan = found
+    elif others := [name for name in names if not name.startswith(".")]:
+        raise ActionCodec2Error(
+            f"{folder} holds other files, such as {others[0]!r}; give --out a new or empty folder."
+        )
+    else:
+        plan.save(folder)
+    for name in filter(_LEFTOVER.fullmatch, names):
+        (folder / name).unlink(missing_ok=True)
+    return plan
+
+
+def _check_same_run(folder: Path, found: Manifest, plan: Manifest) -> None:
+    _check_codec(folder, found.header, plan.header.fingerprint, _ELSEWHERE)
+    before, now = (
+        {"columns": list(run.columns), "state_column": run.state_column} | asdict(run.header)
+        for run in (found, plan)
+    )
+    for key in now:
+        if before[key] != now[key]:
+            raise ActionCodec2Error(
+                f"{folder} was encoded with {key} {show(before[key])}, not {show(now[key])}. "
+                f"{_ELSEWHERE}"
+            )
+    old, new = ({part.shard: part.stamp for part in run.parts} for run in (found, plan))
+    changed = [shard for shard in old | new if old.get(shard) != new.get(shard)]
+    if changed or list(old) != list(new):
+        shard = (changed or list(new))[0]
+        how = "is new" if shard not in old else "has changed" if shard in new else "is gone"
+        raise ActionCodec2Error(
+            f"{folder} was encoded from other data: the shard {shard!r} {how}. {_ELSEWHERE}"
+        )
+
+
+def open_finished(folder: Path, fingerprint: str) -> Manifest:
+    """The manifest of a folder that is complete, undamaged and this codec's."""
+    manifest = Manifest.read(folder)
+    _check_codec(folder, manifest.header, fingerprint, "Name the codec that encoded them.")
+    _check_no_strays(folder, manifest)
+    again = "Run the same `actioncodec2 encode` again, which goes on where it stopped."
+    for index, part in enumerate(manifest.parts):
+        path = part_path(folder, index)
+        if part.written is None:
+            raise ActionCodec2Error(f"{folder} is unfinished. {again}")
+        if not path.is_file():
+            raise ActionCodec2Error(f"{path} is missing. {again}")
+        check_digest(path, digest(path), part.written)
+    return manifest
+
+
+def check_digest(path: Path, sha256: str, recorded: Written) -> None:
+    if sha256 != recorded.sha256:
+        raise ActionCodec2Error(f"{path} is damaged: it is not the file that was written. {REDO}")
