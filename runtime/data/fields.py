@@ -18,7 +18,7 @@ TIME = re.compile(
     r"(_(s|sec|secs|seconds|ms|us|ns|utc))?"
 )
 _OTHER = re.compile(
-    r"|id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"
+    r"id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"
     r"|(next_)?(rewards?|dones?|success)|discount|terminals?|timeouts|is_(first|last|terminal)"
 )
 _ACTION = re.compile(r"(actions?|act)(_.*|\d+)?|.*_actions?")

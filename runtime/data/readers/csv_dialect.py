@@ -35,9 +35,17 @@ class Dialect:
     def rows(self) -> Iterator[Row]:
         """The rows of data. Blank lines, comments and copies of the header are not."""
         with _open(self.path, self.encoding) as file:
-            for line, cells in _rows(file, self.delimiter):
-                if line >= self.first_line and cells != self.header and not _is_comment(cells):
-                    yield line, cells
+            skipped = line = self.first_line - 1
+            try:
+                # Strictly, since a stray quote would otherwise swallow the rows after it.
+                for count, cells in _rows(islice(file, skipped, None), self.delimiter, True):
+                    line = skipped + count
+                    if cells != self.header and not _is_comment(cells):
+                        yield line, cells
+            except csv.Error as error:
+                raise ActionCodec2Error(
+                    f"{self.path} has a stray quote after line {line} ({error}). Remove it."
+                ) from None
 
 
 def sniff(path: Path) -> Dialect:
@@ -91,10 +99,10 @@ def _open(path: Path, encoding: str) -> TextIO:
     return path.open(encoding=encoding, errors="backslashreplace")
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Row]:
     if delimiter == " ":
         lines = (line.replace("\t", " ") for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     for row in reader:
         cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]
         while cells and not cells[-1]:
@@ -104,7 +112,7 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0] == "#" or cells[0].startswith("# ")
+    return cells[0] == "#" or cells[0].startswith(("# ", "```"))
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -130,18 +138,25 @@ def _header(path: Path, rows: list[Row], numeric: list[int]) -> tuple[list[str],
 
     start = next(index for index, (_, cells) in enumerate(rows) if is_data(cells))
     line, cells = rows[start]
-    labels = cells[1:] if not cells[0] else cells
-    if len(labels) > 1 and labels == [str(index) for index in range(len(labels))]:
-        if cells[0]:  # Otherwise it is surely pandas, which numbers unnamed columns.
-            warn(f"Line {line} of {path} numbers the columns from 0, so it is read as the header.")
-        return cells, line + 1
-    above = [(line, _uncommented(cells)) for line, cells in rows[:start]]
+    above = [(number, _uncommented(row)) for number, row in rows[:start]]
     headers = [
         (line, cells)
         for line, cells in above
         if all(own(cells)[1:] or own(cells)) and not any(map(is_number, own(cells)))
     ]
+    labels = cells[1:] if not cells[0] else cells
+    if not headers and len(labels) > 1 and labels == [str(index) for index in range(len(labels))]:
+        if cells[0]:  # Otherwise it is surely pandas, which numbers unnamed columns.
+            warn(f"Line {line} of {path} numbers the columns from 0, so it is read as the header.")
+        return cells, line + 1
     if not headers:
+        for above_line, names in rows[:start]:
+            if len(names) > 1 and not any(map(is_number, names)) and not _is_comment(names):
+                raise ActionCodec2Error(
+                    f"Line {above_line} of {path} has {sum(map(bool, names))} names, and line "
+                    f"{line} has {len(cells)} cells. Name every column; decimal commas need "
+                    "semicolons between cells."
+                )
         # A first row with gaps or mistakes is still a row, and must be refused as one.
         rough = (line for line, cells in rows[:start] if _is_rough_data(cells, numeric))
         return [], next(rough, line)
@@ -160,7 +175,11 @@ def _is_rough_data(cells: list[str], numeric: list[int]) -> bool:
 
 def _uncommented(cells: list[str]) -> list[str]:
     """`numpy.savetxt` writes its header as a comment."""
-    if not _is_comment(cells) or (cells[0] == "#" and len(cells) == 1):
+    if (
+        not cells[0].startswith("#")
+        or not _is_comment(cells)
+        or (cells[0] == "#" and len(cells) == 1)
+    ):
         return cells
     return [cells[0][1:].strip(), *cells[1:]] if cells[0] != "#" else cells[1:]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import datetime, timezone
 
@@ -24,6 +25,8 @@ def parse(cell: str, mark: str) -> float | None:
             return float(cell.replace(mark, "."))
         except ValueError:
             pass
+    # Full-width forms only: the same folding would turn a superscript into a digit.
+    cell = re.sub("[\uff01-\uff5e]", lambda wide: unicodedata.normalize("NFKC", wide[0]), cell)
     text = _GROUPING.sub("", cell.strip().lstrip("'").translate(_MINUS))
     whole, has_mark, fraction = _WORDS.get(text.lower(), text).partition(mark)
     # Without a decimal mark after it, the other mark may itself be one.

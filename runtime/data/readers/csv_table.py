@@ -134,15 +134,16 @@ def _labels(dialect: Dialect, rows: list[Row], keys: Keys) -> NDArray[Any]:
 def _numbers(dialect: Dialect, rows: list[Row], name: str) -> NDArray[np.float64]:
     cells = _cells(dialect, rows, name)
     parsed = [parse(cell, dialect.decimal) for cell in cells]
-    if parsed[0] is None and fields.find(fields.TIME, [name]):
+    if fields.find(fields.TIME, [name]) and all(value is None for value in parsed):
         parsed = [parse_time(cell) for cell in cells]
     values = np.array(parsed, np.float64)
     if len(wrong := np.flatnonzero(~np.isfinite(values))):
         cell, lines = cells[wrong[0]], some((rows[index][0] for index in wrong[1:]), 3)
+        found = repr(cell[:40]) if cell else "nothing"
         raise ActionCodec2Error(
-            f"Line {rows[wrong[0]][0]} of {dialect.path} has {repr(cell[:40]) if cell else 'nothing'}"
-            f" under {name!r}{f' (see also lines {lines})' if lines else ''}. Each cell needs one "
-            f"finite number, with {dialect.decimal!r} as its decimal mark like the others. Correct "
-            "it, or choose other columns with column= or --column."
+            f"Line {rows[wrong[0]][0]} of {dialect.path} has {found} under {name!r}"
+            f"{f' (see also lines {lines})' if lines else ''}. Each cell needs one finite number, "
+            f"with {dialect.decimal!r} as its decimal mark. Correct it, or choose other columns "
+            "with column= or --column."
         )
     return values
