@@ -136,7 +136,7 @@ class WindowSample:
         self.episodes, self.frames = max(self.episodes, piece.episodes), self.frames + piece.frames
         self.is_float64 |= piece.is_float64
         self.low, self.high = np.minimum(self.low, piece.low), np.maximum(self.high, piece.high)
-        # A run that the piece had no room for would not have fitted here, nor any with a larger key.
+        # What the piece had no room for would not fit here either, nor would any larger key.
         while self._kept and -self._kept[0][0] >= piece._cutoff:
             self._drop_largest()
         self._cutoff = min(self._cutoff, piece._cutoff)

@@ -45,7 +45,8 @@ class RayEngine(Engine):
         pending: deque[Any] = deque()
         try:
             for item in items:
-                pending.append(task.remote(shared, item))
+                # Ray's own pickling would make arrays read-only, and pin them in its store.
+                pending.append(task.remote(shared, pickle.dumps(item)))
                 # Asked each time, as a cluster may grow. Twice, so that no core waits for its turn.
                 if len(pending) >= (self._workers or 2 * ray.cluster_resources().get("CPU", 1)):
                     yield _outcome(*ray.get(pending.popleft()))
@@ -67,24 +68,24 @@ def _unpickled(job: bytes) -> Any:
     return pickle.loads(job)
 
 
-def _run_job(job: bytes, item: object) -> tuple[Any, Exception | None, list[str]]:
+def _run_job(job: bytes, item: bytes) -> tuple[bytes, Exception | None, list[str]]:
     """Warnings and refusals travel as data, so that they read as they do without Ray."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ActionCodec2Warning)
         try:
-            result, error = _unpickled(job)(item), None
+            result, error = _unpickled(job)(pickle.loads(item)), None
         except (ActionCodec2Error, OSError) as refusal:
             result, error = None, ActionCodec2Error(str(refusal))
     ours = (str(w.message) for w in caught if issubclass(w.category, ActionCodec2Warning))
-    return result, error, list(dict.fromkeys(ours))
+    return pickle.dumps(result), error, list(dict.fromkeys(ours))
 
 
-def _outcome(result: Any, error: Exception | None, warned: list[str]) -> Any:
+def _outcome(result: bytes, error: Exception | None, warned: list[str]) -> Any:
     for message in warned:
         warn(message)
     if error is not None:
         raise error
-    return result
+    return pickle.loads(result)
 
 
 def _start_private(ray: Any, workers: int | None, stack: ExitStack) -> None:
@@ -120,12 +121,17 @@ def running(name: str, workers: int | None = None, address: str | None = None) -
             import ray
         except ImportError:
             raise ActionCodec2Error(
-                '--engine ray needs Ray; run `pip install ray`, or `pip install ".[ray]"` in a clone.'
+                '--engine ray needs Ray; run `pip install ray` (in a clone, the extra "ray").'
             ) from None
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
-            if address is None:
-                _start_private(ray, workers, stack)
-            else:
-                ray.init(address=address, logging_level="error", log_to_driver=False)
+            try:
+                if address is None:
+                    _start_private(ray, workers, stack)
+                else:
+                    ray.init(address=address, logging_level="error", log_to_driver=False)
+            except Exception as error:  # Ray raises the bare class when a start times out.
+                raise ActionCodec2Error(
+                    f"Ray did not start ({error}). Try again, or leave out --engine ray."
+                ) from error
         yield RayEngine(ray, workers)
