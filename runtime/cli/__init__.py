@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import importlib.util
 import json
 import os
 import sys
@@ -49,8 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _MODULES:
-        if importlib.util.find_spec(f".{name}", __name__):
-            importlib.import_module(f".{name}", __name__).add_parser(verbs)
+        importlib.import_module(f".{name}", __name__).add_parser(verbs)
     for verb in verbs.choices.values():
         add = verb.add_argument_group("output", conflict_handler="resolve").add_argument
         add("--json", action="store_true", help="print one JSON object, and all else to stderr")
@@ -62,6 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    options, rest = parser.parse_known_args(words)
+    # Older Pythons leave over the ids that follow an option, as in `inspect CODEC --json 5 17`.
+    if hasattr(options, "ids") and not any(word.startswith("--") for word in rest):
+        options.ids += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
+
+
 def _complain(kind: str, message: object) -> None:
     lines = (printable(line) for line in str(message).split("\n"))
     print(f"actioncodec2: {kind}:", "\n  ".join(lines), file=sys.stderr)
@@ -69,7 +78,7 @@ def _complain(kind: str, message: object) -> None:
 
 def _run(words: Sequence[str]) -> tuple[dict[str, Any], int]:
     try:
-        options = _parser().parse_args(words)
+        options = _parse(words)
         with redirect_stdout(sys.stderr) if options.json else nullcontext():
             result: dict[str, Any] = options.run(options)
         return result, _FAILED if "error" in result else 0

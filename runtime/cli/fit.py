@@ -9,14 +9,18 @@ from __future__ import annotations
 import argparse
 import shlex
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
-from ..spaces.space import ActionSpace
+from ..spaces.space import ActionSpace, label
 from . import fit_options
 from .common import as_operand, command, data_words, open_data, printable, progress, say
+from .engine_options import add_engine_arguments, open_engine
 from .proposal.survey import Survey
 
 if TYPE_CHECKING:
@@ -29,13 +33,20 @@ _FEWEST_FRAMES = 5
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser("fit", help="fit a codec on a dataset", description=__doc__)
     fit_options.add_arguments(parser)
+    add_engine_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
+    with ExitStack() as stack:
+        return _fit(options, stack)
+
+
+def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     # Imported here so that --help and the other verbs start quickly.
     from ..data.holdout import describe_holdout
     from . import fit_space, training
+    from .scanning import ShardScan
 
     fit_options.check_numbers(options)
     folder, given = fit_options.checked_folder(options.out), fit_space.given_space(options)
@@ -50,7 +61,10 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
                 bar.update(len(episode.actions))
                 yield episode
 
-    survey = Survey(episodes(), options.seed)
+    engine = stack.enter_context(open_engine(options))
+    scan = ShardScan.of(source, engine) if options.engine == "ray" else None
+    survey = scan.survey(options.seed) if scan else Survey(episodes(), options.seed)
+    fit_space.check_width(options, given, survey.width)
     if survey.frames < _FEWEST_FRAMES:
         raise ActionCodec2Error(
             f"The data has {survey.frames} frames; holding some out takes {_FEWEST_FRAMES} or more."
@@ -71,12 +85,19 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     space, proposal = fit_space.settle_space(options, given, source, survey, folder)
     _tell(options, Anchor=_anchor_text(options, source, space))
 
-    codec = training.train(space, source, survey, settings)
+    codec = training.train(space, source, survey, settings, scan)
     evaluation, is_sample = training.measure(codec, source, survey, settings)
     codec.save_pretrained(folder, evaluation=evaluation)
-    held_out = "a sample of " * is_sample + describe_holdout(source)
-    result |= _figures(options, codec, evaluation, held_out) | proposal
+    result |= _figures(options, codec, evaluation, describe_holdout(source), is_sample) | proposal
     _suggest(options, folder, proposal["proposal"])
+    if evaluation.max_error > 1:
+        errors = np.divide(evaluation.column_max_error, space.tolerances)
+        result["error"] = (
+            f"The bound is broken: {label(space, int(errors.argmax()))} is off by "
+            f"{evaluation.max_error:.3g} tolerances, so the codec is saved but not fit for use. If "
+            "that column has levels, the data lies between them: make it linear, and fit again."
+        )
+        return result
     return result | _pushed(options, codec, evaluation)
 
 
@@ -96,16 +117,19 @@ def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: Acti
 
 
 def _figures(
-    options: argparse.Namespace, codec: ActionCodec2, evaluation: Evaluation, held_out: str
+    options: argparse.Namespace,
+    codec: ActionCodec2,
+    evaluation: Evaluation,
+    holdout: str,
+    is_sample: bool,
 ) -> dict[str, Any]:
     fit = codec.fit_summary
     assert fit is not None
-    chunk = f"{fit.horizon} frames"
     _tell(
         options,
         Fitted=f"{codec.vocab_size} ids, on {fit.windows:,} windows from {fit.frames:,} frames",
-        Measured=f"on held-out data: {held_out}",
-        Tokens=f"{evaluation.mean_tokens:.1f} per chunk of {chunk} "
+        Measured=f"on {'a sample of the ' * is_sample}held-out data: {holdout}",
+        Tokens=f"{evaluation.mean_tokens:.1f} per chunk of {fit.horizon} frames "
         f"(p99 {evaluation.p99_tokens}, longest {evaluation.max_tokens})",
         Error=f"at worst {evaluation.max_error:.3f} tolerances",
     )
@@ -113,7 +137,9 @@ def _figures(
         "fingerprint": codec.fingerprint,
         "vocab_size": codec.vocab_size,
         "training_frames": fit.frames,
-        "held_out": held_out,
+        "measured_on": "held_out",
+        "holdout": holdout,
+        "sampled": is_sample,
         "tokens_per_chunk": evaluation.mean_tokens,
         "p99_tokens": evaluation.p99_tokens,
         "max_tokens": evaluation.max_tokens,

@@ -49,9 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--tolerance",
         type=parse_tolerance,
-        help="the largest error. 0.005 is in each column's unit, after any scale (radians for a rotation); "
-        "0.005,0.005,0.02 gives each column its own; 1%% is a share of each column's range "
-        "(default: the action space's own, or 1%%)",
+        help="the largest error. 0.005 is in each column's unit, after any scale (radians for a "
+        "rotation); 0.005,0.005,0.02 gives each column its own; 1%% is a share of each column's "
+        "range (default: the action space's own, or 1%%)",
     )
     add = parser.add_argument_group("training").add_argument
     add("--horizon", type=int, metavar="FRAMES", help="in a chunk (default: one second's)")
@@ -75,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_numbers(options: argparse.Namespace) -> None:
     whole_number("--vocab-size", options.vocab_size, 1, MAX_VOCAB_SIZE)
-    whole_number("--max-memory, in bytes (2GB also works),", options.max_memory, 10**6, 2**62)
+    whole_number("--max-memory, in bytes (2GB also works),", options.max_memory, 2**20, 2**62)
     whole_number("--seed", options.seed, 0, 2**64)
     thread_count(options.threads)
     if options.horizon is not None:

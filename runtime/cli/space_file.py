@@ -9,8 +9,10 @@ import re
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from ..errors import ActionCodec2Error
+from ..checks import show
+from ..errors import ActionCodec2Error, warn
 from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json, write_atomically
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
@@ -19,7 +21,10 @@ from ..storage.manifest import digest
 FILE_NAME = "action_space.json"
 # Shown even at their defaults, as they are what a reader most needs to check or fill in.
 _ALWAYS_SHOWN = ("type", "mode", "unit", "representation", "side")
+_CHOICES = ("type", "mode", "representation", "side", "selection")
 _SLIPS = (
+    (r"\A\s*\Z", "nothing in it"),
+    (r"```", "a Markdown fence; remove it"),
     (r"[“”‘’]", "curly quotes; JSON needs straight double quotes"),  # noqa: RUF001
     (r"(?m)^\s*(?://|#|/\*)|[,\[\]{}]\s+(?://|#|/\*)", "a comment; JSON has none"),
     (r",\s*[\]}]", "a comma before a closing bracket; remove it"),
@@ -43,9 +48,25 @@ def read_space(name: str) -> ActionSpace:
     except ActionCodec2Error as error:
         raise ActionCodec2Error(_slip_in(path) or str(error)) from None
     try:
-        return ActionSpace.from_dict(payload)
+        return ActionSpace.from_dict(_as_meant(payload))
     except ActionCodec2Error as error:
         raise ActionCodec2Error(f"{path}: {error}") from None
+
+
+def _as_meant(payload: Any) -> Any:
+    """Forgive what can mean only one thing, and say when a mode is taken by default."""
+    entries = payload.get("components") if isinstance(payload, dict) else None
+    for entry in entries if isinstance(entries, list) else ():
+        if not isinstance(entry, dict):
+            continue
+        entry |= {k: entry[k].strip().lower() for k in _CHOICES if isinstance(entry.get(k), str)}
+        if isinstance(columns := entry.get("columns"), list):
+            entry["columns"] = [
+                int(at) if isinstance(at, float) and at.is_integer() else at for at in columns
+            ]
+        if entry.get("type") in ("linear", "rotation") and "mode" not in entry:
+            warn(f"Columns {show(columns)} are given no mode, and so are taken as absolute.")
+    return payload
 
 
 def _slip_in(path: Path) -> str | None:

@@ -10,11 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from ..codec import ActionCodec2
-from ..core import fitting
+from ..core.definition import Definition
 from ..core.engine import make_engine
 from ..core.fitting import FitSettings
-from ..core.unusual import warn_of_far_levels
-from ..core.windows import WindowSample
+from ..core.unusual import least_peak
+from ..core.windows import Scan, WindowSample
 from ..data.episode import Episode, EpisodeSource
 from ..data.holdout import held_out_part, training_part
 from ..report.evaluation import Evaluation
@@ -41,31 +41,49 @@ def _apart(episodes: Iterable[Episode], has_states: bool) -> tuple[Iterator[Any]
     return actions(), following() if has_states else None
 
 
-def _bar(settings: FitSettings, what: str, total: int, unit: str = " frames") -> Any:
-    hidden = not settings.progress
-    return tqdm(desc=what, total=total, unit=unit, unit_scale=True, disable=hidden, leave=False)
+class _Covering(Scan):
+    """Fills the sample from `episodes`, then widens its ranges, which size the tables."""
+
+    def __init__(self, episodes: Any, states: Any, survey: Survey) -> None:
+        self._episodes, self._states, self._survey = episodes, states, survey
+
+    def fill(self, sample: WindowSample) -> Iterator[int]:
+        yield from sample.read(self._episodes, self._states)
+        self._seen = sample, sample.low[0], sample.high[0]
+        sample.low, sample.high = self._survey.low, self._survey.high
+
+    def narrowed(self, definition: Definition) -> Definition:
+        """With the training part's own ranges in its summary: `eval` knows that part by them."""
+        sample, low, high = self._seen
+        assert definition.fit is not None
+        peak = least_peak(definition.space, low, high, sample.kept_frames())
+        lows, highs = tuple(low.tolist()), tuple(high.tolist())
+        return replace(
+            definition, fit=replace(definition.fit, low=lows, high=highs, least_peak=peak)
+        )
 
 
 def train(
-    space: ActionSpace, source: EpisodeSource, survey: Survey, settings: FitSettings
+    space: ActionSpace,
+    source: EpisodeSource,
+    survey: Survey,
+    settings: FitSettings,
+    scan: Scan | None = None,
 ) -> ActionCodec2:
-    """As `ActionCodec2.fit`, but for the tables' reach, which comes from `survey`."""
-    frame_bytes = fitting._BYTES_PER_FRAME + fitting._BYTES_PER_COLUMN * space.width
-    room = min(settings.max_memory // frame_bytes, 100_000_000 // -(-space.width // 4))
-    sample = WindowSample(space.width, settings.horizon, settings.stride, room, settings.seed)
-    with _bar(settings, "Sampling", survey.frames - survey.frames // 5) as bar:
-        for frames in sample.read(*_apart(training_part(source), source.has_states)):
-            bar.update(frames)
-    fit = fitting._Fit(space, sample, settings)
-    own, (sample.low, sample.high) = (sample.low, sample.high), (survey.low, survey.high)
-    blank = fit.blank()
-    sample.low, sample.high = own
-    merges = settings.vocab_size - blank.row_format.vocab_size
-    with _bar(settings, "Fitting", merges, " merges") as bar:
-        definition = replace(blank, lexicons=(fit.trained(blank, bar.update),))
-    any(warn_of_far_levels(space, frames) for frames in sample.kept_frames())
-    definition = replace(definition, fit=fit.summary(definition))
-    return ActionCodec2._running(make_engine(definition, settings.backend), settings.backend)
+    episodes, states = _apart(training_part(source), source.has_states)
+    covering: Any = _Covering(scan or episodes, states, survey)
+    codec = ActionCodec2(space, settings.backend).fit(
+        covering,
+        settings.fps,
+        settings.horizon,
+        settings.vocab_size,
+        max_memory=settings.max_memory,
+        seed=settings.seed,
+        threads=settings.threads,
+        progress=settings.progress,
+    )
+    engine = make_engine(covering.narrowed(codec._engine.definition), settings.backend)
+    return ActionCodec2._running(engine, settings.backend)
 
 
 def measure(
@@ -85,5 +103,6 @@ def measure(
                 states = None if episode.states is None else episode.states[:most]
                 yield replace(episode, actions=episode.actions[:most], states=states)
 
-    with _bar(settings, "Measuring", survey.frames // 5) as bar:
+    total, hidden = survey.frames // 5, not settings.progress
+    with tqdm(desc="Measuring", total=total, unit=" frames", disable=hidden, leave=False) as bar:
         return codec.evaluate(*_apart(chosen(bar), source.has_states)), is_sample

@@ -12,7 +12,7 @@ from ...arrays import Floats
 
 _FEWEST_FRAMES = 30
 _REST_FRAMES = 5
-_DELTA_WORDS = {"delta", "dx", "dy", "dz", "vel", "qvel", "velocity", "velocities", "twist"}
+_DELTA_WORDS = re.compile(r"deltas?|d(r?[xyz]|roll|pitch|yaw|q|pos|rot)|q?vel|velocit(y|ies)")
 _GRIPPER_WORDS = {"grip", "gripper", "grasp", "jaw", "claw"}
 
 
@@ -31,7 +31,7 @@ def names_a_gripper(name: str) -> bool:
 
 def from_name(name: str) -> Clue | None:
     words = words_of(name)
-    if hits := sorted(_DELTA_WORDS.intersection(words)):
+    if hits := list(filter(_DELTA_WORDS.fullmatch, words)):
         return Clue("delta", f"its name says {hits[0]!r}")
     # "pos" alone also names the translation of many delta actions; LeRobot's ".pos" does not.
     if name.endswith(".pos") or {"abs", "absolute", "qpos"}.intersection(words):
