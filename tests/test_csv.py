@@ -59,6 +59,7 @@ def test_names_and_rate(read, tmp_path):
     source = load_episodes(tmp_path)
     assert (source.names, source.fps) == (("x", "y"), 20)
     assert read(CLEAN, column=["Y", "x"]) == np.flip(EXPECTED, 2).tolist()
+    assert read("action_10,action_9\n1,2\n") == [[[2, 1]]]
     assert read("1,2\n3,4\n") == [[[1, 2], [3, 4]]]
     assert read("x,y\n0,1\n3,4\n") == read(",0,1\n0,0,1\n1,3,4\n") == [[[0, 1], [3, 4]]]
 

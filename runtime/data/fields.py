@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..checks import show
 from ..errors import ActionCodec2Error
-from .layout import some
+from .layout import natural_order, some
 
 _NUMBERED = r"(_?(index|idx|id|ids|number|num|no|nr))?"
 EPISODE = re.compile(rf"(episode|ep|demo|traj|trajectory|rollout|trial){_NUMBERED}|episode_name")
@@ -52,6 +52,8 @@ def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str,
     usable = [name for name in fields if not is_bookkeeping(name)]
     exact = [name for name in usable if plain(name) in ("action", "actions")]
     likely = exact or [name for name in usable if is_action(name)]
+    if len({re.sub(r"\d+", "", name) for name in likely}) == 1:
+        likely = sorted(likely, key=natural_order)  # Numbered columns give their own order.
     if len(likely or usable) == 1:
         return tuple(likely or usable)
     if is_spreadsheet and usable and (likely or not any(map(is_state, usable))):

@@ -15,18 +15,6 @@ from .discovery import FORMATS, SUFFIXES, discover
 from .episode import EpisodeSource, Shard
 from .hub import TABULAR_FORMATS, download_tables
 from .layout import Layout, reading, refuse_pointer, some
-from .readers import arrow, csv_table, hdf5, lerobot, npy, rlds, zarr_store
-
-_DESCRIBE: dict[str, Callable[[Path], Layout]] = {
-    "lerobot": lerobot.describe,
-    "datasets": arrow.describe_saved,
-    "parquet": lerobot.describe_file,
-    "rlds": rlds.describe,
-    "zarr": zarr_store.describe,
-    "hdf5": hdf5.describe,
-    "numpy": npy.describe,
-    "csv": csv_table.describe,
-}
 
 
 def load_episodes(
@@ -100,6 +88,19 @@ def _locate(
 
 
 def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
+    # Imported here, so that those who only encode and decode do not wait for the readers.
+    from .readers import arrow, csv_table, hdf5, lerobot, npy, rlds, zarr_store
+
+    readers: dict[str, Callable[[Path], Layout]] = {
+        "lerobot": lerobot.describe,
+        "datasets": arrow.describe_saved,
+        "parquet": lerobot.describe_file,
+        "rlds": rlds.describe,
+        "zarr": zarr_store.describe,
+        "hdf5": hdf5.describe,
+        "numpy": npy.describe,
+        "csv": csv_table.describe,
+    }
     layouts = {}
     for unit in units:
         with reading(unit):
@@ -113,7 +114,7 @@ def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
         return layouts
     for unit in npy.grouped(units) if kind == "numpy" else units:
         with reading(unit):
-            layouts[unit] = _DESCRIBE[kind](unit)
+            layouts[unit] = readers[kind](unit)
     return layouts
 
 
