@@ -226,3 +226,19 @@ def test_fast_on_joints_is_the_benchmarks(equal_rmse):
         else fast.scale_for_tolerance(paths[150:])
     )
     assert got.mean_tokens == fast.row_lengths(paths[:150], paths[150:], scale, 400).mean()
+
+
+@pytest.mark.parametrize("count", [2, 6])
+def test_eval_recognises_what_the_fit_verb_held_out(tmp_path, capsys, count):
+    data, codec = tmp_path / "data", str(tmp_path / "codec")
+    data.mkdir()
+    for at, episode in enumerate(episodes_of(3, count)):
+        np.save(data / f"episode_{at}.npy", episode)
+    flags = ["--out", codec, "--fps", "10", "--mode", "absolute", "--json"]
+    assert main(["fit", str(data), *flags]) == 0
+    at_fit = json.loads(capsys.readouterr().out)
+    assert main(["eval", codec, str(data), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["measured_on"] == "held_out"
+    for key in ("episodes", "frames", "columns", "tokens_per_chunk", "worst_error_in_tolerances"):
+        assert result[key] == at_fit[key]

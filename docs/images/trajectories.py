@@ -6,14 +6,17 @@ from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.cli.synthetic import FPS, JOINTS, synthetic_episode
 from actioncodec2.report import charts
 
-TOLERANCE, FIRST_FRAME, SHOWN_JOINTS = 0.01, 1, 3
+TOLERANCE, SHOWN_JOINTS = 0.01, 3
 
 random = np.random.default_rng(0)
 *training, held_out = (synthetic_episode(random) for _ in range(25))
 space = ActionSpace([Linear(range(JOINTS), TOLERANCE, unit="rad"), Levels([JOINTS], [0, 1])])
 codec = ActionCodec2(space).fit(training, fps=FPS, progress=False)
-chunk, state = held_out[FIRST_FRAME : FIRST_FRAME + FPS], held_out[FIRST_FRAME - 1]
-(row,) = codec.encode(chunk, state)
+windows = np.stack([held_out[at : at + FPS + 1] for at in range(len(held_out) - FPS)])
+rows = codec.encode(windows[:, 1:], windows[:, 0])
+lengths = np.array([len(row) for row in rows])
+typical = np.abs(lengths - lengths.mean()).argmin()
+state, chunk, row = windows[typical, 0], windows[typical, 1:], rows[typical]
 (decoded,) = codec.decode([row], FPS, state)
 
 print('<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 270" font-family="sans-serif">')
@@ -22,8 +25,8 @@ print(
     f'<text x="16" y="26" font-size="15" font-weight="bold">One second of {JOINTS} joints and a '
     f"gripper ({chunk.size} values) in {len(row)} tokens</text>"
     f'<text x="16" y="46" font-size="13">Original in black, <tspan fill="{charts.BLUE}">decoded in '
-    f"blue</tspan>, and the tolerance of {TOLERANCE} rad in grey. The {SHOWN_JOINTS} joints that "
-    "move most, in a held-out chunk of synthetic motion.</text>"
+    f"blue</tspan>, and the tolerance of {TOLERANCE} rad in grey. "
+    f"Synthetic motion: {SHOWN_JOINTS} joints of an average held-out chunk.</text>"
 )
 busiest = sorted(np.argsort(np.ptp(chunk[:, :JOINTS], axis=0))[-SHOWN_JOINTS:])
 for place, joint in enumerate(busiest):

@@ -105,7 +105,8 @@ def _names(codec: ActionCodec2, source: EpisodeSource) -> list[str]:
         warn(
             f"The data's columns {show(given)} are in another order than the codec's, {show(own)}."
         )
-    return list(own or given or (f"column {at}" for at in range(codec.action_space.width)))
+    names = own or given or [""] * codec.action_space.width
+    return [name if name.strip() else f"column {at}" for at, name in enumerate(names)]
 
 
 def _report_path(name: str) -> Path:

@@ -39,7 +39,7 @@ class Chart:
         self._xs, self._ys, self.size = _span(xs), _span(ys), size
         self._marks: list[str] = []
         width, height = size
-        for tick in _ticks(*self._ys, height // 42, False):
+        for tick in _ticks(*self._ys, height // 32, False):
             self.line(self._xs, [tick, tick], "#e4e7ec", 1)
             self._text(_LEFT - 6, self._y(tick) + 4, f"{tick:.7g}", "end")
         whole = {tick: f"{tick:,.0f}" for tick in _ticks(*self._xs, width // 50, True)}
@@ -106,8 +106,8 @@ def trajectory(original: ArrayLike, decoded: ArrayLike, tolerance: float) -> Cha
     frames, low, high = np.arange(len(wanted)), wanted - tolerance, wanted + tolerance
     chart = Chart(frames, np.concatenate([low, high, np.asarray(decoded)]), "frame", (320, 180))
     chart.area(frames, low, high, "#d5dbe5")
-    chart.line(frames, wanted, INK, 1.2 if len(frames) > 1 else 8)
-    chart.line(frames, decoded, BLUE, 1.8 if len(frames) > 1 else 5)
+    chart.line(frames, decoded, BLUE, 2.4 if len(frames) > 1 else 9)
+    chart.line(frames, wanted, INK, 1 if len(frames) > 1 else 4)
     return chart
 
 
@@ -115,7 +115,7 @@ def curve(factors: Sequence[float], tokens: Sequence[float]) -> Chart:
     xs = np.log2(factors).tolist()
     labels = {x: f"{factor:g} &times;" for x, factor in zip(xs, factors, strict=True)}
     span = [min(xs) - 0.3, max(xs) + 0.3]
-    chart = Chart(span, [0, max(tokens)], "multiple of the tolerances", x_labels=labels)
+    chart = Chart(span, [0, 1.1 * max(tokens)], "multiple of the tolerances", x_labels=labels)
     chart.line(xs, tokens)
     for x, mean in zip(xs, tokens, strict=True):
         chart.dot(x, mean, f"{mean:.1f}")

@@ -69,10 +69,11 @@ class _EveryWindow(WindowSample):
                 self._kept, gathered = [], 0
         yield from self.batches()
 
-    def matches(self, fit: FitSummary) -> bool:
-        # Loosely, as the same episodes may come in another dtype.
-        same_range = np.allclose([self.low[0], self.high[0]], [fit.low, fit.high], 1e-6, 0)
-        return (self.episodes, self.frames) == (fit.episodes, fit.frames) and same_range
+
+def is_what_fit_saw(fit: FitSummary, episodes: int, sample: WindowSample) -> bool:
+    # Loosely, as the same episodes may come in another dtype.
+    same_range = np.allclose([sample.low[0], sample.high[0]], [fit.low, fit.high], 1e-6, 0)
+    return (episodes, sample.frames) == (fit.episodes, fit.frames) and same_range
 
 
 class Tally:
@@ -131,8 +132,8 @@ def evaluate(
     engine: NumpyEngine, episodes: Any, states: Any, horizon: int | None, fps: float | None
 ) -> Evaluation:
     """Read `episodes` once, holding little more than one of them at a time."""
-    definition, space = engine.definition, engine.space
-    horizon, fps = read_timing(definition.fit, horizon, fps)
+    definition, space, fit = engine.definition, engine.space, engine.definition.fit
+    horizon, fps = read_timing(fit, horizon, fps)
     calls.read_clock(definition.codec_fps, horizon, fps)
     windows = _EveryWindow(space.width, horizon)
     round_trip, tally = RoundTrip(engine, states is not None, fps), Tally(space.width)
@@ -153,5 +154,5 @@ def evaluate(
         rmse=float(np.sqrt(np.square(tally.rmse).mean())),
         column_max_error=tuple((tally.worst * space.tolerances).tolist()),
         column_rmse=tuple((tally.rmse * space.tolerances).tolist()),
-        is_training_data=definition.fit is not None and windows.matches(definition.fit),
+        is_training_data=fit is not None and is_what_fit_saw(fit, windows.episodes, windows),
     )

@@ -66,11 +66,9 @@ def standing_of(trip: RoundTrip, data: Survey) -> Standing:
     fit, training = trip.engine.definition.fit, data.training
     if fit is None:
         return "unknown"
-    if data.whole.has_counts_of(fit) and data.whole.has_range_of(fit):
+    if data.whole.matches(fit):
         return "training"
-    # Tables may have been sized for the whole dataset, which teaches the vocabulary nothing.
-    same_range = training.has_range_of(fit) or data.whole.has_range_of(fit)
-    if not (data.held_out.frames and training.has_counts_of(fit) and same_range):
+    if not (data.held_out.frames and training.matches(fit)):
         return "unknown"
     same_windows = fit.windows == training.windows == training.all_windows
     if same_windows and (training.horizon, trip.fps) == (fit.horizon, fit.fps):

@@ -58,13 +58,13 @@ def _summary(subject: Subject, found: Findings) -> Iterator[str]:
     yield (paragraph if found.standing == "held_out" else note)(text(subject.scope))
     yield from (note(text(remark)) for remark in subject.remarks)
     tiles = {
-        "tokens per chunk, on average": f"{found.tally.mean_tokens:.1f}",
-        "is the length limit to set": f"{found.length_limit:,}",
-        "tolerances is the worst error": f"{found.tally.worst.max():.3f}",
-        "tokens until the first action": f"{np.mean(found.waits):.1f}",
+        "Mean tokens per chunk": f"{found.tally.mean_tokens:.1f}",
+        "Length limit to set": f"{found.length_limit:,}",
+        "Worst error, in tolerances": f"{found.tally.worst.max():.3f}",
+        "Tokens until the first action": f"{np.mean(found.waits):.1f}",
     }
     yield group(
-        "tiles", *(f"<div><b>{n}</b><span>{what}</span></div>" for what, n in tiles.items())
+        "tiles", *(f"<div><span>{what}</span><b>{n}</b></div>" for what, n in tiles.items())
     )
 
 
@@ -81,7 +81,9 @@ def _lengths(found: Findings) -> Iterator[str]:
         f"Set the length limit to <code>max_tokens={limit}</code>. That is one more than the",
         "longest row, because a generated row that reaches the limit counts as truncated.",
         f"With its end token, a row then needs {limit + 1} places in the model's output.",
-        "New motion can need more, so leave room if it costs you little.",
+        "New motion can need more, so leave room if it costs you little."
+        if found.standing == "held_out"
+        else "<b>If the codec has seen these chunks, new ones may need far more.</b>",
     )
     yield "<h2>Tokens per chunk</h2>"
     yield group(

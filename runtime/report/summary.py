@@ -15,6 +15,9 @@ from .findings import Findings
 from .round_trip import RoundTrip
 from .survey import Survey
 
+# Held-out rows are always somewhat longer than training ones; this much longer is worth a word.
+_OVERFITTED = 1.5
+
 
 def _counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
@@ -50,6 +53,14 @@ def remarks(trip: RoundTrip, found: Findings) -> list[str]:
         said.append(
             f"Chunks cut short by the end of their episode: {found.short_chunks:,} of "
             f"{found.tally.chunks:,}. Whole chunks take more tokens."
+        )
+    fit, mean = trip.engine.definition.fit, found.tally.mean_tokens
+    alike = fit is not None and (fit.horizon, fit.fps) == (found.part.horizon, trip.fps)
+    if fit and alike and found.standing == "held_out" and mean > _OVERFITTED * fit.mean_tokens:
+        said.append(
+            f"Rows take {mean:.1f} tokens here, but {fit.mean_tokens:.1f} in training. The "
+            "vocabulary has learnt its few episodes by heart, or these move differently; more "
+            "episodes narrow the gap."
         )
     if rate and rate != trip.fps:
         said.append(

@@ -15,6 +15,7 @@ from ..core.windows import WindowBatch, WindowSample
 from ..data.episode import Episode
 from ..data.holdout import Piece, split
 from ..errors import ActionCodec2Error
+from .evaluation import is_what_fit_saw
 
 # Narrow windows cost more in bookkeeping than in values.
 _MOST_FRAMES = 2**22
@@ -69,12 +70,8 @@ class Part(WindowSample):
                 frames = batch.actions[kept], batch.history[kept]
                 yield WindowBatch(batch.episodes[kept], starts[kept], *frames, states)
 
-    def has_counts_of(self, fit: FitSummary) -> bool:
-        return (self.count, self.frames) == (fit.episodes, fit.frames)
-
-    def has_range_of(self, fit: FitSummary) -> bool:
-        # Loosely, as the same episodes may come in another dtype.
-        return np.allclose([self.low[0], self.high[0]], [fit.low, fit.high], 1e-6, 0)
+    def matches(self, fit: FitSummary) -> bool:
+        return is_what_fit_saw(fit, self.count, self)
 
 
 @dataclass(frozen=True)
