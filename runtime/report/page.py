@@ -146,7 +146,7 @@ def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterat
             f"{others.tested_chunks:,} chunks from {text(subject.holdout)}, and trained on",
             f"{others.training_chunks:,} chunks from the rest. Levels stay as they are.",
             f"The chunks are a uniform sample (seed {others.seed})." * (others.seed is not None),
-            "Your codec may have been trained on other chunks, so it can differ at 1 &times;.",
+            "Being fitted afresh, the one at 1 &times; can differ from yours.",
         )
         chart = charts.curve(list(others.curve), [s.mean_tokens for s in others.curve.values()])
         rows = [
