@@ -1,0 +1,1 @@
+"""How well one small policy learns each tokenizer's rows. See docs/policies.md."""
