@@ -158,13 +158,23 @@ def test_limits_on_a_sum_get_no_made_up_position(run, data, tmp_path):
     assert np.abs((back - recorded()[0])[:12].cumsum(axis=0)).max() <= 0.0101
 
 
-def test_a_value_that_cannot_be_coded_is_named(run, codec, data, tmp_path):
+def test_a_value_that_cannot_be_coded_is_named_and_can_be_repaired(run, codec, data, tmp_path):
     actions = recorded()[1][:30]
     actions[27, 2] = 500
     np.savez(data / "1.npz", action=actions)
     error = run("encode", codec, data, "--out", tmp_path / "t")["error"]
     assert error.startswith("Episode '1.npz/episode_0', frame 27, column 2")
     assert sorted(os.listdir(tmp_path / "t")) == ["_tokens.json", "part-000000.parquet"]
+    np.savez(data / "1.npz", action=recorded()[1])
+    assert run("encode", codec, data, "--out", tmp_path / "t")["files_kept"] == 1
+    assert run("decode", codec, tmp_path / "t", "--out", tmp_path / "b")["frames"] == sum(LENGTHS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names of any bytes")
+def test_a_file_name_that_is_not_utf8(run, codec, data, tmp_path):
+    (data / "3.npz").rename(data / os.fsdecode(b"caf\xe9.npz"))
+    assert run("encode", codec, data, "--out", tmp_path / "t")["episodes"] == 4
+    assert run("decode", codec, tmp_path / "t", "--out", tmp_path / "b")["episodes"] == 4
 
 
 def test_mistakes_leave_no_folder(run, codec, data, tmp_path):

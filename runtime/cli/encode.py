@@ -131,12 +131,12 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     fresh = tuple(Part(shard.name, shard.stamp) for shard in shards)
     plan = Manifest(header, tuple(source.columns), options.state_column, fresh)
     folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder), starting as engine:
+    with exclusive(folder):
         plan = begin(folder, plan)
         items = ((at, shard, plan.parts[at].written) for at, shard in enumerate(shards))
-        results = engine.map(EncodeShard(codec, header, folder, threads), items)
-        bar = common.progress(options, results, total=len(shards), desc="Encoding", unit=" shards")
-        done = list(bar)
+        with starting as engine:
+            results = engine.map(EncodeShard(codec, header, folder, threads), items)
+            done = list(common.progress(options, results, total=len(shards), desc="Encoding"))
         parts = (replace(p, written=w) for p, (w, _) in zip(plan.parts, done, strict=True))
         finished = replace(plan, parts=tuple(parts))
         if finished != plan:
@@ -146,6 +146,6 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         options,
         "Encoded {episodes:,} episodes ({frames:,} frames) as {chunks:,} chunks of "
         "{tokens_per_chunk:.1f} tokens on average, and {max_tokens} at most.\n"
-        "{out} holds {files:,} files, of which {files_kept:,} were already there.".format(**result),
+        "Saved in {out} (files: {files:,}; already there: {files_kept:,}).".format(**result),
     )
     return result

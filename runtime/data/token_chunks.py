@@ -86,7 +86,9 @@ class ChunkCoder:
             )
 
     def _stretches(self, episode: Episode, most: int) -> Iterator[_Stretch]:
-        name, actions, header = episode.name, episode.actions, self._header
+        # A file's name need not be UTF-8, but parquet's text must.
+        name = episode.name.encode(errors="backslashreplace").decode()
+        actions, header = episode.actions, self._header
         states = episode.states if header.anchored_on == "state" else None
         self.check(episode)
         for first in range(0, len(actions), most * header.stride):

@@ -105,10 +105,13 @@ def begin(folder: Path, plan: Manifest) -> Manifest:
     """Claim an empty folder, or take up one that the very same run was writing."""
     names = sorted(os.listdir(folder))
     if MANIFEST_NAME in names:
-        found = Manifest.read(folder)
+        saved = Manifest.read(folder)
+        found = _with_repairs(folder, saved, plan)
         _check_same_run(folder, found, plan)
         _check_no_strays(folder, found)
         plan = found
+        if plan != saved:
+            plan.save(folder)
     elif others := [name for name in names if not name.startswith(".")]:
         raise ActionCodec2Error(
             f"{folder} holds other files, such as {others[0]!r}; give --out a new or empty folder."
@@ -118,6 +121,16 @@ def begin(folder: Path, plan: Manifest) -> Manifest:
     for name in filter(_LEFTOVER.fullmatch, names):
         (folder / name).unlink(missing_ok=True)
     return plan
+
+
+def _with_repairs(folder: Path, found: Manifest, plan: Manifest) -> Manifest:
+    """A shard with no file yet may change, so that repairing a bad one loses no finished work."""
+    now = {part.shard: part for part in plan.parts}
+    parts = (
+        part if os.path.lexists(part_path(folder, index)) else now.get(part.shard, part)
+        for index, part in enumerate(found.parts)
+    )
+    return replace(found, parts=tuple(parts))
 
 
 def _check_same_run(folder: Path, found: Manifest, plan: Manifest) -> None:
