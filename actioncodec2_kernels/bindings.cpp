@@ -81,13 +81,8 @@ struct BoundFormat {
 };
 
 struct BoundCursor {
-  std::shared_ptr<const RowFormat> format;
+  std::shared_ptr<BoundFormat> bound;
   Cursor cursor;
-
-  const Cursor& in(const BoundFormat& bound) const {
-    require(format == bound.format, "the cursor belongs to another format");
-    return cursor;
-  }
 };
 
 struct BoundCodec {
@@ -165,37 +160,86 @@ py::tuple decode_cells(const BoundFormat& bound, const py::list& lists, int hori
   return py::make_tuple(cells, final, index_or_none(outcome.first_bad));
 }
 
-std::optional<BoundCursor> after(const BoundFormat& bound, const BoundCursor& before, int id) {
-  BoundCursor next{bound.format, before.in(bound)};
-  if (!next.cursor.advance(*bound.format, id, [](int, int, int) {})) return std::nullopt;
-  return next;
-}
-
-py::array_t<bool> mask(BoundFormat& bound, const BoundCursor& cursor, bool closing) {
+py::object mask(const BoundCursor& at, bool closing) {
   static const auto kSpread = [] {
     std::array<std::array<bool, 8>, 256> table{};
     for (int bit = 0; bit < 256 * 8; ++bit) table[bit / 8][bit % 8] = bit / 8 >> bit % 8 & 1;
     return table;
   }();
-  const size_t size = bound.format->vocab_size;
+  const auto& numpy = py::detail::npy_api::get();
+  const Py_intptr_t size = at.bound->format->vocab_size;
   // Allocating may run other Python threads, so it comes before the shared buffer is filled.
-  py::array_t<bool> flags(size);
-  bool* out = flags.mutable_data();
-  const Word* allowed = bound.masks.allowed(cursor.in(bound), closing).data();
-  size_t id = 0;
-  for (; id + 8 <= size; id += 8)
-    std::memcpy(out + id, &kSpread[allowed[id / 64] >> id % 64 & 255], 8);
+  const auto flags = py::reinterpret_steal<py::object>(numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, numpy.PyArray_DescrFromType_(numpy.NPY_BOOL_), 1, &size, nullptr,
+      nullptr, 0, nullptr));
+  if (!flags) throw py::error_already_set();
+  char* out = py::detail::array_proxy(flags.ptr())->data;
+  const Word* allowed = at.bound->masks.allowed(at.cursor, closing).data();
+  Py_intptr_t id = 0;
+  for (; id + 64 <= size; id += 64) {
+    const Word word = allowed[id / 64];
+    for (int bit = 0; bit < 64; bit += 8)
+      std::memcpy(out + id + bit, &kSpread[word >> bit & 255], 8);
+  }
   for (; id < size; ++id) out[id] = allowed[id / 64] >> id % 64 & 1;
   return flags;
 }
 
-void fill_bitmask(BoundFormat& bound, const BoundCursor& cursor, bool closing,
-                  py::array_t<std::int32_t, py::array::c_style> out) {
-  const std::vector<Word>& allowed = bound.masks.allowed(cursor.in(bound), closing);
-  std::int32_t* words = out.mutable_data();
-  for (size_t at = 0, size = out.size(); at < size; ++at) {
-    words[at] = at / 2 < allowed.size() ? std::int32_t(allowed[at / 2] >> at % 2 * 32) : 0;
+// False unless `buffer` is a writable, contiguous int32 vector with a bit for each id.
+bool fill_bitmask(const BoundCursor& at, bool closing, py::handle buffer) {
+  if (!py::isinstance<py::array_t<std::int32_t, py::array::c_style>>(buffer)) return false;
+  auto out = py::reinterpret_borrow<py::array>(buffer);
+  const bool usable =
+      out.ndim() == 1 && out.writeable() && (out.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_);
+  if (!usable || out.shape(0) * 32 < at.bound->format->vocab_size) return false;
+  const std::vector<Word>& allowed = at.bound->masks.allowed(at.cursor, closing);
+  auto* words = static_cast<std::int32_t*>(out.mutable_data());
+  const size_t size = out.shape(0), filled = std::min(size, 2 * allowed.size());
+  for (size_t word = 0; word < filled; ++word)
+    words[word] = std::int32_t(allowed[word / 2] >> word % 2 * 32);
+  std::fill(words + filled, words + size, 0);
+  return true;
+}
+
+// A mask is wanted for every token, and costs less than pybind11 takes to dispatch a call. So this
+// is a plain CPython function, bound to its cursor: mask(closing) or mask(closing, buffer).
+PyObject* call_mask(PyObject* capsule, PyObject* const* arguments, Py_ssize_t given) {
+  try {
+    require(given == 1 || given == 2, "bad arguments");
+    const auto& at = *static_cast<const BoundCursor*>(PyCapsule_GetPointer(capsule, nullptr));
+    const bool closing = arguments[0] == Py_True;
+    if (given == 1) return mask(at, closing).release().ptr();
+    return PyBool_FromLong(fill_bitmask(at, closing, arguments[1]));
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
   }
+  return nullptr;
+}
+
+// The cursor, its `owed` and `final`, and its mask function.
+py::tuple as_place(BoundCursor cursor) {
+  static PyMethodDef kMask = {"mask", PyCFunction(reinterpret_cast<void (*)()>(call_mask)),
+                              METH_FASTCALL, nullptr};
+  const int owed = cursor.cursor.owed(), final = cursor.cursor.final;
+  const py::capsule held(new BoundCursor(std::move(cursor)),
+                         [](void* at) { delete static_cast<BoundCursor*>(at); });
+  const auto function = py::reinterpret_steal<py::object>(PyCFunction_New(&kMask, held.ptr()));
+  if (!function) throw py::error_already_set();
+  return py::make_tuple(held, owed, final, function);
+}
+
+py::tuple start(std::shared_ptr<BoundFormat> bound, int horizon) {
+  BoundCursor first{bound, {}};
+  first.cursor.start(*bound->format, horizon);
+  return as_place(std::move(first));
+}
+
+py::object after(const py::capsule& before, int id) {
+  BoundCursor next = *before.get_pointer<BoundCursor>();
+  if (!next.cursor.advance(*next.bound->format, id, [](int, int, int) {})) return py::none();
+  return as_place(std::move(next));
 }
 
 py::tuple train(const Vocabulary& atoms, const std::vector<Array<Cell>>& arrays, int spatial_size,
@@ -228,10 +272,9 @@ Channel read_channel(const py::handle& spec) {
   return {digits, field<bool>(spec, "even"), field<double>(spec, "margin")};
 }
 
-BoundCodec make_codec(std::shared_ptr<BoundFormat> format, const py::dict& spec) {
-  using Numbers = std::vector<double>;
+std::vector<LinearColumn> read_lines(const py::handle& specs) {
   std::vector<LinearColumn> lines;
-  for (const py::handle at : spec["lines"]) {
+  for (const py::handle at : specs) {
     lines.push_back({read_channel(at["channel"]), field<int>(at, "column"),
                      Mode(field<int>(at, "mode")), field<int>(at, "order") == 2,
                      field<bool>(at, "smooth"), field<double>(at, "tolerance"),
@@ -239,6 +282,20 @@ BoundCodec make_codec(std::shared_ptr<BoundFormat> format, const py::dict& spec)
                      field<bool>(at, "limited"), field<double>(at, "low"),
                      field<double>(at, "high"), field<double>(at, "inset"),
                      field<double>(at, "first_cap"), field<double>(at, "later_cap")});
+  }
+  return lines;
+}
+
+BoundCodec make_codec(std::shared_ptr<BoundFormat> format, const py::dict& spec) {
+  using Numbers = std::vector<double>;
+  std::vector<WaypointColumns> waypoints;
+  for (const py::handle at : spec["waypoints"]) {
+    std::vector<PointBounds> bounds;
+    for (const Numbers& three : field<std::vector<Numbers>>(at, "bounds")) {
+      bounds.push_back({three.at(0), three.at(1), three.at(2)});
+    }
+    waypoints.push_back({read_lines(at["lines"]), bounds, field<int>(at, "longest"),
+                         field<int>(at, "passes"), field<std::vector<int>>(at, "prices")});
   }
   std::vector<RotationColumns> rotations;
   for (const py::handle at : spec["rotations"]) {
@@ -259,8 +316,8 @@ BoundCodec make_codec(std::shared_ptr<BoundFormat> format, const py::dict& spec)
   }
   Watch watch{field<Numbers>(spec, "low"), field<Numbers>(spec, "high"),
               field<Numbers>(spec, "small")};
-  return {format, Codec(format->format, lines, rotations, levels, watch,
-                        field<bool>(spec, "single_precision"))};
+  return {format, Codec(format->format, read_lines(spec["lines"]), waypoints, rotations, levels,
+                        watch, field<bool>(spec, "single_precision"))};
 }
 
 template <class Real>
@@ -344,22 +401,12 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
   using Numbers = std::vector<int>;
   py::class_<Vocabulary, std::shared_ptr<Vocabulary>>(m, "Vocabulary", py::module_local())
       .def(py::init<Numbers, Numbers, int, const std::vector<std::array<int, 3>>&>());
-  py::class_<BoundCursor>(m, "Cursor", py::module_local())
-      .def_property_readonly("owed", [](const BoundCursor& at) { return at.cursor.owed(); })
-      .def_property_readonly("final", [](const BoundCursor& at) { return at.cursor.final; });
   py::class_<BoundFormat, std::shared_ptr<BoundFormat>>(m, "RowFormat", py::module_local())
       .def(py::init(&make_format))
       .def("encode", &encode_cells)
       .def("decode", &decode_cells)
-      .def("start",
-           [](const BoundFormat& bound, int horizon) {
-             BoundCursor start{bound.format, {}};
-             start.cursor.start(*bound.format, horizon);
-             return start;
-           })
-      .def("after", &after)
-      .def("mask", &mask)
-      .def("fill_bitmask", &fill_bitmask);
+      .def("start", &start)
+      .def_static("after", &after);
   py::class_<BoundCodec>(m, "Codec", py::module_local())
       .def(py::init(&make_codec))
       .def("quantize", &quantize)

@@ -5,8 +5,8 @@
 
 #include "cursor.hpp"
 #include "levels.hpp"
-#include "linear.hpp"
 #include "rotation.hpp"
+#include "waypoints.hpp"
 
 namespace actioncodec2 {
 
@@ -46,10 +46,11 @@ struct Batch {
 class Codec {
  public:
   Codec(std::shared_ptr<const RowFormat> format, std::vector<LinearColumn> lines,
-        std::vector<RotationColumns> rotations, std::vector<LevelsColumn> levels, Watch watch,
-        bool single_precision)
+        std::vector<WaypointColumns> waypoints, std::vector<RotationColumns> rotations,
+        std::vector<LevelsColumn> levels, Watch watch, bool single_precision)
       : format_(std::move(format)),
         lines_(std::move(lines)),
+        waypoints_(std::move(waypoints)),
         rotations_(std::move(rotations)),
         levels_(std::move(levels)),
         watch_(std::move(watch)),
@@ -57,9 +58,16 @@ class Codec {
         idle_(format_->slots, -1) {
     require(watch_.high.size() == width() && watch_.small.size() == width(), "bad watch");
     for (const Track& track : format_->tracks) effects_.emplace_back(track.vocabulary->atom_count);
-    for (const LinearColumn& line : lines_) {
+    const auto add_line = [&](const LinearColumn& line) {
       add_channel(line.channel, {line.column}, false);
       needs_state_ |= line.needs_state();
+    };
+    for (const LinearColumn& line : lines_) add_line(line);
+    for (const WaypointColumns& part : waypoints_) {
+      require(part.longest >= 1 && part.longest <= kMaxSegment && !part.prices.empty() &&
+                  part.bounds.size() == part.lines.size(),
+              "bad waypoints");
+      for (const LinearColumn& line : part.lines) add_line(line);
     }
     for (const RotationColumns& part : rotations_) {
       require(count(part.channels) == 3 && count(part.columns) == so3::width_of(part.form) &&
@@ -115,7 +123,10 @@ class Codec {
         };
         final[at] =
             read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
-        if (final[at] != kRefused && reconstruct(steps.data(), int(final[at]), batch[at])) continue;
+        if (final[at] != kRefused) {
+          final[at] = settled(steps.data(), int(final[at]), int(horizon));
+          if (reconstruct(steps.data(), int(final[at]), batch[at])) continue;
+        }
         final[at] = kRefused;
         std::fill_n(batch[at].actions, horizon * width(), std::numeric_limits<Real>::quiet_NaN());
         outcome.refuse(at);
@@ -190,11 +201,23 @@ class Codec {
     }
     bool coded = true, unusual = is_unusual(chunk);
     for (const auto& line : lines_) coded &= line.quantize(chunk, single_precision_, rows);
+    for (const auto& part : waypoints_) coded &= part.quantize(chunk, single_precision_, rows);
     for (const auto& part : rotations_) coded &= part.quantize(chunk, single_precision_, rows);
     for (const auto& level : levels_)
       coded &= level.quantize(chunk, single_precision_, rows, unusual);
     if (unusual) outcome.unusual.store(true, std::memory_order_relaxed);
     return coded;
+  }
+
+  // Waypoints leave some closed frames open, and then every column holds from the first of them.
+  int settled(const double* steps, int closed, int horizon) const {
+    int final = closed;
+    steps += lines_.size() * horizon;
+    for (const WaypointColumns& part : waypoints_) {
+      final = std::min(final, part.settled(steps, closed, horizon));
+      steps += part.lines.size() * horizon;
+    }
+    return final;
   }
 
   template <class Real>
@@ -205,6 +228,8 @@ class Codec {
     };
     bool valid = true;
     for (const auto& line : lines_) valid &= line.reconstruct(take(1), final, chunk);
+    for (const auto& part : waypoints_)
+      valid &= part.reconstruct(take(count(part.lines)), final, chunk);
     for (const auto& part : rotations_) valid &= part.reconstruct(take(3), final, chunk);
     for (const auto& level : levels_) valid &= level.reconstruct(take(1), final, chunk);
     return valid;
@@ -215,6 +240,7 @@ class Codec {
 
   std::shared_ptr<const RowFormat> format_;
   std::vector<LinearColumn> lines_;
+  std::vector<WaypointColumns> waypoints_;
   std::vector<RotationColumns> rotations_;
   std::vector<LevelsColumn> levels_;
   Watch watch_;

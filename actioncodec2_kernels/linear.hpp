@@ -22,6 +22,13 @@ struct LinearColumn {
 
   bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
   bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || limited); }
+  bool allows(double place) const {
+    return !limited || !(place < low - inset || place > high + inset);
+  }
+  // The largest value whose rounding the margin pays for.
+  double largest(bool single_precision) const {
+    return channel.margin / 2 / (single_precision ? 0x1p-24 : 0x1p-50);
+  }
   double cap(int frame) const { return frame ? later_cap : first_cap; }
 
   // False if the column cannot be coded within its tolerance.
@@ -29,18 +36,15 @@ struct LinearColumn {
   bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
     const Start start = start_of(chunk);
     if (start.lunges) return false;
-    const double largest = channel.margin / 2 / (single_precision ? 0x1p-24 : 0x1p-50);
     const bool direct =
         channel.even && !second_order && !smooth && !limited && later_cap == kInfinity;
-    if (direct && !sums()) return quantize_positions(chunk, start, largest, rows);
-    Reader wanted(mode, start), got(mode, start);
-    Writer writer(mode, start);
+    if (direct && !sums()) return quantize_positions(chunk, start, largest(single_precision), rows);
+    Checker checker(*this, start, single_precision);
     Decoder decoder{*this, start};
     double last = 0;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
-      const double action = chunk.at(frame, column), target = wanted.read(action);
-      const double place = target + start.origin;
-      if (limited && (place < low - inset || place > high + inset)) return false;
+      const double action = chunk.at(frame, column), target = checker.wanted.read(action);
+      if (!allows(target + start.origin)) return false;
       const double request = target - decoder.predicted();
       double step = direct
                         ? round_even(target / channel.spacing) * channel.spacing - decoder.position
@@ -48,15 +52,7 @@ struct LinearColumn {
       if (direct && !(std::abs(step) <= channel.reach)) return false;
       if (smooth && step * last < 0 && std::abs(request) <= tolerance - channel.margin) step = 0;
       if (step != 0) last = step;
-      const double position = decoder.advance(step, frame);
-      if (!(std::abs(target - position) <= tolerance - 0.75 * channel.margin)) return false;
-      if (sums()) {
-        const double drift =
-            got.read(returned(writer.write(position), single_precision)) - position;
-        if (!(std::abs(drift) <= channel.margin / 2)) return false;
-      } else if (!(std::abs(action) <= largest)) {
-        return false;
-      }
+      if (!checker.keeps(action, target, decoder.advance(step, frame))) return false;
       channel.put(step, rows.frame(frame));
     }
     return true;
@@ -84,7 +80,6 @@ struct LinearColumn {
     return true;
   }
 
- private:
   struct Start {
     double origin;
     // What an action of this mode adds to the trajectory: the origin if absolute, else zero.
@@ -113,14 +108,14 @@ struct LinearColumn {
 
   // With nothing to clamp, feedback comes to rounding each position on its own.
   template <class Real>
-  bool quantize_positions(const Chunk<const Real>& chunk, const Start& start, double largest,
+  bool quantize_positions(const Chunk<const Real>& chunk, const Start& start, double most_value,
                           CellRows rows) const {
     const double most = channel.reach / channel.spacing;
     double before = 0;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       const double action = chunk.at(frame, column);
       const double position = round_even((action - start.base) / channel.spacing);
-      if (!(std::abs(position - before) <= most && std::abs(action) <= largest)) return false;
+      if (!(std::abs(position - before) <= most && std::abs(action) <= most_value)) return false;
       channel.put_steps(std::int64_t(position - before), rows.frame(frame));
       before = position;
     }
@@ -153,6 +148,28 @@ struct LinearColumn {
       before = position;
       velocity = step;
       return mode == Mode::kDelta ? step : change;
+    }
+  };
+
+  // Whether decoded positions, as the caller will get them, keep the tolerance frame after frame.
+  struct Checker {
+    const LinearColumn& column;
+    bool single_precision;
+    Reader wanted, got;
+    Writer writer;
+
+    Checker(const LinearColumn& line, const Start& start, bool single)
+        : column(line),
+          single_precision(single),
+          wanted(line.mode, start),
+          got(line.mode, start),
+          writer(line.mode, start) {}
+    bool keeps(double action, double target, double position) {
+      const double margin = column.channel.margin;
+      if (!(std::abs(target - position) <= column.tolerance - 0.75 * margin)) return false;
+      if (!column.sums()) return std::abs(action) <= column.largest(single_precision);
+      const double drift = got.read(returned(writer.write(position), single_precision)) - position;
+      return std::abs(drift) <= margin / 2;
     }
   };
 

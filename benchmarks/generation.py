@@ -36,7 +36,6 @@ MASK_COLUMNS = (
     Column("scan", "scan, µs", ".1f"),
     Column("mask", "mask, µs", ".2f"),
     Column("fill_bitmask", "fill_bitmask, µs", ".2f"),
-    Column("kernel", "its kernel call alone, µs", ".2f"),
     Column("scan_to_mask", "scan / mask", ".1f"),
     Column("scan_to_fill_bitmask", "scan / fill_bitmask", ".1f"),
     Column("target", f"both at least {TARGET}"),
@@ -80,11 +79,10 @@ def measure_masks(name: str, vocab_size: int, episodes: int) -> Row:
     states = distinct_states(codec, arm_episodes(space.width, max(1, episodes // 8), seed=1))
     rows: Any = codec._engine.rows
     grammar, scan = codec.grammar(FPS), Scan(rows.format)
-    out, kernel = np.zeros(-(-codec.vocab_size // 32), np.int32), rows.kernel
+    out = np.zeros(-(-codec.vocab_size // 32), np.int32)
     calls: dict[str, Callable[[list[GrammarState]], object]] = {
         "mask": lambda some: [grammar.mask(state).size for state in some],
         "fill_bitmask": lambda some: [grammar.fill_bitmask(state, out) for state in some],  # type: ignore[func-returns-value]
-        "kernel": lambda some: [kernel.fill_bitmask(state._cursor, False, out) for state in some],
     }
     row: Row = {"space": name, "tracks": len(rows.format.tracks), "ids": codec.vocab_size}
     scans = []

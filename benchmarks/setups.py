@@ -49,4 +49,4 @@ class Setup:
         )
 
 
-SETUPS = {"default": Setup()}
+SETUPS = {"default": Setup(), "waypoints": Setup(linear={"primitives": "waypoint"})}

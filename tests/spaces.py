@@ -17,6 +17,11 @@ SPACES = {
         Rotation([2, 3, 4], 0.05, "delta", max_step=0.6),
     ],
     "second order": [Linear([0], 0.02, order=2), Linear([1], 0.02, "acceleration")],
+    "waypoints": [
+        Linear([0, 1], 0.02, primitives="waypoint", max_segment=3),
+        Linear([2], 0.02, "delta", primitives="waypoint", max_segment=4, max_step=0.2),
+        Levels([3], [0, 1]),
+    ],
     "resampled": [Linear([0, 1], 0.02), Levels([2], [0, 1])],
 }
 FPS = 30

@@ -38,7 +38,7 @@ def test_frames_are_released_as_soon_as_they_close():
     assert len(stream.frames) > 0
 
 
-@pytest.mark.parametrize("name", ["gripper", "tracks", "deltas"])
+@pytest.mark.parametrize("name", ["gripper", "tracks", "deltas", "waypoints"])
 def test_a_cut_row_holds_after_its_final_frames(name, backend):
     codec = small_codec(name, backend)
     chunk, state = chunk_of(codec, 20)
@@ -49,7 +49,9 @@ def test_a_cut_row_holds_after_its_final_frames(name, backend):
             stream.push(token)
         moved, rest = stream.frames, stream.abort()
         assert stream.truncated and len(moved) + len(rest) == 20
-        held = 0 if name == "deltas" else moved[-1] if len(moved) else state
+        held = np.array(moved[-1] if len(moved) else state)
+        for part in codec.action_space.components:
+            held[list(part.columns)] *= getattr(part, "mode", None) != "delta"
         np.testing.assert_allclose(rest - held, 0, atol=1e-7)
 
 

@@ -93,7 +93,7 @@ def _token_lines(token: dict[str, Any]) -> Iterator[str]:
 def _effect_text(effect: dict[str, Any]) -> str:
     if effect["kind"] == "level":
         return f"{effect['name']} = {effect['value']:g}"
-    per = " per frame" if effect["kind"] == "step_change" else ""
+    per = {"step_change": " per frame", "waypoint": " since its last point"}.get(effect["kind"], "")
     return f"{effect['name']} {effect['value']:+.4g} {effect['unit'] or ''}".rstrip() + per
 
 

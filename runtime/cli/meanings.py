@@ -25,6 +25,8 @@ def _cell_effect(definition: Definition, column: int, digit: int, entry: int) ->
     assert isinstance(part, (Linear, Rotation))
     if isinstance(part, Linear):
         value *= part.scale[part.columns.index(column)]
+    if part.primitives == "waypoint":
+        return "waypoint", value
     return "step" if part.order == 1 else "step_change", value
 
 
@@ -59,6 +61,11 @@ def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str
         column, digit, first = seats[slot]
         kind, value = _cell_effect(definition, column, digit, cell - first)
         sums[offset, column, kind] = sums.get((offset, column, kind), 0.0) + value
+    for (offset, column, kind), value in sums.items():
+        # A point's cell is one grid step more than its move, unless that is negative.
+        if kind == "waypoint" and value > 0:
+            one_step = definition.tables[column].zeros[0] + 1
+            sums[offset, column, kind] -= _cell_effect(definition, column, 0, one_step)[1]
     effects = [
         {"offset": offset, **_channel(definition.space, column), "kind": kind, "value": value}
         for (offset, column, kind), value in sorted(sums.items())

@@ -102,16 +102,17 @@ class Definition:
     @cached_property
     def quantizer(self) -> Quantizer:
         channels, ranges = {}, self.row_format.slot_ranges
-        for plan, slots in zip(self.tracks, ranges, strict=True):
+        for track, (plan, slots) in enumerate(zip(self.tracks, ranges, strict=True)):
             for column, channel in self._seated(plan).items():
-                channels[column] = channel._replace(slots=[slots.start + s for s in channel.slots])
+                own = [slots.start + slot for slot in channel.slots]
+                channels[column] = channel._replace(slots=own, track=track)
         return Quantizer(self.space, channels, ranges[-1].stop, self.dtype)
 
     def _track(self, plan: TrackPlan) -> Track:
         lexicon, channels = self.lexicons[plan.lexicon], self._seated(plan)
         layout = lexicon.rules.layout
         sizes: dict[tuple[int, int], float] = {(layout.slots, 0): 0.0}
-        for table, slots, firsts in channels.values():
+        for table, slots, firsts, _ in channels.values():
             for entries, slot, first in zip(table.digits, slots, firsts, strict=True):
                 sizes |= {(slot, first + at): size for at, size in enumerate(abs(entries).tolist())}
         used = {slot for channel in channels.values() for slot in channel.slots}
@@ -127,8 +128,10 @@ class Definition:
     def _speed_limits(self, channels: dict[int, Channel]) -> Iterator[SpeedLimit]:
         for column, channel in channels.items():
             part = owner(self.space, column)
-            # A second-order step sums many atoms, so there the decoder caps the speed instead.
-            if not isinstance(part, (Linear, Rotation)) or part.max_step is None or part.order == 2:
+            if not isinstance(part, (Linear, Rotation)) or part.max_step is None:
+                continue
+            # These speeds depend on many atoms, so the decoder caps them instead.
+            if part.order == 2 or part.primitives == "waypoint":
                 continue
             together = part._channels if isinstance(part, Rotation) else (column,)
             if column == together[0]:

@@ -70,8 +70,8 @@ class NumpyEngine:
         """The actions, and each row's number of final frames. `rows` is a list."""
         check_start(self.space, start)
         whole = [True] * len(rows) if complete is None else complete.tolist()
-        cells, final = self.rows.decode(as_rows(rows), horizon, whole)
-        paths = self.definition.quantizer.reconstruct(cells, final, start)
+        cells, closed = self.rows.decode(as_rows(rows), horizon, whole)
+        paths, final = self.definition.quantizer.reconstruct(cells, closed, start)
         return to_actions(self.space, paths, start).astype(dtype, copy=False), final
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..quantize.linear import LinearQuantizer
+from ..quantize.point_search import PASSES
 from ..quantize.quantizer import Quantizer
 from ..quantize.rotation import RotationQuantizer
+from ..quantize.waypoints import WaypointQuantizer
 from ..spaces.component import MODES, Motion
 from ..spaces.representations import REPRESENTATIONS
 from .unusual import Watch
@@ -22,17 +24,17 @@ def _dynamics(part: Motion) -> dict[str, Any]:
 
 def native_spec(quantizer: Quantizer, watch: Watch) -> dict[str, Any]:
     def channel(column: int) -> dict[str, Any]:
-        table, slots, firsts = quantizer.channels[column]
+        table, slots, firsts, _ = quantizer.channels[column]
         entries = [digit.tolist() for digit in table.digits]
         digits = list(zip(entries, slots, firsts, table.zeros, strict=True))
         return {"digits": digits, "even": table.even, "margin": table.margin}
 
-    lines, rotations, levels = [], [], []
+    lines, waypoints, rotations, levels = [], [], [], []
     for coder in quantizer.parts:
         anchors = coder.part.anchor or [None] * len(coder.part.columns)
         if isinstance(coder, LinearQuantizer):
             low, high, inset = coder.part._fence()
-            lines += [
+            own = [
                 _dynamics(coder.part)
                 | {"channel": channel(column), "column": column, "anchor": anchors[at]}
                 | {"tolerance": coder.tolerances[at], "scale": coder.part.scale[at]}
@@ -41,6 +43,15 @@ def native_spec(quantizer: Quantizer, watch: Watch) -> dict[str, Any]:
                 | {"first_cap": coder.caps[0, at], "later_cap": coder.caps[1, at]}
                 for at, column in enumerate(coder.part.columns)
             ]
+            if isinstance(coder, WaypointQuantizer):
+                waypoints += [
+                    {"lines": [own[at] for at in group], "longest": coder.longest}
+                    | {"bounds": [coder.bounds[at] for at in group]}
+                    | {"passes": PASSES, "prices": coder.prices.tolist()}
+                    for group in coder.groups
+                ]
+            else:
+                lines += own
         elif isinstance(coder, RotationQuantizer):
             part = coder.part
             rotations.append(
@@ -59,6 +70,7 @@ def native_spec(quantizer: Quantizer, watch: Watch) -> dict[str, Any]:
             ]
     return {
         "lines": lines,
+        "waypoints": waypoints,
         "rotations": rotations,
         "levels": levels,
         "single_precision": quantizer.dtype == "float32",

@@ -39,8 +39,11 @@ def _sizes(
         margin = margin_for(part, column, share, max(needed, min(liked, affordable)), dtype)
         sizes.margins[column] = margin
         if isinstance(part.primitives, str):
-            jump = min(jump, max(step_caps(part, column, margin))) * part.order
+            frames = (part.max_segment or 1) if isinstance(part, Linear) else 1
+            jump = min(jump, max(step_caps(part, column, margin)) * frames) * part.order
             sizes.reach[column] = math.ceil(min(jump / spacing_for(part, column, margin), 1e30)) + 2
+            # A waypoint's cell is one more than its move.
+            sizes.reach[column] += part.primitives == "waypoint"
     return sizes
 
 

@@ -62,7 +62,7 @@ class Constraint:
         """An id that brings the row nearer its end, and closes no frame."""
         if state is None or self.grammar.is_complete(state):
             return self.ends[0]
-        closing = self.spec.engine.rows.mask(state._cursor, True)
+        closing = state._place.mask(True)
         return self.id_map.to_model([int(closing.argmax())])[0]
 
     def bias(self, state: GrammarState | None, out: NDArray[np.float32]) -> None:

@@ -46,7 +46,7 @@ class LinearQuantizer:
         return steps, np.where(reached, path, path - steps)
 
     def _with_feedback(self, target: Floats, start: Start) -> tuple[Floats, Floats]:
-        decoder = _Decoder(self, start, len(target))
+        decoder = LinearDecoder(self, start, len(target))
         steps, path = np.empty_like(target), np.empty_like(target)
         last = np.zeros_like(decoder.position)
         for frame in range(target.shape[1]):
@@ -64,7 +64,7 @@ class LinearQuantizer:
 
     def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
         """The trajectory; from frame `final` on, the position holds."""
-        decoder = _Decoder(self, start, len(steps))
+        decoder = LinearDecoder(self, start, len(steps))
         moving = (np.arange(steps.shape[1]) < final[:, None])[..., None]
         if self.part.order == 1 and self.part.limits is None:
             return (steps * moving).cumsum(axis=1)
@@ -135,14 +135,14 @@ class LinearQuantizer:
         raise ChunkError(chunk, frame, part.columns[at], reason)
 
 
-class _Decoder:
+class LinearDecoder:
     def __init__(self, quantizer: LinearQuantizer, start: Start, batch: int) -> None:
         part = quantizer.part
         self._second_order, self._caps = part.order == 2, quantizer.caps
-        self._low, self._high = part._bounds(start, batch)
+        self.low, self.high = part._bounds(start, batch)
         self.position = np.zeros((batch, len(part.columns)))
         self.velocity = part._velocity(start, batch)
-        outside = np.maximum(self._low, -self._high)
+        outside = np.maximum(self.low, -self.high)
         if (lunges := outside > self._caps[0]).any():
             chunk, at = first_index(lunges)
             reason = (
@@ -158,5 +158,5 @@ class _Decoder:
         if self._second_order:
             cap = self._caps[min(frame, 1)]
             step = self.velocity = np.clip(self.velocity + step, -cap, cap)
-        self.position = np.clip(self.position + step, self._low, self._high)
+        self.position = np.clip(self.position + step, self.low, self.high)
         return self.position

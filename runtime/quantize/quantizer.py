@@ -17,6 +17,7 @@ from .levels import LevelsQuantizer
 from .linear import LinearQuantizer
 from .rotation import RotationQuantizer
 from .tables import PrimitiveTable
+from .waypoints import WaypointQuantizer
 
 PartQuantizer = LinearQuantizer | RotationQuantizer | LevelsQuantizer
 
@@ -27,9 +28,13 @@ class Channel(NamedTuple):
     table: PrimitiveTable
     slots: Sequence[int]
     first_cells: Sequence[int]
+    track: int = 0
 
 
-def _for_part(part: Component, tables: list[PrimitiveTable], dtype: str) -> PartQuantizer:
+def _for_part(part: Component, channels: Mapping[int, Channel], dtype: str) -> PartQuantizer:
+    tables = [channels[column].table for column in part._channels]
+    if isinstance(part, Linear) and part.primitives == "waypoint":
+        return WaypointQuantizer(part, tables, dtype, {c: channels[c].track for c in channels})
     if isinstance(part, Linear):
         return LinearQuantizer(part, tables, dtype)
     if isinstance(part, Rotation):
@@ -45,10 +50,7 @@ class Quantizer:
         self, space: ActionSpace, channels: Mapping[int, Channel], slots: int, dtype: str
     ) -> None:
         self.space, self.channels, self.slots, self.dtype = space, channels, slots, dtype
-        self.parts = [
-            _for_part(part, [channels[column].table for column in part._channels], dtype)
-            for part in space.components
-        ]
+        self.parts = [_for_part(part, channels, dtype) for part in space.components]
 
     def check_targets(self, actions: Reals, start: Start) -> None:
         """Refuse values outside their limits or far from every level, whatever their rate."""
@@ -66,7 +68,7 @@ class Quantizer:
             with np.errstate(over="ignore", invalid="ignore"):
                 steps = quantizer.quantize(actions, start)
             for index, column in enumerate(quantizer.part._channels):
-                table, slots, firsts = self.channels[column]
+                table, slots, firsts, _ = self.channels[column]
                 digits = zip(
                     slots, firsts, table.zeros, table.split(steps[..., index]), strict=True
                 )
@@ -74,16 +76,25 @@ class Quantizer:
                     cells[:, :, slot] = first + zero + digit
         return cells
 
-    def reconstruct(self, cells: Cells, final: Integers, start: Start) -> list[Floats]:
-        """Each component's trajectory. Frames from `final` (B,) on hold."""
-        paths = []
-        for quantizer in self.parts:
-            columns = quantizer.part._channels
-            steps = np.zeros((len(columns), *cells.shape[:2]))
-            for index, column in enumerate(columns):
-                table, slots, firsts = self.channels[column]
-                for entries, slot, first in zip(table.digits, slots, firsts, strict=True):
-                    # A cut row may leave a level unstated; such frames are never final.
-                    steps[index] += entries.take(cells[:, :, slot] - first, mode="clip")
-            paths.append(quantizer.reconstruct(np.moveaxis(steps, 0, -1), final, start))
-        return paths
+    def reconstruct(
+        self, cells: Cells, closed: Integers, start: Start
+    ) -> tuple[list[Floats], Integers]:
+        """Each component's trajectory, and how many of the `closed` (B,) frames are final.
+
+        From the first frame that is not, every component holds.
+        """
+        pairs = [(quantizer, self._steps(quantizer.part, cells)) for quantizer in self.parts]
+        final = closed
+        for quantizer, steps in pairs:
+            if isinstance(quantizer, WaypointQuantizer):
+                final = np.minimum(final, quantizer.settled(steps, closed))
+        return [quantizer.reconstruct(steps, final, start) for quantizer, steps in pairs], final
+
+    def _steps(self, part: Component, cells: Cells) -> Floats:
+        steps = np.zeros((len(part._channels), *cells.shape[:2]))
+        for index, column in enumerate(part._channels):
+            table, slots, firsts, _ = self.channels[column]
+            for entries, slot, first in zip(table.digits, slots, firsts, strict=True):
+                # A cut row may leave a level unstated; such frames are never final.
+                steps[index] += entries.take(cells[:, :, slot] - first, mode="clip")
+        return np.moveaxis(steps, 0, -1)

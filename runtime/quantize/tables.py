@@ -138,7 +138,8 @@ def margin_for(
 
 
 def spacing_for(part: Linear | Rotation, column: int, margin: float) -> float:
-    spacing = 2 * (own_tolerance(part, column) - margin)
+    # A finer grid gives each waypoint two places to choose from.
+    spacing = (own_tolerance(part, column) - margin) * (1 if part.primitives == "waypoint" else 2)
     cap = step_caps(part, column, margin)[1]
     if isinstance(part, Rotation):
         spacing = min(spacing / math.sqrt(3), cap / 4)

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Reals
-from ..checks import listed, show
+from ..checks import listed, show, whole_number
 from ..errors import ActionCodec2Error
+from ..limits import MAX_SEGMENT
 from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+
+_SEGMENT = 16
 
 
 class Linear(Motion):
@@ -26,7 +29,10 @@ class Linear(Motion):
         anchor: A constant to use in place of `current_state`.
         order: 1 codes steps; 2 codes changes of the step.
         selection: "smooth" rests, where the tolerance allows, rather than reverse.
-        primitives: "step" for evenly spaced steps, or a table of steps that includes 0.
+        primitives: "step" for evenly spaced steps, a table of steps that includes 0, or
+            "waypoint" for straight lines through a few points.
+        max_segment: For waypoints, the most frames that a line may take: 16 by default. A stream
+            can lag by one frame less than this.
         limits: (low, high) positions that decoding never exceeds; None leaves a side open.
         max_step: The largest move in one frame.
         max_first_step: The same for frame 0, which also closes the gap to the state.
@@ -44,6 +50,7 @@ class Linear(Motion):
         order: int = 1,
         selection: str = "nearest",
         primitives: str | Sequence[float] = "step",
+        max_segment: int | None = None,
         limits: tuple[PerColumn | None, PerColumn | None] | None = None,
         max_step: PerColumn | None = None,
         max_first_step: PerColumn | None = None,
@@ -59,7 +66,8 @@ class Linear(Motion):
             raise ActionCodec2Error(f"unit is {show(unit)}; it must be a short text.")
         self.unit = unit
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
-        self._set_primitives(primitives, ("step",), 2 * min(self.tolerance))
+        self._set_primitives(primitives, ("step", "waypoint"), 2 * min(self.tolerance))
+        self.max_segment = self._read_segment(max_segment)
         self.limits = None if limits is None else self._read_limits(limits)
         low, high, inset = self._fence()
         if (narrow := high - low <= 2 * inset).any():
@@ -70,6 +78,15 @@ class Linear(Motion):
         self.max_step, self.max_first_step = speed_limits(
             max_step, max_first_step, lambda name, v: self._per_column(name, v, moderate_number)
         )
+
+    def _read_segment(self, frames: Any) -> int | None:
+        if self.primitives != "waypoint":
+            if frames is not None:
+                raise ActionCodec2Error('max_segment is for primitives="waypoint"; set both.')
+            return None
+        if self.order != 1 or self.selection != "nearest":
+            raise ActionCodec2Error("Waypoints have no order or selection; leave both unset.")
+        return whole_number("max_segment", _SEGMENT if frames is None else frames, 1, MAX_SEGMENT)
 
     def _read_limits(self, limits: Any) -> tuple[tuple[float, ...] | None, ...]:
         sides = listed("limits, which is (low, high),", limits, 2)

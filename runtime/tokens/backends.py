@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Cells, Flags, Integers, Rows
+from ..arrays import Cells, Integers, Rows
 from ..errors import ActionCodec2Error
 from ..kernels import load_native
 from . import trainer
@@ -25,6 +24,20 @@ from .tracks import RowFormat
 
 def backends_disagree(what: str) -> NoReturn:
     raise RuntimeError(f"The kernels refused {what} that NumPy accepts. Please report this bug.")
+
+
+class Place(NamedTuple):
+    """How far a row has got. It never changes.
+
+    Attributes:
+        mask: `mask(closing)` gives the allowed ids. `mask(closing, out)` packs them into `out`
+            instead, or returns False if that is no fit buffer.
+    """
+
+    cursor: Any
+    owed: int
+    final: int
+    mask: Callable[..., Any]
 
 
 class NumpyRows:
@@ -81,25 +94,20 @@ class NumpyRows:
             parts.append(dense_cells(layout, stated, track.active))
         return np.concatenate(parts, axis=2), np.array([final for _, final in read])
 
-    def start(self, horizon: int) -> Any:
-        """A cursor, with `owed` and `final`. Cursors are never changed once handed out."""
-        return Cursor(self.format, horizon)
+    def start(self, horizon: int) -> Place:
+        return self._place(Cursor(self.format, horizon))
 
-    def after(self, cursor: Any, token_id: int) -> Any:
-        """The cursor after one more id, or None if the id is not allowed."""
-        cursor = cursor.copy()
+    def after(self, place: Place, token_id: int) -> Place | None:
+        """The place after one more id, or None if the id is not allowed."""
+        cursor = place.cursor.copy()
         try:
             cursor.advance(token_id)
         except ActionCodec2Error:
             return None
-        return cursor
+        return self._place(cursor)
 
-    def mask(self, cursor: Any, closing: bool) -> Flags:
-        return self._masks.allowed(cursor, closing)
-
-    def fill_bitmask(self, cursor: Any, closing: bool, out: NDArray[np.int32]) -> None:
-        packed = np.packbits(self.mask(cursor, closing), bitorder="little")
-        out[:] = np.pad(packed, (0, out.nbytes - len(packed))).view("<i4")
+    def _place(self, cursor: Cursor) -> Place:
+        return Place(cursor, cursor.owed, cursor.final, partial(self._masks.call, cursor))
 
 
 class NativeRows(NumpyRows):
@@ -137,19 +145,13 @@ class NativeRows(NumpyRows):
             dense_cells(track.rules.layout, stated[:, :, slots], track.active)
         return stated, final
 
-    def start(self, horizon: int) -> Any:
-        return self.kernel.start(horizon)
+    def start(self, horizon: int) -> Place:
+        return Place(*self.kernel.start(horizon))
 
-    def after(self, cursor: Any, token_id: int) -> Any:
+    def after(self, place: Place, token_id: int) -> Place | None:
         known = 0 <= token_id < self.format.vocab_size
-        return self.kernel.after(cursor, token_id) if known else None
-
-    def mask(self, cursor: Any, closing: bool) -> Flags:
-        mask: Flags = self.kernel.mask(cursor, closing)
-        return mask
-
-    def fill_bitmask(self, cursor: Any, closing: bool, out: NDArray[np.int32]) -> None:
-        self.kernel.fill_bitmask(cursor, closing, out)
+        found = self.kernel.after(place.cursor, token_id) if known else None
+        return Place(*found) if found else None
 
 
 def _native_rules(native: ModuleType, rules: Rules) -> Any:

@@ -11,7 +11,7 @@ from ..arrays import Flags, as_id
 from ..checks import show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
-from .backends import NumpyRows, backends_disagree
+from .backends import NumpyRows, Place, backends_disagree
 from .cursor import read_row
 from .vocabulary import SparseVocabulary
 
@@ -21,10 +21,10 @@ _NO_BUDGET = 1 << 62
 class GrammarState:
     """A prefix of a row. States never change: keep one to fork from it or to roll back to it."""
 
-    __slots__ = ("_cursor", "_forced", "_grammar", "_ids", "_length")
+    __slots__ = ("_forced", "_grammar", "_ids", "_length", "_place")
 
-    def __init__(self, grammar: Grammar, cursor: Any, ids: Any, length: int, forced: bool) -> None:
-        self._grammar, self._cursor, self._length, self._forced = grammar, cursor, length, forced
+    def __init__(self, grammar: Grammar, place: Place, ids: Any, length: int, forced: bool) -> None:
+        self._grammar, self._place, self._length, self._forced = grammar, place, length, forced
         # Nested (earlier, id) pairs, so that forks share their prefix.
         self._ids = ids
 
@@ -57,47 +57,40 @@ class Grammar:
         self._rows = rows
         self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
         self.vocab_size = rows.format.vocab_size
-        cursor = rows.start(self._horizon)
+        place = rows.start(self._horizon)
         self._budget = _NO_BUDGET
         if max_tokens is not None:
             self._budget = whole_number("max_tokens", max_tokens, 0, _NO_BUDGET)
-            if self._budget < cursor.owed:
+            if self._budget < place.owed:
                 raise ActionCodec2Error(
                     f"max_tokens is {max_tokens}, but stating every level and ending every track "
-                    f"can take {cursor.owed}; raise it."
+                    f"can take {place.owed}; raise it."
                 )
             if self._budget >= rows.format.longest_row(self._horizon):
                 self._budget = _NO_BUDGET
-        self._initial = GrammarState(self, cursor, None, 0, cursor.owed >= self._budget)
+        self._initial = GrammarState(self, place, None, 0, place.owed >= self._budget)
 
     def initial(self) -> GrammarState:
         return self._initial
 
     def mask(self, state: GrammarState) -> Flags:
         """A new array (vocab_size,), True for each id that may come next."""
-        return self._rows.mask(self._cursor(state), state._forced)
+        allowed: Flags = self._place(state).mask(state._forced)
+        return allowed
 
     def fill_bitmask(self, state: GrammarState, out: NDArray[np.int32]) -> None:
         """Pack the mask into `out`, int32 (at least ceil(vocab_size / 32),), lowest bit first."""
-        words = -(-self.vocab_size // 32)
-        if not (
-            isinstance(out, np.ndarray)
-            and out.dtype == np.int32
-            and out.ndim == 1
-            and len(out) >= words
-            and out.flags.carray
-        ):
+        if not self._place(state).mask(state._forced, out):
             raise ActionCodec2Error(
-                f"out must be a writable, contiguous int32 NumPy array of at least {words} words "
-                "(for a torch tensor, pass tensor.numpy())."
+                "out must be a writable, contiguous int32 NumPy array of at least "
+                f"{-(-self.vocab_size // 32)} words (for a torch tensor, pass tensor.numpy())."
             )
-        self._rows.fill_bitmask(self._cursor(state), state._forced, out)
 
     def advance(self, state: GrammarState, token: int) -> GrammarState:
         """The state after one more id. An id that the mask forbids raises."""
         token = as_id("The token", token)
-        cursor = self._rows.after(self._cursor(state), token)
-        if cursor is None:
+        place = self._rows.after(self._place(state), token)
+        if place is None:
             read_row(self._rows.format, [*state.tokens, token], self._horizon, False, 0)
             backends_disagree("an id")
         if state._forced and not self.mask(state)[token]:
@@ -106,30 +99,30 @@ class Grammar:
                 f"max_tokens={self._budget} is needed to end the row."
             )
         length = state._length + 1
-        forced = state._forced or length + cursor.owed >= self._budget
-        return GrammarState(self, cursor, (state._ids, token), length, forced)
+        forced = state._forced or length + place.owed >= self._budget
+        return GrammarState(self, place, (state._ids, token), length, forced)
 
     def is_complete(self, state: GrammarState) -> bool:
         """Whether the row may end here."""
-        return not self._cursor(state).owed
+        return not self._place(state).owed
 
     def is_truncated(self, state: GrammarState) -> bool:
         """Whether `max_tokens` forced the row's end. Decode such a row with `complete=False`."""
-        self._cursor(state)
+        self._place(state)
         return state._forced
 
     def front(self, state: GrammarState) -> int:
         """How many frames are closed in every track."""
-        return int(self._cursor(state).final)
+        return self._place(state).final
 
-    def _cursor(self, state: GrammarState) -> Any:
+    def _place(self, state: GrammarState) -> Place:
         if type(state) is GrammarState:
             maker = state._grammar
             if maker is self or (
                 maker._rows is self._rows
                 and (maker._horizon, maker._budget) == (self._horizon, self._budget)
             ):
-                return state._cursor
+                return state._place
         raise ActionCodec2Error(f"{show(state)} is not a state of this grammar; use initial().")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +57,18 @@ class Masks:
     def __init__(self, row_format: RowFormat) -> None:
         self._format = row_format
         self._tracks = [_TrackMasks(track) for track in row_format.tracks]
+
+    def call(self, cursor: Cursor, closing: bool, *buffer: Any) -> Flags | bool:
+        """What `Place.mask` does."""
+        if not buffer:
+            return self.allowed(cursor, closing)
+        (out,) = buffer
+        is_vector = isinstance(out, np.ndarray) and out.dtype == np.int32 and out.ndim == 1
+        if not (is_vector and out.flags.carray and 32 * len(out) >= self._format.vocab_size):
+            return False
+        packed = np.packbits(self.allowed(cursor, closing), bitorder="little")
+        out[:] = np.pad(packed, (0, out.nbytes - len(packed))).view("<i4")
+        return True
 
     def allowed(self, cursor: Cursor, closing: bool) -> Flags:
         """With `closing`, only the ids that bring the row nearer its end and close no frame."""

@@ -1,0 +1,128 @@
+"""Straight lines through a few points, in NumPy.
+
+A channel's cell on a frame is zero, or else it states a point: the move in grid steps since the
+channel's last point, plus one if that is not negative. The line starts at the last point, or
+`max_segment` frames earlier if that is later; until then, and after the last point, it holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..arrays import Floats, Integers, Reals
+from ..errors import ChunkError
+from ..spaces.component import Start
+from ..spaces.linear import Linear
+from .linear import LinearDecoder, LinearQuantizer
+from .point_search import Bounds, ChannelSearch, aligned_points, prices_for
+from .tables import PrimitiveTable
+
+# Chunks are searched in blocks of about this many segments, to bound the memory.
+_SEGMENTS_AT_ONCE = 1 << 19
+
+
+class WaypointQuantizer(LinearQuantizer):
+    def __init__(
+        self, part: Linear, tables: list[PrimitiveTable], dtype: str, tracks: Mapping[int, int]
+    ) -> None:
+        super().__init__(part, tables, dtype)
+        self.longest = part.max_segment or 1
+        self._spacing = np.array([table.spacing for table in tables])
+        homes = [tracks[column] for column in part.columns]
+        self.groups = [
+            [at for at, home in enumerate(homes) if home == track] for track in sorted(set(homes))
+        ]
+        self.prices = prices_for(len(set(tracks.values())))
+        self.bounds = [
+            Bounds(table.reach[1] / table.spacing - 1, *(self.caps[:, at] / table.spacing))
+            for at, table in enumerate(tables)
+        ]
+
+    def quantize(self, actions: Reals, start: Start) -> Floats:
+        target = self.part._to_trajectory(actions, start)
+        self.check_limits(target, start)
+        batch, horizon, _ = target.shape
+        steps = np.empty_like(target)
+        for group in self.groups:
+            block = max(1, _SEGMENTS_AT_ONCE // (horizon * self.longest * len(group)))
+            for first in range(0, batch, block):
+                chunks = slice(first, first + block)
+                steps[chunks, :, group] = self._cells(target[chunks], group, first)
+        path = self.reconstruct(steps, np.full(batch, horizon), start)
+        self._check_rounding(actions, path, start)
+        self._check_reached(target, path)
+        return steps
+
+    def _cells(self, target: Floats, group: list[int], first_chunk: int) -> Floats:
+        batch, horizon, _ = target.shape
+        # The clip keeps absurd values finite until they are refused.
+        positions = np.clip(target / self._spacing, -1e15, 1e15)
+        searches = [
+            ChannelSearch(positions[..., at], self.longest, self.bounds[at]) for at in group
+        ]
+        cells = []
+        for at, points in zip(
+            group, aligned_points(searches, self.prices, batch, horizon), strict=True
+        ):
+            if (lost := points.reached < horizon).any():
+                chunk = int(lost.argmax())
+                frame = int(points.reached[chunk])
+                move = target[chunk, frame, at] - (target[chunk, frame - 1, at] if frame else 0)
+                reason = self._out_of_reach(at, frame, move * self.part.scale[at])
+                raise ChunkError(first_chunk + chunk, frame, self.part.columns[at], reason)
+            cells.append((points.moves + (points.moves >= 0)) * points.stated * self._spacing[at])
+        return np.stack(cells, axis=-1)
+
+    def _out_of_reach(self, at: int, frame: int, move: float) -> str:
+        reach = self.bounds[at].reach * self._spacing[at]
+        if self.caps[min(frame, 1), at] < reach:
+            name = "max_step" if frame else "max_first_step"
+            limit = f"{name} of {getattr(self.part, name)[at]:g}. Slow the motion or raise it."
+        else:
+            limit = (
+                f"table's limit of {reach * self.part.scale[at]:g} between waypoints. Check "
+                "current_state and the units, or fit the codec on such data."
+            )
+        return f"a move of {move:g} in one frame, with any lag, is past the {limit}"
+
+    def settled(self, steps: Floats, closed: Integers) -> Integers:
+        """How many frames no later point can change, given how many are closed."""
+        horizon = steps.shape[1]
+        times = np.arange(1, horizon + 1)[:, None]
+        last = np.where((steps != 0) & (times <= closed[:, None, None]), times, 0).max(axis=1)
+        settled = np.maximum(last.min(axis=1), closed + 1 - self.longest)
+        return np.where(closed == horizon, horizon, settled)
+
+    def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
+        """The trajectory; from frame `final` on, the position holds."""
+        line = self._line(steps)
+        frames = np.minimum(np.arange(1, line.shape[1]), final[:, None])
+        line = np.take_along_axis(line, frames[..., None], axis=1)
+        decoder = LinearDecoder(self, start, len(steps))
+        if self.part.max_step is None:
+            return np.clip(line, decoder.low[:, None], decoder.high[:, None])
+        # A segment's speed depends on two points, so the decoder caps it, as at order 2.
+        path = np.empty_like(line)
+        for frame in range(line.shape[1]):
+            cap = self.caps[min(frame, 1)]
+            step = np.clip(line[:, frame] - decoder.position, -cap, cap)
+            path[:, frame] = decoder.advance(step * (frame < final)[:, None], frame)
+        return path
+
+    def _line(self, steps: Floats) -> Floats:
+        """The position at each time from 0 to T, (B, T + 1, columns)."""
+        cells = np.pad(np.rint(steps / self._spacing), ((0, 0), (1, 0), (0, 0)))
+        moves, times = cells - (cells > 0), np.arange(cells.shape[1])[:, None]
+        last = np.maximum.accumulate(np.where(cells != 0, times, 0), axis=1)
+        # The first point after each time; past the last one, a point that never starts its line.
+        never = len(times) + self.longest
+        coming = np.where(np.roll(cells, -1, axis=1) != 0, times + 1, never)
+        coming = np.minimum.accumulate(coming[:, ::-1], axis=1)[:, ::-1]
+        move = np.take_along_axis(moves, np.minimum(coming, len(times) - 1), axis=1)
+        begins = np.maximum(last, coming - self.longest)
+        line: Floats = moves.cumsum(axis=1) + move * np.maximum(times - begins, 0) / (
+            coming - begins
+        )
+        return line * self._spacing
