@@ -158,7 +158,7 @@ class ActionCodec2(GenerationCalls):
             thread_count(threads),
             progress,
         )
-        definition = fit_definition(self._space, episodes, states, settings)
+        definition = fit_definition(self._space, episodes, _states_of(episodes, states), settings)
         self._built = make_engine(definition, self._backend)
         return self
 
@@ -332,7 +332,7 @@ class ActionCodec2(GenerationCalls):
         """
         from .report.evaluation import evaluate
 
-        return evaluate(self._engine, episodes, states, horizon, fps)
+        return evaluate(self._engine, episodes, _states_of(episodes, states), horizon, fps)
 
     def for_action_space(
         self, action_space: ActionSpace | str, *, gripper: str | None = None
@@ -435,3 +435,8 @@ class ActionCodec2(GenerationCalls):
     def __repr__(self) -> str:
         state = "fitted" if self.fit_summary else "not fitted"
         return f"<ActionCodec2: {self._space.width} columns, {state}, backend {self.backend}>"
+
+
+def _states_of(episodes: Any, states: Any) -> Any:
+    """A dataset that was loaded with its states brings them along."""
+    return episodes if states is None and getattr(episodes, "has_states", False) else states

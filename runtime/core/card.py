@@ -160,7 +160,7 @@ def _held_out(space: ActionSpace, result: Evaluation | None) -> Iterator[str]:
         yield "No held-out figures were measured: the evaluation was run on the training episodes."
         return
     yield (
-        f"Measured by `codec.evaluate` on episodes that the publisher gave as held out. "
+        f"Measured by `codec.evaluate` on data that the publisher gave as held out. "
         f"{_corpus(result.episodes, result.frames, result.fps)}, cut into {result.chunks:,} "
         f"overlapping chunks of {result.horizon} frames."
     )

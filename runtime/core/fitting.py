@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..arrays import Cells, Reals
-from ..errors import ActionCodec2Error, ChunkError
-from ..spaces.component import Component, Motion, Start
-from ..spaces.linear import Linear
-from ..spaces.resample import Clock, to_codec_rate
-from ..spaces.space import ActionSpace, label
-from ..tokens.backends import train_rules
+from ..arrays import Cells
+from ..errors import ActionCodec2Error
+from ..spaces.space import ActionSpace
+from ..tokens.backends import rows_backend, train_rules
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
-from .definition import Definition, FitSummary, Lexicon
-from .engine import NumpyEngine, make_engine
-from .planning import make_tables, plan_tracks
+from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
+from .definition import Definition, FitSummary, TrackPlan
+from .planning import in_sequence, make_tables, plan_groups, shared_lexicon
+from .recorded import window_cells
 from .sizing import fitted_sizes
 from .unusual import least_peak, warn_of_far_levels
 from .windows import WindowBatch, WindowSample
@@ -28,6 +28,8 @@ from .windows import WindowBatch, WindowSample
 # window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.
 # benchmarks/memory.py checks them.
 _BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 12, 16, 24 * 2**10
+# A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
+_TRIAL_FRAMES, _CLEAR_WIN = 60_000, 0.98
 
 
 @dataclass(frozen=True)
@@ -44,62 +46,40 @@ class FitSettings:
     progress: bool
 
 
-def _as_recorded(part: Component, has_states: bool) -> Component:
-    """The component that codes a recorded window as `part` codes the policy's chunk."""
-    if isinstance(part, Motion) and part.mode == "offset":
-        return part._replace(mode="absolute", anchor=None)
-    if isinstance(part, Linear) and part._sums and not has_states:
-        return part._replace(limits=None)
-    return part
-
-
-def _start(space: ActionSpace, batch: WindowBatch) -> Start:
-    state = (batch.history[:, -1] if batch.states is None else batch.states).astype(np.float64)
-    velocity = None
-    for part in space.components:
-        if isinstance(part, Motion) and part.order == 2 and part.mode != "acceleration":
-            velocity = np.zeros_like(state) if velocity is None else velocity
-            path = part._to_trajectory(batch.history, Start(state))
-            velocity[:, part._channels] = part._increments(path)[:, -1]
-    return Start(state, velocity)
-
-
-class _Fit:
+class Fitter:
     def __init__(self, space: ActionSpace, sample: WindowSample, settings: FitSettings) -> None:
-        self._sample, self._settings = sample, settings
-        self._ratio = (
-            settings.codec_fps / settings.fps if settings.codec_fps and settings.fps else 1
+        self._space, self._sample, self._settings = space, sample, settings
+        rates = settings.codec_fps, settings.fps
+        self._ratio = rates[0] / rates[1] if rates[0] and rates[1] else 1
+        self._sizes = fitted_sizes(space, sample, settings.horizon, max(1, 1 / self._ratio))
+        groups, self._base = plan_groups(space, self._sizes.reach, settings.vocab_size)
+        self._plain = sharing(groups)
+
+    def fitted(self) -> Definition:
+        arrangement, settings = self._best_arrangement(), self._settings
+        blank = self._blank(arrangement)
+        cells = self._cells(blank, self._sample.batches())
+        merges, hidden = settings.vocab_size - blank.row_format.vocab_size, not settings.progress
+        with tqdm(desc="Fitting", total=merges, unit=" merges", disable=hidden) as bar:
+            definition = self._trained(blank, arrangement.shares, cells, bar.update)
+        return replace(definition, fit=self._summary(definition, cells))
+
+    def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
+        how = self._ratio, self._settings.backend, self._settings.threads
+        return list(window_cells(definition, batches, *how))
+
+    def _blank(self, arrangement: Arrangement) -> Definition:
+        """Its vocabularies have atoms only."""
+        space, sizes, settings = self._space, self._sizes, self._settings
+        tracks = tuple(map(TrackPlan, arrangement.families, arrangement.groups))
+        lexicons = in_sequence(
+            shared_lexicon(
+                space, [t.columns for t in tracks if t.lexicon == family], sizes.reach, self._base
+            )
+            for family in range(len(arrangement.shares))
         )
-        self._recorded = ActionSpace([_as_recorded(p, sample.has_states) for p in space.components])
-        self._space = space
-
-    def cells(self, definition: Definition) -> Iterator[tuple[NumpyEngine, Cells]]:
-        engine = make_engine(replace(definition, space=self._recorded), self._settings.backend)
-        for batch in self._sample.batches():
-            # An error's frame is the data's before resampling, and the codec's after it.
-            ratio = 1.0
-            try:
-                actions: Reals = batch.actions
-                start = _start(self._recorded, batch)
-                if self._ratio != 1:
-                    clock = Clock(actions.shape[1], self._ratio)
-                    engine.definition.quantizer.check_targets(actions, start)
-                    actions = to_codec_rate(self._recorded, actions, start, clock)
-                    start, ratio = clock.codec_start(start), self._ratio
-                yield engine, engine.quantize(actions, start, self._settings.threads)
-            except ChunkError as error:
-                frame = batch.starts[error.chunk] + int(error.frame / ratio)
-                raise ActionCodec2Error(
-                    f"Episode {batch.episodes[error.chunk]}, frame {frame}, "
-                    f"{label(self._space, error.column)}: {error.reason}"
-                ) from None
-
-    def blank(self) -> Definition:
-        settings, space = self._settings, self._space
-        sizes = fitted_sizes(space, self._sample, settings.horizon, max(1, 1 / self._ratio))
-        lexicon, tracks = plan_tracks(space, sizes.reach, settings.vocab_size)
-        tables = make_tables(space, [lexicon], tracks, sizes.margins)
-        blank = Definition(space, (lexicon,), tracks, tables, sizes.dtype, settings.codec_fps)
+        tables = make_tables(space, lexicons, tracks, sizes.margins)
+        blank = Definition(space, lexicons, tracks, tables, sizes.dtype, settings.codec_fps)
         if blank.row_format.vocab_size > settings.vocab_size:
             raise ActionCodec2Error(
                 f"vocab_size is {settings.vocab_size}, but this action space's atoms alone need "
@@ -107,25 +87,68 @@ class _Fit:
             )
         return blank
 
-    def trained(self, blank: Definition, advance: Callable[[int], object]) -> Lexicon:
-        settings, lexicon = self._settings, blank.lexicons[0]
-        batches = [
-            np.ascontiguousarray(cells[:, :, slots])
-            for _, cells in self.cells(blank)
-            for slots in blank.row_format.slot_ranges
-        ]
-        sizes = lexicon.rules.size, settings.vocab_size - (len(blank.tracks) > 1)
-        layout, how = lexicon.rules.layout, (settings.backend, settings.threads, advance)
-        rules, uses = train_rules(layout, batches, sizes, SEARCH_LOOKAHEAD, *how)
-        return replace(lexicon, rules=rules, weights=tuple(usual_shares(rules, uses)))
+    def _trained(
+        self,
+        blank: Definition,
+        shares: Sequence[float],
+        cells: list[Cells],
+        advance: Callable[[int], object],
+    ) -> Definition:
+        settings, lexicons = self._settings, []
+        merges = settings.vocab_size - blank.row_format.vocab_size
+        counts = np.diff(np.rint(np.cumsum([0, *shares]) * merges)).astype(int).tolist()
+        for family, (lexicon, count) in enumerate(zip(blank.lexicons, counts, strict=True)):
+            batches = [
+                batch[:, :, slots]
+                for batch in cells
+                for track, slots in zip(blank.tracks, blank.row_format.slot_ranges, strict=True)
+                if track.lexicon == family
+            ]
+            layout, sizes = lexicon.rules.layout, (lexicon.rules.size, lexicon.rules.size + count)
+            how = settings.backend, settings.threads, advance
+            rules, uses = train_rules(layout, batches, sizes, SEARCH_LOOKAHEAD, *how)
+            lexicons.append(replace(lexicon, rules=rules, weights=tuple(usual_shares(rules, uses))))
+        return replace(blank, lexicons=in_sequence(lexicons))
 
-    def summary(self, definition: Definition) -> FitSummary:
+    def _lengths(self, definition: Definition, cells: list[Cells], shortest: bool) -> list[int]:
+        rows = rows_backend(definition.row_format, self._settings.backend)
+        threads = self._settings.threads
+        return [len(row) for batch in cells for row in rows.encode(batch, shortest, threads)]
+
+    def _best_arrangement(self) -> Arrangement:
+        """The one with the shortest rows, in trial fits on a few of the windows."""
+        plain = self._plain
+        frames = self._sample.windows * self._settings.horizon * len(plain.groups)
+        every = max(2, frames // _TRIAL_FRAMES)
+        if len(plain.groups) == 1:
+            return plain
+        learnt, scored = (list(self._sample.batches(every, first)) for first in (0, every // 2))
+        if not scored:
+            return plain
+        blank = self._blank(plain)
+        together = moves_together(blank, self._cells(blank, learnt))
+
+        @cache
+        def tokens(arrangement: Arrangement) -> float:
+            try:
+                trial = self._blank(arrangement)
+            except ActionCodec2Error:  # It needs too many slots, or too many atoms.
+                return math.inf
+            cells, unseen = self._cells(trial, learnt), self._cells(trial, scored)
+            trial = self._trained(trial, arrangement.shares, cells, lambda _: None)
+            return sum(self._lengths(trial, unseen, False))
+
+        def best(holder: Arrangement, challengers: list[Arrangement]) -> Arrangement:
+            others = [other for other in challengers if other != holder]
+            winner = min(others, key=tokens, default=holder)
+            return winner if others and tokens(winner) < _CLEAR_WIN * tokens(holder) else holder
+
+        grouped = best(plain, regrouped(self._space, together))
+        return best(grouped, apart(grouped, together))
+
+    def _summary(self, definition: Definition, cells: list[Cells]) -> FitSummary:
         sample, settings = self._sample, self._settings
-        lengths = [
-            len(row)
-            for engine, cells in self.cells(definition)
-            for row in engine.rows.encode(cells, True, settings.threads)
-        ]
+        lengths = self._lengths(definition, cells, True)
         return FitSummary(
             settings.fps,
             settings.horizon,
@@ -162,10 +185,6 @@ def fit_definition(
     with tqdm(desc="Reading", unit=" frames", unit_scale=True, disable=hidden, leave=False) as bar:
         for frames in sample.read(episodes, states):
             bar.update(frames)
-    fit = _Fit(space, sample, settings)
-    blank = fit.blank()
-    merges = settings.vocab_size - blank.row_format.vocab_size
-    with tqdm(desc="Fitting", total=merges, unit=" merges", disable=hidden) as bar:
-        definition = replace(blank, lexicons=(fit.trained(blank, bar.update),))
+    definition = Fitter(space, sample, settings).fitted()
     any(warn_of_far_levels(space, frames) for frames in sample.kept_frames())
-    return replace(definition, fit=fit.summary(definition))
+    return definition

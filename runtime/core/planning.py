@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -39,13 +39,18 @@ def _kinds(space: ActionSpace, group: Group) -> tuple[list[int], list[int]]:
     return [column for column in group if column not in levels], levels
 
 
-def group_channels(space: ActionSpace, fits: Callable[[int, int], bool]) -> list[Group] | None:
-    """As few tracks as `fits(moving, levels)` allows, in column order and as even as may be."""
-    units = sorted(
+def channel_units(space: ActionSpace) -> list[Group]:
+    """What no track may split, in column order: a single channel, or a rotation's three."""
+    return sorted(
         unit
         for part in space.components
         for unit in ([part._channels] if isinstance(part, Rotation) else zip(part.columns))
     )
+
+
+def group_channels(space: ActionSpace, fits: Callable[[int, int], bool]) -> list[Group] | None:
+    """As few tracks as `fits(moving, levels)` allows, in column order and as even as may be."""
+    units = channel_units(space)
 
     def holds(group: Group) -> bool:
         return fits(*map(len, _kinds(space, group)))
@@ -135,10 +140,18 @@ def shared_lexicon(
     )
 
 
-def plan_tracks(
+def in_sequence(lexicons: Iterable[Lexicon]) -> tuple[Lexicon, ...]:
+    """Each with its ids after those of the one before."""
+    placed: list[Lexicon] = []
+    for lexicon in lexicons:
+        placed.append(replace(lexicon, first_id=sum(before.rules.size for before in placed)))
+    return tuple(placed)
+
+
+def plan_groups(
     space: ActionSpace, reach: Mapping[int, int], vocab_size: int
-) -> tuple[Lexicon, tuple[TrackPlan, ...]]:
-    """A blank lexicon for all tracks. `reach` counts the steps of each evenly spaced channel."""
+) -> tuple[list[Group], int]:
+    """Tracks in column order, and the digits' base. `reach` counts each even channel's steps."""
     for column, steps in reach.items():
         if steps > MAX_REACH:
             raise ActionCodec2Error(
@@ -146,7 +159,9 @@ def plan_tracks(
                 f"one frame; the limit is {MAX_REACH:.3g}. Raise the tolerance, or drop outliers."
             )
     plans = []
-    for base in _BASES:
+    # Waypoints use their coarse digits often, so they do better with fewer atoms.
+    has_points = any(part.primitives == "waypoint" for _, part in moving_channels(space))
+    for base in _BASES[has_points:]:
         digits = len(_radices(max(reach.values(), default=1), base))
 
         def fits(moving: int, levels: int, digits: int = digits) -> bool:
@@ -162,11 +177,11 @@ def plan_tracks(
             groups = group_channels(space, _at_most(lanes, MAX_SLOTS - lanes * digits))
         if groups is None:
             continue
-        lexicon = shared_lexicon(space, groups, reach, base)
-        plans.append((lexicon, tuple(TrackPlan(0, group) for group in groups)))
-        if lexicon.rules.size <= vocab_size // 2:
-            return plans[-1]
-    return min(plans, key=lambda plan: plan[0].rules.size + len(plan[1]))
+        atoms = shared_lexicon(space, groups, reach, base).rules.size
+        if atoms <= vocab_size // 2:
+            return groups, base
+        plans.append((atoms + len(groups), groups, base))
+    return min(plans, key=lambda plan: plan[0])[1:]
 
 
 def seat_in(space: ActionSpace, lexicon: Lexicon) -> tuple[Lexicon, tuple[TrackPlan, ...]] | None:

@@ -8,8 +8,8 @@ from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_VOCAB_SIZE
 from ..spaces.space import ActionSpace
 from ..storage import bundled_folder, load_artifact
-from .definition import Definition, Lexicon
-from .planning import make_tables, plan_tracks, seat_in
+from .definition import Definition, Lexicon, TrackPlan
+from .planning import make_tables, plan_groups, seat_in, shared_lexicon
 from .sealing import check_digests
 from .serialization import from_artifact
 from .sizing import unfitted_sizes
@@ -36,7 +36,9 @@ def over_lexicon(
                 "primitives. Use ActionCodec2(space), and fit it if you can."
             )
         warn("The bundled vocabulary has no room for these tables, so rows are long; call fit().")
-        plan = plan_tracks(space, sizes.reach, MAX_VOCAB_SIZE)
+        groups, base = plan_groups(space, sizes.reach, MAX_VOCAB_SIZE)
+        atoms = shared_lexicon(space, groups, sizes.reach, base)
+        plan = atoms, tuple(TrackPlan(0, group) for group in groups)
     lexicons, tracks = (plan[0],), plan[1]
     tables = make_tables(space, lexicons, tracks, sizes.margins)
     return Definition(space, lexicons, tracks, tables, sizes.dtype, codec_fps)

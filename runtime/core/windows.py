@@ -158,8 +158,9 @@ class WindowSample:
         for first in range(0, len(runs), 256):
             yield np.concatenate(runs[first : first + 256]).astype(np.float64)
 
-    def batches(self) -> Iterator[WindowBatch]:
-        ordered = sorted(self._kept, key=lambda entry: (entry[2].length, entry[1]))
+    def batches(self, every: int = 1, phase: int = 0) -> Iterator[WindowBatch]:
+        """All the windows, or those of every so many runs."""
+        ordered = sorted(self._kept, key=lambda entry: (entry[2].length, entry[1]))[phase::every]
         for length, entries in groupby(ordered, key=lambda entry: entry[2].length):
             runs = [run for _, _, run in entries]
             step = max(1, _BATCH_VALUES // (_RUN * length * self._width))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Integers, Reals, Rows
 from ..core.engine import make_engine
-from ..core.fitting import _as_recorded, _start
+from ..core.recorded import as_recorded, window_start
 from ..core.transcoding import decode_rows, encode_chunks
 from ..core.windows import HISTORY, WindowBatch
 from ..errors import ActionCodec2Error, ChunkError
@@ -52,13 +52,13 @@ class ChunkCoder:
         unplaced = [part for part in parts if _lacks_position(part, header)]
         self.unplaced = [column for part in unplaced for column in part.columns]
         if unplaced:
-            free = [_as_recorded(part, False) if part in unplaced else part for part in parts]
+            free = [as_recorded(part, False) if part in unplaced else part for part in parts]
             definition = replace(engine.definition, space=ActionSpace(free, space.names))
             engine = make_engine(definition, engine.name)
         self._engine, self.width = engine, space.width
-        self._recorded = ActionSpace([_as_recorded(part, True) for part in parts])
+        self._recorded = ActionSpace([as_recorded(part, True) for part in parts])
         moving = [part for part in parts if isinstance(part, Motion)]
-        self._offsets = [(p, _as_recorded(p, True)) for p in moving if p.mode == "offset"]
+        self._offsets = [(p, as_recorded(p, True)) for p in moving if p.mode == "offset"]
         self.has_velocity = any(p.order == 2 and p.mode != "acceleration" for p in moving)
         # A position rebuilt from an offset may be too large for float32 to keep the tolerance.
         self.dtype = "float64" if self._offsets else engine.definition.dtype
@@ -116,7 +116,7 @@ class ChunkCoder:
         ids: Rows = [[] for _ in names]
         chosen = np.arange(len(names))
         try:
-            start = _start(self._recorded, before)
+            start = window_start(self._recorded, before)
             for length in np.unique(lengths).tolist():
                 chosen = np.flatnonzero(lengths == length)
                 chunks = frames.take(firsts[chosen] + HISTORY + np.arange(length), axis=0)

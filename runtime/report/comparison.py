@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..core.engine import make_engine
-from ..core.fitting import FitSettings, _Fit
+from ..core.fitting import FitSettings, Fitter
 from ..errors import ActionCodec2Error, ActionCodec2Warning
 from ..spaces.component import Component, Motion
 from ..spaces.space import ActionSpace
@@ -62,9 +62,7 @@ def _refitted(
         threads=1,
         progress=False,
     )
-    fit = _Fit(space, training, settings)
-    blank = fit.blank()
-    trained = replace(blank, lexicons=(fit.trained(blank, lambda _: None),))
+    trained = replace(Fitter(space, training, settings).fitted(), fit=None)
     again = RoundTrip(make_engine(trained, backend), training.has_states, trip.fps)
     coded = [again(batch) for batch in tested.batches()]
     errors = [batch.errors for batch in coded]

@@ -12,7 +12,7 @@ from ..arrays import Floats, Reals, Rows
 from ..checks import show
 from ..core import calls
 from ..core.engine import NumpyEngine, make_engine
-from ..core.fitting import _as_recorded, _start
+from ..core.recorded import as_recorded, window_start
 from ..core.transcoding import decode_rows, encode_chunks
 from ..core.windows import WindowBatch
 from ..errors import ActionCodec2Error, ChunkError
@@ -46,7 +46,7 @@ class RoundTrip:
         episode_names: Sequence[str] = (),
     ) -> None:
         parts = engine.space.components
-        recorded = [_as_recorded(part, has_states) for part in parts]
+        recorded = [as_recorded(part, has_states) for part in parts]
         self._recorded, self._names = ActionSpace(recorded), episode_names
         self._pairs = list(zip(parts, recorded, strict=True))
         coded = [part if _is_offset(part) else other for part, other in self._pairs]
@@ -55,7 +55,7 @@ class RoundTrip:
 
     def chunks(self, batch: WindowBatch) -> tuple[Floats, Start]:
         """What a policy would be asked to predict, and what precedes it."""
-        start, chunks = _start(self._recorded, batch), batch.actions.astype(np.float64)
+        start, chunks = window_start(self._recorded, batch), batch.actions.astype(np.float64)
         for part, recorded in self._pairs:
             if _is_offset(part):
                 path = recorded._to_trajectory(batch.actions, start)

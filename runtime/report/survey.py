@@ -55,11 +55,11 @@ class Part(WindowSample):
         view._chosen = np.random.default_rng(self.seed).permutation(self.windows) < count
         return view
 
-    def batches(self) -> Iterator[WindowBatch]:
+    def batches(self, every: int = 1, phase: int = 0) -> Iterator[WindowBatch]:
         passed = 0
-        for batch in super().batches():
+        for batch in super().batches(every, phase):
             kept = np.arange(len(batch.starts))
-            if self._chosen is not None:
+            if self._chosen is not None and every == 1:
                 kept = kept[self._chosen[passed + kept]]
             passed += len(batch.starts)
             starts = batch.starts.copy()
