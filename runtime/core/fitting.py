@@ -28,6 +28,8 @@ from .windows import WindowBatch, WindowSample
 # window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.
 # benchmarks/memory.py checks them.
 _BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 12, 16, 24 * 2**10
+# A wider space has several tracks: their cells are copied, and trial fits leave memory behind.
+_ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 # A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
 _TRIAL_FRAMES, _CLEAR_WIN = 60_000, 0.98
 
@@ -166,11 +168,14 @@ class Fitter:
 
 def empty_sample(space: ActionSpace, settings: FitSettings) -> WindowSample:
     """With room for as many windows as training can take within `max_memory`."""
-    frame_bytes = _BYTES_PER_FRAME + _BYTES_PER_COLUMN * space.width
+    is_wide = space.width > _ONE_TRACK_COLUMNS
+    column_bytes = _BYTES_PER_COLUMN + _MORE_BYTES_PER_COLUMN * is_wide
+    frame_bytes = _BYTES_PER_FRAME + column_bytes * space.width
+    id_bytes = _BYTES_PER_ID * (2 if is_wide else 1)
     if settings.codec_fps and settings.fps:
         frame_bytes = int(frame_bytes * max(1, settings.codec_fps / settings.fps))
     # A small sample has few pairs, so it is not starved for the table's sake.
-    pair_bytes = min(_BYTES_PER_ID * settings.vocab_size, settings.max_memory * 2 // 3)
+    pair_bytes = min(id_bytes * settings.vocab_size, settings.max_memory * 2 // 3)
     room = min(
         (settings.max_memory - pair_bytes) // frame_bytes, 100_000_000 // -(-space.width // 4)
     )
