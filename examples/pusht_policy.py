@@ -60,8 +60,8 @@ def main(argv: Sequence[str] | None = None) -> Array:
         return codec.decode(written, HORIZON, current_state=position, complete=complete)
 
     scores, states = pusht.roll_out(act, range(options.starts))
-    save_strip(states[np.argsort(scores)[len(scores) // 2]], options.picture)
-    print(f"coverage {scores.mean():.2f}; the median rollout is in {options.picture}")
+    save_strip(states[scores.argmax()], options.picture)
+    print(f"coverage {scores.mean():.2f}; the best rollout is in {options.picture}")
     return scores
 
 

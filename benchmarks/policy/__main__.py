@@ -12,7 +12,7 @@ import torch
 
 from ..command import machine, positive_integer
 from .coders import CODERS
-from .runs import run
+from .runs import run, write_yardsticks
 from .tables import tables
 from .tasks import BUDGETS, load_task
 
@@ -54,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--task", nargs="+", choices=real_tasks, default=real_tasks)
     add("--tokenizer", nargs="+", choices=list(CODERS), default=list(CODERS))
     add("--seeds", type=positive_integer, default=3, metavar="COUNT")
+    add("--steps", type=positive_integer, help="of training, instead of the task's own")
     add("--greedy", action="store_true", help="instead of the task's own temperature")
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
@@ -65,8 +66,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     if options.data is not None:
         options.output.mkdir(parents=True, exist_ok=True)
         for name in options.task:
-            task = load_task(name, options.data)
+            task = load_task(name, options.data, options.steps)
             temperature = 0 if options.greedy else task.budget.temperature
+            write_yardsticks(task, name, options.output)
             for tokenizer in options.tokenizer:
                 run(task, (name, tokenizer), range(options.seeds), temperature, options.output)
     elif not any(options.output.glob("*.json")):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,10 +49,15 @@ class Codec:
         data: Demonstrations,
         vocab_size: int = VOCAB_SIZE,
         parse: str = "shortest",
-        **linear: Any,
+        primitives: str = "step",
     ) -> None:
         tolerance = data.tolerance.tolist()
-        part = Linear(columns=range(len(tolerance)), tolerance=tolerance, mode="absolute", **linear)
+        part = Linear(
+            columns=range(len(tolerance)),
+            tolerance=tolerance,
+            mode="absolute",
+            primitives=primitives,
+        )
         states = [episode.states for episode in data.episodes if episode.states is not None]
         self.codec = ActionCodec2(ActionSpace([part])).fit(
             [episode.actions for episode in data.episodes],

@@ -39,6 +39,16 @@ def held_out(split: Split, horizon: int, count: int) -> Examples:
     return Examples(chunks, cut.observations[kept], cut.episodes[kept])
 
 
+def without_a_policy(observations: Array, tolerance: Array, horizon: int) -> dict[str, Array]:
+    """Offsets (B, horizon, D) from the anchors that need no learning, as yardsticks."""
+    _, last, _, goal = (part[:, None] * tolerance for part in np.hsplit(observations, 4))
+    share = np.arange(1, horizon + 1)[:, None] / horizon
+    return {
+        "hold the last action": last.repeat(horizon, axis=1),
+        "a line to the noisy goal": last + share * (goal - last),
+    }
+
+
 def _examples(
     episodes: Sequence[Episode], tolerance: Array, horizon: int, first: int, stride: int, seed: int
 ) -> Examples:

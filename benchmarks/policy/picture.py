@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 from ..protocol import Array
 from .pusht import GOAL, corners
+from .simulator import rewards
 
 STILLS = 5
 SIDE = 512
@@ -18,9 +19,8 @@ PUSHER_RADIUS = 15
 
 
 def save_strip(states: Array, path: Path) -> None:
-    """Stills of `states` (T, 5) until the block's last move, each with the pusher's way there."""
-    moves = np.flatnonzero(np.abs(np.diff(states[:, 2:], axis=0)).max(axis=1) > 0.01)
-    frames = np.linspace(0, moves[-1] + 1 if len(moves) else len(states) - 1, STILLS).astype(int)
+    """Stills of `states` (T, 5) up to the best coverage, each with the pusher's way there."""
+    frames = np.linspace(0, rewards(states[:, 2:]).argmax() or len(states) - 1, STILLS).astype(int)
     strip = Image.new("RGB", (STILLS * SIDE, SIDE))
     for index, (before, now) in enumerate(pairwise([0, *frames])):
         still = Image.new("RGB", (SIDE, SIDE), "white")

@@ -96,3 +96,8 @@ def run(
             path.with_suffix(".part").write_text(json.dumps(result) + "\n", encoding="utf-8")
             path.with_suffix(".part").replace(path)
             print(f"{path.stem}: {np.mean(scores):.3f}", flush=True)
+
+
+def write_yardsticks(task: Task, name: str, output: Path) -> None:
+    text = json.dumps(task.yardsticks()) + "\n"
+    (output / f"{name}.yardsticks").write_text(text, encoding="utf-8")

@@ -31,10 +31,15 @@ def tables(output: Path) -> list[Table]:
         title = f"{run['task']}, temperature {run['temperature']:g}: {metric}"
         decoding = "" if run["decoding"] == "whole" else f", {run['decoding']}"
         groups[title][run["tokenizer"] + decoding].append(run)
-    return [
-        Table(title, COLUMNS, [summary(name, runs) for name, runs in tokenizers.items()])
-        for title, tokenizers in groups.items()
-    ]
+    made = []
+    for title, tokenizers in groups.items():
+        rows = [summary(name, runs) for name, runs in tokenizers.items()]
+        path = output / f"{title.partition(',')[0]}.yardsticks"
+        for name, scores in json.loads(path.read_bytes()).items() if path.exists() else ():
+            error = _standard_error(scores)
+            rows.append({"tokenizer": f"({name})", "score": np.mean(scores), "error": error})
+        made.append(Table(title, COLUMNS, rows))
+    return made
 
 
 def summary(name: str, runs: Sequence[Row]) -> Row:
