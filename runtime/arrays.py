@@ -143,7 +143,10 @@ def split_rows(rows: Any, attention_mask: Any = None) -> list[Any]:
 
 
 def as_rows(rows: Any, attention_mask: Any = None) -> Rows:
-    return [as_row(f"Row {at}", row) for at, row in enumerate(split_rows(rows, attention_mask))]
+    return [
+        row[:] if type(row) is list and {*map(type, row)} <= {int} else as_row(f"Row {at}", row)
+        for at, row in enumerate(split_rows(rows, attention_mask))
+    ]
 
 
 def thread_count(threads: int | None) -> int:

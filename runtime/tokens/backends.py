@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
@@ -77,8 +78,8 @@ class NumpyRows:
     def decode(self, rows: Rows, horizon: int, complete: list[bool]) -> tuple[Cells, Integers]:
         """The cells, and how many frames of each chunk are final."""
         read = [read_row(self.format, r, horizon, complete[at], at) for at, r in enumerate(rows)]
-        flat = [number for placed, _ in read for token in placed for number in token]
-        owners, roots, ids = np.array(flat, np.int64).reshape(-1, 3).T
+        flat = chain.from_iterable(placed for placed, _ in read)
+        owners, roots, ids = np.fromiter(flat, np.int64).reshape(-1, 3).T
         chunks = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         parts = []
         for index, track in enumerate(self.format.tracks):
@@ -87,7 +88,7 @@ class NumpyRows:
             tokens = ids[own] - track.first_id
             counts = starts[tokens + 1] - starts[tokens]
             within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-            offsets, slots, values = atoms[np.repeat(starts[tokens], counts) + within].T
+            offsets, slots, values = atoms.take(np.repeat(starts[tokens], counts) + within, 0).T
             own = np.repeat(own, counts)
             stated = np.full((len(rows), horizon, layout.slots), NO_ATOM, np.int16)
             stated[chunks[own], roots[own] + offsets, slots] = values

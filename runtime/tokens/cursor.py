@@ -60,7 +60,7 @@ class Cursor:
             # about the frames that it cut off.
             self.turn = fronts.index(min(fronts))
             return
-        track, front = self.format.tracks[turn], fronts[turn]
+        track, front, taken = self.format.tracks[turn], fronts[turn], self.taken[turn]
         rules, token = track.rules, token_id - track.first_id
         if not 0 <= token < rules.size or not track.usable[token]:
             raise self._unusable(token_id)
@@ -69,10 +69,10 @@ class Cursor:
             raise ActionCodec2Error(
                 f"id {token_id} at frame {front} reaches past the horizon of {self.horizon} frames"
             )
-        if window & self.taken[turn]:
-            frame = front + lowest_bit(window & self.taken[turn]) // FRAME_BITS
+        if window & taken:
+            frame = front + lowest_bit(window & taken) // FRAME_BITS
             raise ActionCodec2Error(f"id {token_id} touches frame {frame} where it is already set")
-        unstated = self.unstated[turn] & ~window
+        unstated = self.unstated[turn] and self.unstated[turn] & ~window
         if unstated and closes & 1:
             raise ActionCodec2Error(f"id {token_id} closes frame 0 before every level is stated")
         if track.limits:
@@ -80,12 +80,15 @@ class Cursor:
             if broken:
                 raise ActionCodec2Error(f"id {token_id} moves {broken.name} faster than max_step")
             self.moves[turn] = moves
-        taken = self.taken[turn] | window | closes
-        while taken >> rules.layout.slots & 1:
-            front, taken = front + 1, taken >> FRAME_BITS
-        fronts[turn], self.taken[turn], self.unstated[turn] = front, taken, unstated
-        self.final = min(fronts)
-        self.turn = fronts.index(self.final)
+        taken |= window
+        if closes:
+            taken, end_of_frame = taken | closes, track.end_of_frame
+            while taken & end_of_frame:
+                front, taken = front + 1, taken >> FRAME_BITS
+            fronts[turn] = front
+            if len(fronts) > 1:
+                self.turn = fronts.index(min(fronts))
+        self.taken[turn], self.unstated[turn], self.final = taken, unstated, fronts[self.turn]
 
     def check_whole(self) -> None:
         if self.open_tracks > 1:
@@ -132,11 +135,12 @@ def moves_after(
 
 def read_row(
     row_format: RowFormat, row: list[int], horizon: int, complete: bool, index: int
-) -> tuple[list[tuple[int, int, int]], int]:
-    """The (track, root, id) of each token, and the number of final frames."""
-    cursor, placed = Cursor(row_format, horizon), []
+) -> tuple[list[int], int]:
+    """The track, root and id of each token in one flat list, and the number of final frames."""
+    cursor = Cursor(row_format, horizon)
+    placed: list[int] = []
     for position, token_id in enumerate(row):
-        placed.append((cursor.turn, cursor.fronts[cursor.turn], token_id))
+        placed += cursor.turn, cursor.fronts[cursor.turn], token_id
         try:
             cursor.advance(token_id)
         except ActionCodec2Error as error:

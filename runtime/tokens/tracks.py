@@ -57,6 +57,11 @@ class Track:
         return sum(1 << slot for slot in absolute_slots(self.rules.layout) if self.active[slot])
 
     @cached_property
+    def end_of_frame(self) -> int:
+        """The bit of a window that closes its first frame."""
+        return 1 << self.rules.layout.slots
+
+    @cached_property
     def steps(self) -> list[list[tuple[int, int, int, float]]]:
         """By token, the (offset, limit, channel, size) of each atom under a speed limit."""
         owners = {
