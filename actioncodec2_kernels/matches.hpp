@@ -2,140 +2,76 @@
 // list is made when it is first needed.
 #pragma once
 
-#include <cstring>
-
+#include "search_index.hpp"
 #include "sparse_frames.hpp"
 
 namespace actioncodec2 {
 
-// Eight frames of slots, two to a word; frame 0 is the low half of word 0 on little-endian CPUs,
-// and `frame` hides the difference on others.
-struct Window {
-  std::array<Word, kBlock / 2> words;
-
-  static Window at(const Slots* frames) {
-    Window window;
-    std::memcpy(&window, frames, sizeof window);
-    return window;
-  }
-  Slots frame(int offset) const {
-    Slots slots;
-    std::memcpy(&slots, reinterpret_cast<const char*>(this) + offset * sizeof slots, sizeof slots);
-    return slots;
-  }
-  bool meets(const Window& other) const {
-    Word common = 0;
-    for (size_t at = 0; at < words.size(); ++at) common |= words[at] & other.words[at];
-    return common != 0;
-  }
-  bool operator==(const Window& other) const {
-    Word differing = 0;
-    for (size_t at = 0; at < words.size(); ++at) differing |= words[at] ^ other.words[at];
-    return differing == 0;
-  }
-  Window operator|(Window other) const {
-    for (size_t at = 0; at < words.size(); ++at) other.words[at] |= words[at];
-    return other;
-  }
-  Window without(Window other) const {
-    for (size_t at = 0; at < words.size(); ++at) other.words[at] = words[at] & ~other.words[at];
-    return other;
-  }
-  Window advanced(int frames) const {
-    Slots padded[2 * kBlock] = {};
-    std::memcpy(padded, this, sizeof *this);
-    return at(padded + frames);
-  }
-};
-
-struct Candidate {
-  std::int32_t gain;
-  Token token;
-  std::uint16_t closes;
-};
-
-// The placeable tokens by lead slot, and within one by falling gain and then by id.
-struct Ranking {
-  std::vector<Candidate> candidates;
-  std::vector<int> starts;
-
-  Ranking(const Vocabulary& vocabulary, const std::vector<int>& weights) {
-    const std::vector<int> gains = vocabulary.summed(weights);
-    for (int lead = 0; lead <= vocabulary.slots; ++lead) {
-      starts.push_back(count(candidates));
-      for (int token = 0; token < vocabulary.size(); ++token) {
-        const Shape& shape = vocabulary.shapes[token];
-        if (shape.lead == lead && shape.placeable()) {
-          candidates.push_back({gains[token], Token(token), std::uint16_t(shape.closes)});
-        }
-      }
-      std::stable_sort(candidates.begin() + starts.back(), candidates.end(),
-                       [](const Candidate& a, const Candidate& b) { return a.gain > b.gain; });
-    }
-    starts.push_back(count(candidates));
-  }
-};
+template <class Item>
+void grow(std::vector<Item>& items, size_t size) {
+  if (items.size() < size) items.resize(2 * size);
+}
 
 class Matches {
  public:
   struct Place {
+    // All that its tokens which close nothing could cover.
+    Window payable;
     int first, last;
   };
 
-  void find(const Vocabulary& vocabulary, const Ranking& ranking, const SparseFrames& frames) {
-    vocabulary_ = &vocabulary;
+  // A bit for each token that fits anywhere.
+  std::vector<Word> fitting;
+
+  void find(const Vocabulary& vocabulary, const SearchIndex& index, const SparseFrames& frames) {
+    index_ = &index;
     lanes_ = vocabulary.slots + 1;
     stretches_ = frames.horizon <= 64 ? 1 : std::max(frames.last, 0) / kStretch + 1;
-    roots_.resize(vocabulary.size());
-    known_.assign(frames.last + 1, 0);
+    grow(roots_, vocabulary.size());
+    grow(found_, vocabulary.size() + 1);
+    grow(ranked_, index.candidates.size() / 64 + 1);
     grow(places_, size_t(frames.last + 1) * lanes_);
-    starts_.clear();
-    listed_ = 0;
-    size_t found = 0;
+    grow(starts_, size_t(stretches_) * lanes_ + 1);
+    fitting.assign((vocabulary.size() + 63) / 64, 0);
+    known_.assign(frames.last + 1, 0);
+    listed_ = present_ = 0;
     for (int stretch = 0; stretch < stretches_; ++stretch) {
-      match(frames, stretch * kStretch);
-      grow(present_, found + ranking.candidates.size());
-      for (int lead = 0; lead < lanes_; ++lead) {
-        starts_.push_back(found);
-        for (int at = ranking.starts[lead]; at < ranking.starts[lead + 1]; ++at) {
-          const Word roots = roots_[ranking.candidates[at].token];
-          present_[found] = {roots, ranking.candidates[at]};
-          found += roots != 0;
-        }
-      }
+      collect(match(vocabulary, frames, stretch * kStretch), &starts_[size_t(stretch) * lanes_]);
     }
-    starts_.push_back(found);
   }
 
-  Place at(int root, int lead) {
+  template <class Lanes>
+  const Place& at(int root, int lead) {
     Place& place = places_[size_t(root) * lanes_ + lead];
     if (known_[root] >> lead & 1) return place;
     known_[root] |= Slots{1} << lead;
     const int stretch = std::min(root / kStretch, stretches_ - 1), bit = root - stretch * kStretch;
-    const size_t first = starts_[stretch * lanes_ + lead],
-                 last = starts_[stretch * lanes_ + lead + 1];
-    grow(lists_, listed_ + last - first);
-    int listed = listed_;
-    for (size_t at = first; at < last; ++at) {
-      lists_[listed] = present_[at].candidate;
-      listed += present_[at].roots >> bit & 1;
+    const int* starts = &starts_[size_t(stretch) * lanes_ + lead];
+    const int last = starts[1];
+    grow(lists_, listed_ + last - starts[0]);
+    std::uint32_t* next = lists_.data() + listed_;
+    Window payable{};
+    for (int first = starts[0]; first < last; first += 64) {
+      Word fits = Lanes::column(&present_roots_[first], std::min(64, last - first), bit);
+      for (; fits; fits &= fits - 1) {
+        *next = present_ranks_[first + lowest_bit(fits)];
+        payable = Lanes::joined(payable, index_->candidates[*next++].payable);
+      }
     }
-    place = {listed_, listed};
-    listed_ = listed;
+    place = {payable, listed_, int(next - lists_.data())};
+    listed_ = place.last;
     return place;
   }
 
-  Candidate candidate(int index) const { return lists_[index]; }
+  // The ranks of the places' tokens; valid until the next call of `at`.
+  const std::uint32_t* lists() const { return lists_.data(); }
 
   // All that tokens which close nothing could still cover from `root`, led by these slots.
+  template <class Lanes>
   Window within_reach(int root, Slots leads) {
     Window reach{};
     for (; leads; leads &= leads - 1) {
-      const Place place = at(root, lowest_bit(leads));
-      for (int index = place.first; index < place.last; ++index) {
-        if (!lists_[index].closes)
-          reach = reach | Window::at(vocabulary_->window(lists_[index].token));
-      }
+      reach = Lanes::joined(reach, at<Lanes>(root, lowest_bit(leads)).payable);
     }
     return reach;
   }
@@ -144,37 +80,72 @@ class Matches {
   // The roots in one word whose whole window lies in that word.
   static constexpr int kStretch = 64 - kBlock;
 
-  struct Present {
-    Word roots;
-    Candidate candidate;
-  };
-
-  template <class Item>
-  static void grow(std::vector<Item>& items, size_t size) {
-    if (items.size() < size) items.resize(2 * size);
-  }
-
-  void match(const SparseFrames& frames, int first) {
+  // Lists the tokens that fit in the 64 frames from `first` on, by depth, and returns how many.
+  int match(const Vocabulary& vocabulary, const SparseFrames& frames, int first) {
     Word* roots = roots_.data();
-    for (int atom = 0; atom < vocabulary_->atom_count; ++atom) {
-      roots[atom] = frames_from(&frames.roots[size_t(atom) * frames.words], frames.words, first);
+    Token* found = found_.data();
+    int size = 0;
+    const auto note = [&](Token token, Word bits) {
+      roots[token] = bits;
+      found[size] = token;
+      size += bits != 0;
+    };
+    const Word* atoms = frames.roots.data();
+    const int words = frames.words;
+    for (size_t atom = 0, end = vocabulary.end_atom(); atom < end; ++atom) {
+      note(Token(atom), words == 1 ? atoms[atom] : frames_from(atoms + atom * words, words, first));
     }
     // Closing the idle frames at the end is legal, and lets more tokens fit there.
     const int closable = frames.horizon - 1 - first;
-    roots[vocabulary_->end_atom()] = closable >= 64 ? ~Word{0} : (Word{1} << closable) - 1;
-    for (const Merge merge : vocabulary_->merges) {
-      roots[merge.token] = roots[merge.left] & roots[merge.right] >> merge.offset;
+    note(vocabulary.end_atom(), closable >= 64 ? ~Word{0} : (Word{1} << closable) - 1);
+    const Merge* merges = index_->merges.data();
+    const std::uint32_t* starts = index_->merge_starts.data();
+    for (int key = 0; key < size; ++key) {
+      const Merge* end = merges + starts[found[key] + 1];
+      for (const Merge* at = merges + starts[found[key]]; at < end; ++at) {
+        const Merge merge = *at;
+        note(merge.token, roots[merge.left] & roots[merge.right] >> merge.offset);
+      }
     }
+    return size;
   }
 
-  const Vocabulary* vocabulary_ = nullptr;
-  int lanes_ = 0, stretches_ = 0, listed_ = 0;
-  std::vector<Word> roots_;
-  std::vector<Present> present_;
-  std::vector<size_t> starts_;
+  // Sorts the found tokens by rank, and leaves `roots_` and `ranked_` all zero again.
+  void collect(int size, int* starts) {
+    const std::uint32_t ranks = std::uint32_t(index_->candidates.size());
+    grow(present_roots_, present_ + size + kBlock);
+    grow(present_ranks_, present_ + size);
+    for (int at = 0; at < size; ++at) {
+      const std::uint32_t token = found_[at], rank = index_->ranks[token];
+      fitting[token / 64] |= Word{1} << token % 64;
+      ranked_[rank / 64] |= Word{rank < ranks} << rank % 64;
+    }
+    const int before = present_;
+    int present = present_;
+    for (std::uint32_t word = 0; word <= ranks / 64; ++word) {
+      for (Word bits = std::exchange(ranked_[word], 0); bits; bits &= bits - 1, ++present) {
+        const std::uint32_t rank = present_ranks_[present] = word * 64 + lowest_bit(bits);
+        present_roots_[present] = roots_[index_->candidates[rank].token];
+      }
+    }
+    present_ = present;
+    for (int lead = 0, at = before; lead <= lanes_; starts[lead++] = at) {
+      while (at < present && int(present_ranks_[at]) < index_->starts[lead]) ++at;
+    }
+    for (int at = 0; at < size; ++at) roots_[found_[at]] = 0;
+  }
+
+  const SearchIndex* index_ = nullptr;
+  int lanes_ = 0, stretches_ = 0, listed_ = 0, present_ = 0;
+  std::vector<Word> roots_, ranked_;
+  std::vector<Token> found_;
+  // By stretch and then by rank, the tokens that fit there; `starts_` is by (stretch, lead slot).
+  std::vector<Word> present_roots_;
+  std::vector<std::uint32_t> present_ranks_;
+  std::vector<int> starts_;
   std::vector<Slots> known_;
   std::vector<Place> places_;
-  std::vector<Candidate> lists_;
+  std::vector<std::uint32_t> lists_;
 };
 
 }  // namespace actioncodec2

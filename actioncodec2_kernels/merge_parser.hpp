@@ -12,35 +12,42 @@ class MergeParser {
     std::vector<Slots> leads;
   };
 
-  explicit MergeParser(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
+  explicit MergeParser(const Vocabulary& vocabulary)
+      : vocabulary_(vocabulary), usable_((vocabulary.size() + 63) / 64) {
     for (const Merge& merge : vocabulary.merges) {
       const auto& shapes = vocabulary.shapes;
       const bool ordered = merge.offset || shapes[merge.left].lead < shapes[merge.right].lead;
-      if (ordered && shapes[merge.token].placeable()) merges_.push_back(merge);
+      if (!ordered || !shapes[merge.token].placeable()) continue;
+      merges_.push_back(merge);
+      usable_[merge.token / 64] |= Word{1} << merge.token % 64;
     }
   }
 
-  // Overwrites frames.grid with the merged tokens.
-  void parse(SparseFrames& frames, Scratch& scratch, std::vector<Instance>& row) const {
+  // Overwrites frames.grid with the merged tokens. `fitting`, if given, has a bit for each token
+  // that fits anywhere in the chunk; the other rules are then skipped.
+  void parse(SparseFrames& frames, const Word* fitting, Scratch& scratch,
+             std::vector<Instance>& row) const {
     const int words = frames.words;
     scratch.leads = frames.needed;
     scratch.live.assign(frames.roots.begin(), frames.roots.end());
     scratch.live.resize(size_t(vocabulary_.size()) * words);
     const Word* live = scratch.live.data();
+    const auto try_merge = [&](const Merge& merge) {
+      const Word* left = live + size_t(merge.left) * words;
+      const Word* right = live + size_t(merge.right) * words;
+      for (int word = 0; word < words; ++word) {
+        const Word found = left[word] & frames_from(right, words, word * 64 + merge.offset);
+        if (found) apply(merge, found, word * 64, frames, scratch);
+      }
+    };
+    const auto try_in_one_word = [&](const Merge& merge) {
+      const Word found = live[merge.left] & live[merge.right] >> merge.offset;
+      if (__builtin_expect(found != 0, 0)) apply(merge, found, 0, frames, scratch);
+    };
     if (words == 1) {
-      for (const Merge& merge : merges_) {
-        const Word found = live[merge.left] & live[merge.right] >> merge.offset;
-        if (__builtin_expect(found != 0, 0)) apply(merge, found, 0, frames, scratch);
-      }
+      for_each_merge(fitting, try_in_one_word);
     } else {
-      for (const Merge& merge : merges_) {
-        const Word* left = live + size_t(merge.left) * words;
-        const Word* right = live + size_t(merge.right) * words;
-        for (int word = 0; word < words; ++word) {
-          const Word found = left[word] & frames_from(right, words, word * 64 + merge.offset);
-          if (found) apply(merge, found, word * 64, frames, scratch);
-        }
-      }
+      for_each_merge(fitting, try_merge);
     }
     row.clear();
     const size_t lanes = vocabulary_.slots + 1;
@@ -53,19 +60,39 @@ class MergeParser {
   }
 
  private:
+  template <class Visit>
+  void for_each_merge(const Word* fitting, Visit&& visit) const {
+    if (!fitting) {
+      for (const Merge& merge : merges_) visit(merge);
+      return;
+    }
+    for (int word = 0; word < count(usable_); ++word) {
+      for (Word bits = fitting[word] & usable_[word]; bits; bits &= bits - 1) {
+        visit(vocabulary_.merges[word * 64 + lowest_bit(bits) - vocabulary_.atom_count]);
+      }
+    }
+  }
+
   void apply(const Merge& merge, Word found, int first, SparseFrames& frames,
              Scratch& scratch) const {
     const auto word = [&](Token token, int frame) -> Word& {
       return scratch.live[size_t(token) * frames.words + (frame >> 6)];
     };
     const size_t lanes = vocabulary_.slots + 1;
+    const auto touches_at = [&](size_t frame) {
+      std::uint32_t touches = 0;
+      for (Slots leads = scratch.leads[frame]; leads; leads &= leads - 1) {
+        touches |= vocabulary_.shapes[frames.grid[frame * lanes + lowest_bit(leads)]].touches;
+      }
+      return touches;
+    };
     for (; found; found &= found - 1) {
       const int root = first + lowest_bit(found), other = root + merge.offset;
       const Word bit = Word{1} << (root & 63);
       // In a run of one token, the previous merge may have taken this instance.
       if (!(word(merge.left, root) & bit) ||
-          is_blocked(vocabulary_, scratch.leads.data(), frames.grid.data(), root, merge.right,
-                     merge.offset)) {
+          is_blocked(vocabulary_.shapes[merge.right], scratch.leads.data(), root, merge.offset,
+                     touches_at)) {
         continue;
       }
       word(merge.left, root) ^= bit;
@@ -77,6 +104,8 @@ class MergeParser {
   }
 
   const Vocabulary& vocabulary_;
+  // The rules that can apply, as a bit for each token and as a list.
+  std::vector<Word> usable_;
   std::vector<Merge> merges_;
 };
 

@@ -111,9 +111,10 @@ class RowEncoder {
 
  private:
   const std::vector<Instance>& parse(const Track& track, bool shortest) {
-    const bool search = shortest && track.searcher;
+    const bool search = shortest && track.searcher && frames_.last >= 0;
     if (search) track.searcher->parse(frames_, search_scratch_, searched_);
-    track.merger.parse(frames_, merge_scratch_, merged_);
+    const Word* fitting = search ? search_scratch_.matches.fitting.data() : nullptr;
+    track.merger.parse(frames_, fitting, merge_scratch_, merged_);
     return search && searched_.size() <= merged_.size() ? searched_ : merged_;
   }
 

@@ -77,22 +77,16 @@ inline void put_closers_last(const Vocabulary& vocabulary, std::vector<Instance>
 
 // Whether an instance rooted after `root` touches a frame that the merge's right part closes,
 // which is the one thing that makes a placeable merge invalid (see merge_order.py).
-inline bool is_blocked(const Vocabulary& vocabulary, const Slots* leads, const Token* grid,
-                       size_t root, int right, int offset) {
-  const Shape& shape = vocabulary.shapes[right];
-  if (!shape.closes) return false;
-  for (int later = 1; later <= offset; ++later) {
-    Slots others = leads[root + later];
-    if (later == offset) others &= ~(Slots{1} << shape.lead);
-    for (; others; others &= others - 1) {
-      const Token other = grid[(root + later) * (vocabulary.slots + 1) + lowest_bit(others)];
-      const int skip = offset - later;
-      for (int frame = skip; frame < vocabulary.shapes[other].span; ++frame) {
-        if (vocabulary.window(other)[frame] && (shape.closes >> (frame - skip) & 1)) return true;
-      }
-    }
-  }
-  return false;
+// `touches_at(frame)` has a bit for each frame from there on that the instances rooted there touch.
+template <class Touches>
+bool is_blocked(const Shape& shape, const Slots* leads, size_t root, int offset,
+                Touches&& touches_at) {
+  if (!shape.closes || !offset) return false;
+  // The right part closes its own first frame, which whatever else is rooted there touches.
+  if (leads[root + offset] != Slots{1} << shape.lead) return true;
+  std::uint32_t touched = 0;
+  for (int later = 1; later < offset; ++later) touched = (touched | touches_at(root + later)) >> 1;
+  return touched & shape.closes;
 }
 
 }  // namespace actioncodec2

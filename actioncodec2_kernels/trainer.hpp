@@ -66,8 +66,10 @@ class Trainer {
   // One worker's count of neighbours by (token, shift), and the places that it has touched.
   struct alignas(64) Tally {
     std::vector<std::uint32_t> counts, touched;
+    size_t used = 0;
     void add(std::uint32_t place, std::uint32_t times) {
-      if (!counts[place]) touched.push_back(place);
+      touched[used] = place;
+      used += !counts[place];
       counts[place] += times;
     }
   };
@@ -92,10 +94,10 @@ class Trainer {
     Word bound = counts_.get(entry.key);
     if (bound >= entry.bound) {
       const Pair pair = Pair::of(entry.key);
-      Corpus::Roots roots = corpus_.valid_occurrences(pair);
+      const Corpus::Roots& roots = corpus_.valid_occurrences(pair);
       bound = roots.size();
       if (bound >= entry.bound) {
-        corpus_.merge(pair, std::move(roots));
+        corpus_.merge(pair, roots);
         used_.insert(entry.key);
         counts_.subtract(entry.key, PairCounts::kMaxCount);
         if (more_to_come) recount_around(pair);
@@ -125,7 +127,9 @@ class Trainer {
     const size_t places = size_t(corpus_.vocabulary.size()) * shifts;
     const size_t tasks = (roots.size() + kRootsPerTask - 1) / kRootsPerTask;
     for (Tally& tally : tallies_) {
-      if (tally.counts.size() < places) tally.counts.resize(2 * places);
+      if (tally.counts.size() > places) continue;
+      tally.counts.resize(2 * places);
+      tally.touched.resize(2 * places);
     }
     parallel_for(tasks, count(tallies_), [&](int worker, size_t task) {
       Tally& tally = tallies_[worker];
@@ -138,7 +142,8 @@ class Trainer {
       }
     });
     for (auto tally = tallies_.rbegin(); tally != tallies_.rend(); ++tally) {
-      for (const std::uint32_t place : tally->touched) {
+      for (size_t at = 0; at < tally->used; ++at) {
+        const std::uint32_t place = tally->touched[at];
         const std::uint32_t times = std::exchange(tally->counts[place], 0);
         if (&*tally == &tallies_[0]) {
           visit(int(place / shifts), int(place % shifts) + first, times);
@@ -146,7 +151,7 @@ class Trainer {
           tallies_[0].add(place, times);
         }
       }
-      tally->touched.clear();
+      tally->used = 0;
     }
   }
 

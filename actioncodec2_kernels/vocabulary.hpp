@@ -17,8 +17,8 @@ struct Merge {
 };
 
 struct Shape {
-  // Bit i is set if the token closes frame i.
-  std::uint32_t closes;
+  // Bit i is set if the token closes, or has an atom on, frame i.
+  std::uint32_t closes, touches;
   std::uint8_t lead, span;
   // The frames needed before the horizon; the last frame is never closed.
   std::uint8_t extent;
@@ -103,10 +103,11 @@ struct Vocabulary {
 
   void add_token(const std::array<Slots, kMaxLookahead>& frames) {
     require(size() < kMaxVocabulary, "too many tokens");
-    Shape shape{0, std::uint8_t(lowest_bit(frames[0])), 0, 0};
+    Shape shape{0, 0, std::uint8_t(lowest_bit(frames[0])), 0, 0};
     for (int frame = 0; frame < width; ++frame) {
       const bool closed = frames[frame] >> slots & 1;
       if (frames[frame]) {
+        shape.touches |= std::uint32_t{1} << frame;
         shape.span = std::uint8_t(frame + 1);
         shape.extent = std::uint8_t(frame + 1 + closed);
       }

@@ -43,6 +43,7 @@ class Setup:
             vocab_size=vocab_size,
             states=states or None,
             stride=stride,
+            max_memory=2**30,  # Every window, as FAST gets.
             threads=threads,
             progress=False,
             **self.fit,

@@ -215,3 +215,11 @@ def test_inferred_tolerances_follow_each_column():
     space = ActionSpace.infer([np.c_[200 * ramp, 0.04 * ramp, ticks, 0 * ramp]])
     assert space.tolerances[:3] == pytest.approx([1.96, 0.000392, 0.5])
     assert space.tolerances[3] > 0
+
+
+@pytest.mark.parametrize("horizon", [1, 9, 64, 130])
+def test_the_portable_search_gives_the_same_ids(native, monkeypatch, horizon):
+    actions, states = chunks_of(episodes_of(8, frames=150, seed=3), horizon, stride=19)
+    usual = joint_codec(8, "native", 900).encode(actions, states)
+    monkeypatch.setenv("ACTIONCODEC2_PORTABLE", "1")
+    assert joint_codec(8, "native", 900).encode(actions, states) == usual
