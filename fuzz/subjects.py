@@ -31,6 +31,13 @@ SPACES = (
             Rotation(range(11, 17), 0.02, representation="rot6d", primitives=_TABLE),
         ]
     ),
+    ActionSpace(
+        [
+            Linear([0], 0.01, primitives="waypoint", limits=(-3, 3), max_step=0.5),
+            Linear([1], 0.01, "delta", primitives="waypoint", max_segment=3),
+            Levels([2], [0, 1]),
+        ]
+    ),
 )
 
 

@@ -1,6 +1,6 @@
 """Writes a small codec and what it gives, for tests/test_compatibility.py to check for ever.
 
-python -m scripts.build_format_fixture tests/fixtures/NEW_NAME
+python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--waypoints]
 """
 
 from __future__ import annotations
@@ -35,11 +35,19 @@ SPACE = ActionSpace(
     ],
     names=[f"column {at}" for at in range(24)],
 )
+WAYPOINTS = ActionSpace(
+    [
+        Linear(range(7), 0.004, primitives="waypoint"),
+        Linear([7, 8], 0.01, "delta", primitives="waypoint", max_segment=3, max_step=0.3),
+        Levels([9], [0, 1]),
+    ]
+)
 
 
 def expectations(codec: ActionCodec2) -> dict[str, Any]:
-    actions = np.stack([episode(SPACE, HORIZON, seed) for seed in (10, 11)]).round(4)
-    state = rest(SPACE)
+    space = codec.action_space
+    actions = np.stack([episode(space, HORIZON, seed) for seed in (10, 11)]).round(4)
+    state = rest(space)
     rows = {parse: codec.encode(actions, state, parse=parse) for parse in ("shortest", "merge")}
     cut = [row[: len(row) // 2] for row in rows["shortest"]]
     decoded = codec.decode(rows["shortest"], HORIZON, state, dtype="float64")
@@ -59,11 +67,13 @@ def expectations(codec: ActionCodec2) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--waypoints", action="store_true")
+    options = parser.parse_args()
+    folder, space = options.folder, WAYPOINTS if options.waypoints else SPACE
     if folder.exists():
         parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
-    episodes = [episode(SPACE, 64, seed).astype(np.float32) for seed in range(4)]
-    codec = ActionCodec2(SPACE, "numpy")
+    episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
+    codec = ActionCodec2(space, "numpy")
     codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)
     save_artifact(sealed(codec._engine), folder, code=False)
     (folder / "expected.json").write_text(json.dumps(expectations(codec)) + "\n")

@@ -55,6 +55,17 @@ def test_cut_rows_hold_as_they_did(codec):
     np.testing.assert_allclose(held, EXPECTED["cut_decoded"], rtol=0, atol=1e-11)
 
 
+def test_waypoints_are_chosen_and_followed_as_they_were(backend):
+    folder = FIXTURE.with_name("format_1_waypoints")
+    saved = json.loads((folder / "expected.json").read_text())
+    codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    for parse, rows in saved["rows"].items():
+        assert codec.encode(saved["actions"], saved["state"], parse=parse) == rows
+    for rows, complete, key in (rows, True, "decoded"), (saved["cut_rows"], False, "cut_decoded"):
+        back = codec.decode(rows, HORIZON, saved["state"], complete=complete, dtype="float64")
+        np.testing.assert_allclose(back, saved[key], rtol=0, atol=1e-11)
+
+
 def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):
     codec.save_pretrained(tmp_path)
     ActionCodec2.from_pretrained(tmp_path, backend="numpy", fingerprint=EXPECTED["fingerprint"])
