@@ -45,7 +45,7 @@ SAME = {
     "header again": HEADER + "".join(LINES[:8]) + HEADER + "".join(LINES[8:]),
     "typography": CLEAN.replace("-", "\u2212").replace("1200.5", "\uff11200\uff0e5"),
     "dates": CLEAN.replace(",0.", ",2024-01-01T00:00:00.0"),
-    "named actions": "episode,time,action_x,action_y,z\n" + BODY.replace("\n", ",1\n"),
+    "named actions": "episode,time,action_x,action_y,state_z\n" + BODY.replace("\n", ",1\n"),
 }
 
 

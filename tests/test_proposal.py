@@ -94,10 +94,10 @@ def test_rotations_are_found_only_where_plain():
     assert (type(part), part.columns) == (Rotation, (3, 4, 5, 6))
     names = [*"xyz", "qw", "qx", "qy", "qz"]
     assert owner(propose(beside(arm(), quaternions), names).space, 3).representation == "quat_wxyz"
-    pose = [*"xyz", "roll", "pitch", "yaw"]
-    assert owner(propose(arm(6), pose).space, 3).representation == "euler_xyz"
+    pose, in_radians = ([*"xyz", f"roll{u}", f"pitch{u}", f"yaw{u}"] for u in ("", " (rad)"))
+    assert owner(propose(arm(6), in_radians).space, 3).representation == "euler_xyz"
     wrist = [*"abc", "WristRoll", "WristPitch", "WristYaw"]
-    for space in propose(arm(6), wrist).space, propose([30 * e for e in arm(6)], pose).space:
+    for space in propose(arm(6), wrist).space, propose(arm(6), pose).space:
         assert {type(part) for part in space.components} == {Linear}
 
 

@@ -13,14 +13,12 @@ from ..spaces.component import Motion
 from . import common
 from .encode import totals
 
-_FILE_NAME = "actions.parquet"
-
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "decode",
         help="turn token files back into actions",
-        description=f"Decode a folder that `encode` wrote into DIR/{_FILE_NAME}, which has a row "
+        description="Decode a folder that `encode` wrote into DIR/actions.parquet, which has a row "
         "for each frame and is itself a dataset that the other commands read.",
     )
     common.add_codec_arguments(parser)
@@ -32,6 +30,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
+    from ..data.own_files import DECODED_NAME
     from ..data.token_chunks import ChunkCoder
     from ..data.token_folder import open_finished
     from ..data.token_jobs import decoded_episodes, write_actions
@@ -45,7 +44,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     episodes = decoded_episodes(options.tokens, manifest, coder)
     out.mkdir(parents=True, exist_ok=True)
     bar = common.progress(options, episodes, total=result["episodes"], desc="Decoding")
-    write_actions(out / _FILE_NAME, bar, coder.width, coder.dtype)
+    write_actions(out / DECODED_NAME, bar, coder, manifest.header.fps, codec.action_space.names)
     text = "Decoded {episodes:,} episodes ({frames:,} frames) into {out}."
     common.say(options, text.format(**result))
     moving = (part for part in codec.action_space.components if isinstance(part, Motion))

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..arrays import thread_count
-from ..checks import show, whole_number
+from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..core.calls import read_clock
 from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_HORIZON
 from ..storage.staging import exclusive
 from . import common
+from .agreement import check_anchor, check_names
 from .engine_options import add_engine_arguments, open_engine
 
 if TYPE_CHECKING:
@@ -78,16 +79,6 @@ def _header(options: argparse.Namespace, codec: ActionCodec2, source: EpisodeSou
     return Header(codec.fingerprint, horizon, stride, float(fps) if fps else None, anchored_on)
 
 
-def _check_names(codec: ActionCodec2, source: EpisodeSource) -> None:
-    ours, theirs = codec.action_space.names, source.names
-    if ours and theirs and ours != theirs and sorted(ours) == sorted(theirs):
-        at = next(at for at, name in enumerate(ours) if name != theirs[at])
-        raise ActionCodec2Error(
-            f"The data has the codec's columns in another order: column {at} is "
-            f"{show(theirs[at])}, not {show(ours[at])}. Reorder them, or fit a codec on this data."
-        )
-
-
 def totals(manifest: Manifest) -> dict[str, Any]:
     """What a finished folder holds, as --json gives it."""
     files = [part.written for part in manifest.parts if part.written]
@@ -117,7 +108,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     threads, starting = thread_count(options.threads), open_engine(options)
     codec, source = common.open_codec(options), common.open_data(options)
     header, shards, folder = _header(options, codec, source), source.shards, options.out.absolute()
-    _check_names(codec, source)
+    check_names(codec.action_space, source.names, "codec")
+    check_anchor(codec, source.has_states)
     coder = ChunkCoder(codec, header)
     # The wrong --column is the usual mistake, and should not leave a folder that is tied to it.
     coder.check(next(iter(source), None))

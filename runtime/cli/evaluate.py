@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..checks import show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error, warn
+from .agreement import check_anchor, check_names
 from .common import (
     add_codec_arguments,
     add_data_arguments,
@@ -63,6 +64,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     seed = whole_number("--seed", options.seed, 0, 2**64)
     target = None if options.report is None else _report_path(options.report)
     codec, source = open_codec(options), open_data(options)
+    check_names(codec.action_space, source.names, "codec")
+    check_anchor(codec, source.has_states)
     horizon, fps = read_timing(codec.fit_summary, options.horizon, _rate(options, codec, source))
     width, room = codec.action_space.width, _MEASURED_VALUES[codec.backend]
     with progress(options, source, desc="Reading", unit=" episodes") as episodes:
@@ -100,12 +103,7 @@ def _rate(options: argparse.Namespace, codec: ActionCodec2, source: EpisodeSourc
 
 
 def _names(codec: ActionCodec2, source: EpisodeSource) -> list[str]:
-    own, given = codec.action_space.names, source.names
-    if own and given and own != given and sorted(own) == sorted(given):
-        warn(
-            f"The data's columns {show(given)} are in another order than the codec's, {show(own)}."
-        )
-    names = own or given or [""] * codec.action_space.width
+    names = codec.action_space.names or source.names or [""] * codec.action_space.width
     return [name if name.strip() else f"column {at}" for at, name in enumerate(names)]
 
 

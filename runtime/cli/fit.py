@@ -19,6 +19,7 @@ from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..spaces.space import ActionSpace, label
 from . import fit_options
+from .agreement import uses_anchor
 from .common import as_operand, command, data_words, open_data, printable, progress, say
 from .engine_options import add_engine_arguments, open_engine
 from .proposal.survey import Survey
@@ -82,14 +83,17 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     rate = f" at {settings.fps:g} Hz" if settings.fps else ""
     counts = f"{survey.episodes:,} episodes, {survey.frames:,} frames{rate}, {survey.width} columns"
     _tell(options, Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
-    space, proposal = fit_space.settle_space(options, given, source, survey, folder)
+    space, proposal = fit_space.settle_space(options, given, source, survey)
     _tell(options, Anchor=_anchor_text(options, source, space))
 
     codec = training.train(space, source, survey, settings, scan)
     evaluation, is_sample = training.measure(codec, source, survey, settings)
     codec.save_pretrained(folder, evaluation=evaluation)
-    result |= _figures(options, codec, evaluation, describe_holdout(source), is_sample) | proposal
-    _suggest(options, folder, proposal["proposal"])
+    result |= _figures(options, codec, evaluation, describe_holdout(source), is_sample)
+    if proposal:
+        proposal = {"file": fit_space.keep_proposal(options, space, folder)} | proposal
+    result["proposal"] = proposal
+    _suggest(options, folder, proposal)
     if evaluation.max_error > 1:
         errors = np.divide(evaluation.column_max_error, space.tolerances)
         result["error"] = (
@@ -107,8 +111,7 @@ def _tell(options: argparse.Namespace, **facts: str) -> None:
 
 
 def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: ActionSpace) -> str:
-    offsets = (getattr(part, "mode", None) == "offset" for part in space.components)
-    if not any(part._needs_state for part in space.components) and not any(offsets):
+    if not uses_anchor(space):
         return "none: neither the observed state nor the previous action is needed"
     if source.has_states:
         return f"the observed state ({options.state_column}) at each chunk's first frame"

@@ -14,6 +14,7 @@ import numpy as np
 from ..data.episode import Episode, EpisodeSource
 from ..errors import ActionCodec2Error, warn
 from ..spaces.space import ActionSpace
+from .agreement import check_names
 from .common import open_data, printable, say
 from .describe import space_lines
 from .proposal import clues
@@ -52,19 +53,19 @@ def settle_space(
     given: ActionSpace | None,
     source: EpisodeSource,
     survey: Survey,
-    folder: Path,
-) -> tuple[ActionSpace, dict[str, Any]]:
+) -> tuple[ActionSpace, dict[str, Any] | None]:
     """The space, which is also printed, and for --json the story of a proposal."""
     columns = Columns(survey, source.names, _clues_from_state(options, source))
     if given is not None:
-        space = _named(given, source.names)
+        check_names(given, source.names, "action space")
+        space = ActionSpace(given.components, given.names or source.names)
         reasons: dict[int, str] = {}
         if options.tolerance:
             space, reasons = with_tolerances(space, options.tolerance, survey)
         say(options, "\n".join(["Action space", *space_lines(space, reasons)]))
         for doubt in columns.doubts(modes_of(space)):
             warn(doubt)
-        return space, {"proposal": None}
+        return space, None
     space, mode, reasons, doubts = columns.propose(options.mode, options.tolerance or _USUAL)
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
     say(
@@ -73,25 +74,19 @@ def settle_space(
     )
     for doubt in doubts:
         warn(doubt)
+    return space, {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
+
+
+def keep_proposal(options: argparse.Namespace, space: ActionSpace, folder: Path) -> str:
+    """Only once its codec is saved, or a failed fit would leave it beside an earlier codec."""
     path = save_proposal(space, folder)
     if path.name != FILE_NAME:
         warn(
             f"{folder / FILE_NAME} holds your own edits, so it is kept, but it was NOT used. Pass "
             f"it as --action-space to use it. This proposal is in {path.name}."
         )
-    say(options, f"Saved as {printable(str(path))}")
-    why = [reasons.get(column) for column in range(space.width)]
-    return space, {"proposal": {"file": str(path), "mode": mode, "reasons": why}}
-
-
-def _named(space: ActionSpace, names: tuple[str, ...] | None) -> ActionSpace:
-    """With the data's own names, unless a file gives others."""
-    if names and space.names and names != space.names and sorted(names) == sorted(space.names):
-        raise ActionCodec2Error(
-            f"The data's columns are {', '.join(names)}, but the action space has the order "
-            f"{', '.join(space.names)}. Reorder them with --column, or edit the action space."
-        )
-    return ActionSpace(space.components, space.names or names)
+    say(options, f"{'Proposal':<10}{printable(str(path))}")
+    return str(path)
 
 
 def _clues_from_state(options: argparse.Namespace, source: EpisodeSource) -> dict[int, clues.Clue]:

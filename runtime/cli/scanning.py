@@ -42,6 +42,7 @@ def _surveyed(item: tuple[Shard, int, int, float]) -> Survey:
 
 def _absorb(whole: Survey, piece: Survey) -> None:
     whole.low, whole.high = np.fmin(whole.low, piece.low), np.fmax(whole.high, piece.high)
+    whole.is_float64 &= piece.is_float64
     shared = (column for column in whole.levels if column in piece.levels)
     levels = {column: np.union1d(whole.levels[column], piece.levels[column]) for column in shared}
     whole.levels = {at: seen for at, seen in levels.items() if len(seen) <= surveying.MOST_LEVELS}

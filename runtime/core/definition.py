@@ -70,6 +70,8 @@ class FitSummary:
     high: tuple[float, ...]
     # Over all frames, the least of the peak share of its own size among the positions.
     least_peak: float
+    # "state" or "action": what the windows were anchored on, if that was recorded.
+    anchored_on: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,11 +27,11 @@ from .windows import WindowBatch, WindowSample
 # What training holds at its peak on noisy motion, the dearest kind: so much for each frame of each
 # window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.
 # benchmarks/memory.py checks them.
-_BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 12, 16, 24 * 2**10
+_BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 24, 18, 24 * 2**10
 # A wider space has several tracks: their cells are copied, and trial fits leave memory behind.
 _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 # A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
-_TRIAL_FRAMES, _CLEAR_WIN = 60_000, 0.98
+_TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
 
 
 @dataclass(frozen=True)
@@ -163,6 +163,7 @@ class Fitter:
             tuple(sample.low[0].tolist()),
             tuple(sample.high[0].tolist()),
             least_peak(self._space, sample.low[0], sample.high[0], sample.kept_frames()),
+            "state" if sample.has_states else "action",
         )
 
 

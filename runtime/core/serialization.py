@@ -63,6 +63,13 @@ def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
     return arrays
 
 
+def _summary_entry(fit: FitSummary) -> dict[str, Any]:
+    entry = asdict(fit)
+    if fit.anchored_on is None:
+        del entry["anchored_on"]
+    return entry
+
+
 def to_artifact(definition: Definition) -> Artifact:
     description = {
         "action_space": definition.space.to_dict(),
@@ -81,7 +88,7 @@ def to_artifact(definition: Definition) -> Artifact:
         "tracks": [
             {"vocabulary": at, "columns": list(columns)} for at, columns in definition.tracks
         ],
-        "fit": definition.fit and asdict(definition.fit),
+        "fit": definition.fit and _summary_entry(definition.fit),
     }
     vocabularies = [rules_to_dict(lexicon.rules) for lexicon in definition.lexicons]
     return Artifact(description, vocabularies, _arrays(definition.tables))
@@ -191,7 +198,8 @@ def _tables(
 
 
 def _summary(entry: Any, width: int) -> FitSummary:
-    fields("fit", entry, [field.name for field in dataclass_fields(FitSummary)])
+    required = [field.name for field in dataclass_fields(FitSummary) if field.name != "anchored_on"]
+    fields("fit", entry, required, ["anchored_on"])
     counts = ("episodes", "frames", "windows", "p99_tokens", "max_tokens")
     ranges = {
         key: tuple(finite_number(f"fit.{key}", x) for x in listed(f"fit.{key}", entry[key], width))
@@ -206,6 +214,8 @@ def _summary(entry: Any, width: int) -> FitSummary:
         **{key: whole_number(f"fit.{key}", entry[key], 0, 2**62) for key in counts},
         **ranges,
     }
+    if entry.get("anchored_on") is not None:
+        read["anchored_on"] = one_of("fit.anchored_on", entry["anchored_on"], ("action", "state"))
     return FitSummary(**read)
 
 

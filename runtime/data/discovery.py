@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import ActionCodec2Error, warn
 from .layout import natural_order, some
+from .own_files import is_decoded, is_tokens
 
 SUFFIXES = {
     ".hdf5": "hdf5",
@@ -29,10 +30,12 @@ _READABLE = "LeRobot, RLDS, saved datasets, zarr, HDF5, parquet, npy, npz and CS
 def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[Path]]:
     """The format, and each file or dataset folder that has it."""
     if not path.is_dir():
+        _recordings(path, [path])
         return _format_alone(path), [path]
     found: dict[str, list[Path]] = {}
-    for kind, unit in _walk(path, set()):
-        found.setdefault(kind, []).append(unit)
+    kind_of = {unit: kind for kind, unit in _walk(path, set())}
+    for unit in _recordings(path, list(kind_of)):
+        found.setdefault(kind_of[unit], []).append(unit)
     kinds = [kind for kind in FORMATS if kind in found and kind in formats]
     if not kinds:
         raise ActionCodec2Error(f"Found no dataset in {path}. {_READABLE}")
@@ -42,6 +45,27 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
             "To read one of those, give its own path."
         )
     return kinds[0], found[kinds[0]]
+
+
+def recordings_under(folder: Path, suffix: str) -> list[Path]:
+    return _recordings(folder, list(files_under(folder, suffix)))
+
+
+def _recordings(root: Path, units: list[Path]) -> list[Path]:
+    """Without what `encode` and `decode` wrote there. Decoded actions are data if they are all."""
+    data = [unit for unit in units if not is_tokens(unit)]
+    if units and not data:
+        raise ActionCodec2Error(
+            f"{root} holds tokens, not actions. `actioncodec2 decode` turns them into a dataset."
+        )
+    decoded = [unit for unit in data if unit.parent != root and is_decoded(unit)]
+    if len(decoded) in (0, len(data)):
+        return data
+    warn(
+        f"Not reading {some(unit.relative_to(root) for unit in decoded)} in {root}, which "
+        "`actioncodec2 decode` wrote. To read decoded actions, give their own path."
+    )
+    return [unit for unit in data if unit not in decoded]
 
 
 def entries(folder: Path) -> list[Path]:

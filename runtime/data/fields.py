@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..checks import show
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, warn
 from .layout import natural_order, some
 
 _NUMBERED = r"(_?(index|idx|id|ids|number|num|no|nr))?"
@@ -24,6 +24,11 @@ _OTHER = re.compile(
 _ACTION = re.compile(r"(actions?|act)(_.*|\d+)?|.*_actions?")
 _STATE = re.compile(r"(^|_)(states?|qpos|proprio|agent_pos|joint_pos(itions?)?|joint_states)(_|$)")
 _NOT_STATE = re.compile(r"action|vel|effort|torque|next|initial|object|env")
+_OBSERVED = re.compile(r"(next_)?(obs|observations?|states?|prev|previous)(_.*|\d+)?")
+_GRIPPER = re.compile(r"grip|grasp|jaw|claw")
+_MORE_EPISODES = re.compile(
+    r"train|val|valid|validation|test|eval|(episode|ep|demo|traj|trajectory|rollout|trial|run)_?\d+"
+)
 
 
 def plain(name: str) -> str:
@@ -54,16 +59,50 @@ def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str,
     likely = exact or [name for name in usable if is_action(name)]
     if len({re.sub(r"\d+", "", name) for name in likely}) == 1:
         likely = sorted(likely, key=natural_order)  # Numbered columns give their own order.
-    if len(likely or usable) == 1:
-        return tuple(likely or usable)
-    if is_spreadsheet and usable and (likely or not any(map(is_state, usable))):
-        return tuple(likely or usable)
+    chosen = likely or usable
+    others = [name for name in usable if name not in chosen and not _is_observed(name)]
+    if not exact and _may_be_a_part(chosen, others, fields):
+        likely = []
+    elif len(chosen) == 1 or (
+        is_spreadsheet and usable and (likely or not any(map(is_state, usable)))
+    ):
+        _name_left_out(chosen, others, is_spreadsheet)
+        return tuple(chosen)
     if not fields:
         raise ActionCodec2Error("The dataset has no field of numbers with a row for each frame.")
     raise ActionCodec2Error(
         f"It is not clear which field is the action: {_listing(fields, likely or usable or fields)}"
         ". Name one, or several to set side by side, with column= or --column."
     )
+
+
+def _is_observed(name: str) -> bool:
+    return bool(_OBSERVED.fullmatch(plain(name)))
+
+
+def _may_be_a_part(chosen: list[str], others: list[str], fields: Mapping[str, int]) -> bool:
+    """As gripper_action is beside x, y and z, or action_x and action_y beside gripper."""
+    unexplained = [name for name in others if not is_state(name)]
+    if not unexplained:
+        return False
+    has_gripper, lacks_gripper = (
+        any(_GRIPPER.search(plain(name)) for name in names) for names in (chosen, unexplained)
+    )
+    return sum(fields[name] for name in chosen) == 1 or (lacks_gripper and not has_gripper)
+
+
+def _name_left_out(chosen: list[str], others: list[str], is_spreadsheet: bool) -> None:
+    """Those that could be more of the action's columns, or more of its episodes."""
+    if left := [
+        name
+        for name in others
+        if is_spreadsheet or is_action(name) or _MORE_EPISODES.fullmatch(plain(name))
+    ]:
+        warn(
+            f"Reading {some(map(repr, chosen))} as the action, and not "
+            f"{some(map(repr, left), 40)}. Choose fields with column= or --column, and keep any "
+            "further episodes in a folder or a file of their own."
+        )
 
 
 def resolve(asked: str | Sequence[str], fields: Mapping[str, int], option: str) -> tuple[str, ...]:

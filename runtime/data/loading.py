@@ -40,7 +40,6 @@ def load_episodes(
         kind, units = discover(root, formats)
     layouts = _describe(kind, root, units)
     widths = {key: width for layout in layouts.values() for key, width in layout.fields.items()}
-    first = next(iter(layouts.values()))
     if column is None:
         columns = _default_columns(list(layouts.values()), widths)
     else:
@@ -64,7 +63,9 @@ def load_episodes(
         for unit, layout in layouts.items()
         for shard in _shards(root, unit, layout, columns, states)
     ]
-    names = _column_names(first, columns)
+    known = {key: own for key in (*columns, *states) if (own := _common_names(layouts, key))}
+    is_spreadsheet = all(layout.is_spreadsheet for layout in layouts.values())
+    names = _column_names(columns, widths, known, is_spreadsheet)
     return EpisodeSource(
         kind, columns, _common_rate(layouts), names, bool(states), candidates, tuple(shards)
     )
@@ -161,17 +162,46 @@ def _common_rate(layouts: dict[Path, Layout]) -> float | None:
     rates = {layout.fps: unit for unit, layout in layouts.items() if layout.fps is not None}
     if len(rates) > 1:
         listed = some(f"{rate:g} in {unit}" for rate, unit in rates.items())
-        warn(f"The frame rates differ ({listed}), so the dataset is given none.")
+        warn(
+            f"The frame rates differ ({listed}), so the dataset is given none. The same ids would "
+            "stand for motion at different speeds: keep each rate in a folder of its own."
+        )
+    elif rates and (unknown := [unit for unit, layout in layouts.items() if layout.fps is None]):
+        warn(f"{some(unknown)}: no frame rate is recorded, so the others' is assumed.")
     return next(iter(rates)) if len(rates) == 1 else None
 
 
-def _column_names(layout: Layout, columns: Sequence[str]) -> tuple[str, ...] | None:
-    if len(columns) == 1 and not layout.is_spreadsheet:
-        return layout.names.get(columns[0])
+def _common_names(layouts: dict[Path, Layout], key: str) -> tuple[str, ...] | None:
+    """The names of a field's columns, on which all the datasets that give any must agree."""
+    named = {unit: layout.names[key] for unit, layout in layouts.items() if key in layout.names}
+    if not named:
+        return None
+    model, names = next(iter(named.items()))
+    for unit, own in named.items():
+        for at, (ours, theirs) in enumerate(zip(names, own, strict=True)):
+            if ours != theirs:
+                raise ActionCodec2Error(
+                    f"Column {at} of {key!r} is {show(ours)} in {model}, but {show(theirs)} in "
+                    f"{unit}. Read each by its own path or, if only the spelling differs, give "
+                    "them the same names."
+                )
+    if unnamed := [unit for unit in layouts if unit not in named]:
+        warn(f"{some(unnamed)}: {key!r} has no column names, so those in {model} are assumed.")
+    return names
+
+
+def _column_names(
+    columns: Sequence[str],
+    widths: dict[str, int],
+    known: dict[str, tuple[str, ...]],
+    is_spreadsheet: bool,
+) -> tuple[str, ...] | None:
+    if len(columns) == 1 and not is_spreadsheet:
+        return known.get(columns[0])
     names: list[str] = []
     for key in columns:
-        width = layout.fields.get(key, 1)
+        width = widths[key]
         numbered = [f"{key}[{index}]" for index in range(width)] if width > 1 else [key]
-        own = layout.names.get(key, numbered)
+        own = known.get(key, numbered)
         names += numbered if set(own) & set(names) else own
     return tuple(names)

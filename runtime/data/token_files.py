@@ -22,7 +22,7 @@ from ..spaces.component import Start
 
 FORMAT, FORMAT_VERSION = "actioncodec2-tokens", 1
 REDO = "Delete that file and run the same `actioncodec2 encode` again."
-_KEY = b"actioncodec2"
+METADATA_KEY = b"actioncodec2"
 _READ_VALUES = 1 << 19
 
 
@@ -96,7 +96,7 @@ def write_part(
     vector = pa.list_(pa.float64(), width)
     columns = {"episode": pa.string(), "start_frame": pa.int64(), "frames": pa.int32()}
     columns |= {"anchor": vector} | ({"previous_first_order": vector} if has_velocity else {})
-    metadata = {_KEY: json.dumps(header.to_dict() | {"shard": shard})}
+    metadata = {METADATA_KEY: json.dumps(header.to_dict() | {"shard": shard})}
     schema = pa.schema(columns | {"ids": pa.list_(pa.int32())}, metadata)
     write_parquet(path, schema, (_arrays(pa, block) for block in blocks))
 
@@ -137,7 +137,7 @@ def read_part(path: Path, header: Header, shard: str, width: int) -> Iterator[Ch
     pa, pq = import_arrow()
     try:
         with open(path, "rb") as raw, pq.ParquetFile(raw, page_checksum_verification=True) as file:
-            payload = json.loads((file.schema_arrow.metadata or {}).get(_KEY, "null"))
+            payload = json.loads((file.schema_arrow.metadata or {}).get(METADATA_KEY, "null"))
             found = Header.from_dict(path, payload, ["shard"]).to_dict()
             for key, wanted in (header.to_dict() | {"shard": shard}).items():
                 if (got := (payload | found)[key]) != wanted:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -15,6 +15,7 @@ import numpy as np
 
 from ..arrays import Reals
 from ..errors import ActionCodec2Error
+from .own_files import decoded_metadata
 from .token_chunks import ChunkCoder
 from .token_files import (
     REDO,
@@ -113,10 +114,15 @@ def _decoded_chunks(
 
 
 def write_actions(
-    path: Path, episodes: Iterable[tuple[str, Reals]], width: int, dtype: str
+    path: Path,
+    episodes: Iterable[tuple[str, Reals]],
+    coder: ChunkCoder,
+    fps: float | None,
+    names: Sequence[str] | None,
 ) -> None:
     """A table with a row for each frame, in the columns that `load_episodes` knows."""
     pa, _ = import_arrow()
+    width, dtype = coder.width, coder.dtype
     text, vector = pa.dictionary(pa.int32(), pa.string()), pa.list_(pa.type_for_alias(dtype), width)
     columns = {"episode_index": pa.int64(), "episode": text, "frame_index": pa.int64()}
 
@@ -142,4 +148,5 @@ def write_actions(
         if group:
             yield arrays(group)
 
-    write_parquet(path, pa.schema(columns | {"action": vector}), groups())
+    schema = pa.schema(columns | {"action": vector}, decoded_metadata(fps, names))
+    write_parquet(path, schema, groups())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
 from ..checks import one_of, positive_number
+from ..errors import warn
 from .component import MODES, Component
 from .episodes import checked_episodes
 from .levels import Levels
@@ -16,7 +17,26 @@ from .linear import Linear
 
 _SUMMED_FRAMES = 10
 # float32 has 24 bits, and the codec keeps a few of them as a margin for rounding.
-_FINEST_SHARE = 2.0**-17
+_FINEST_SHARE, _FINEST_FLOAT64_SHARE = 2.0**-17, 2.0**-46
+# A column that moves by less than this share of its size shows only its type's rounding.
+_FLICKER, _FLOAT64_FLICKER = 2.0**-22, 2.0**-40
+
+
+class Ranges(NamedTuple):
+    """By column: its range as a position, and the finest tolerance that its type keeps there."""
+
+    ranges: Floats
+    finest: Floats
+    # The columns whose motion is small beside that tolerance.
+    blurred: list[int]
+
+    def warn_if_blurred(self, column: int, tolerance: float) -> None:
+        if column in self.blurred and tolerance <= self.finest[column]:
+            warn(
+                f"Column {column} has a range of {self.ranges[column]:.3g}, but lies so far from 0 "
+                f"that float32 keeps no tolerance under {self.finest[column]:.3g}, so its motion "
+                "is blurred or lost. Subtract its offset, or save it as float64."
+            )
 
 
 def quantum(values: Floats) -> float:
@@ -40,29 +60,42 @@ def _positions(episode: Floats, mode: str) -> Floats:
     return episode
 
 
-def ranges_of(episodes: Sequence[Floats], mode: str) -> tuple[Floats, Floats]:
-    """Each column's range as a position, and the finest tolerance that float32 keeps there."""
+def ranges_of(episodes: Sequence[Floats], mode: str, is_float64: bool) -> Ranges:
     positions = np.concatenate([_positions(episode, mode) for episode in episodes])
     low, high = np.quantile(positions, [0.01, 0.99], axis=0)
     # Columns may differ in unit, so only one that never moves borrows the others' range.
     ranges = np.where(high > low, high - low, np.ptp(positions, axis=0))
     moving = ranges[ranges > 0]
     ranges = np.where(ranges > 0, ranges, np.median(moving) / 4 if len(moving) else 1.0)
-    return ranges, np.maximum(np.abs(positions).max(axis=0) * _FINEST_SHARE, 1e-12)
+    size, span = np.abs(positions).max(axis=0), np.ptp(positions, axis=0)
+    finest = size * _FINEST_SHARE
+    # Only motion far from 0 is worth a codec that decodes to float64 alone.
+    is_far = (span < size / 8) & (span > size * (_FLOAT64_FLICKER if is_float64 else _FLICKER))
+    if is_float64:
+        finer = np.maximum(size * _FINEST_FLOAT64_SHARE, span * _FINEST_SHARE)
+        return Ranges(ranges, np.maximum(np.where(is_far, finer, finest), 1e-12), [])
+    blurred = np.flatnonzero(is_far & (finest > ranges / 10)).tolist()
+    return Ranges(ranges, np.maximum(finest, 1e-12), blurred)
 
 
 def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> list[Component]:
     one_of("mode", mode, MODES)
     relative = positive_number("relative_tolerance", relative)
-    arrays = [episode.astype(np.float64) for episode in checked_episodes(episodes, None)]
+    arrays: list[Floats] = []
+    is_float64 = True
+    for episode in checked_episodes(episodes, None):
+        is_float64 &= episode.dtype == np.float64 or not len(episode)
+        arrays.append(episode.astype(np.float64))
     values = np.concatenate(arrays)
-    ranges, finest = ranges_of(arrays, mode)
-    floors = np.maximum([quantum(column) for column in values.T], finest)
-    tolerances = np.maximum(ranges * relative, floors)
+    found = ranges_of(arrays, mode, is_float64)
+    floors = np.maximum([quantum(column) for column in values.T], found.finest)
+    tolerances = np.maximum(found.ranges * relative, floors)
 
     levels: list[Component] = []
     if mode in ("delta", "acceleration"):
         distinct = [np.unique(column) for column in values.T]
         levels = [Levels([at], seen) for at, seen in enumerate(distinct) if len(seen) == 2]
     columns = sorted(set(range(values.shape[1])) - {part.columns[0] for part in levels})
+    for column in columns:
+        found.warn_if_blurred(column, tolerances[column])
     return [Linear(columns, tolerances[columns], mode), *levels] if columns else levels

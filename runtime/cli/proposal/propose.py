@@ -17,7 +17,7 @@ from ...spaces.space import ActionSpace
 from ..common import printable
 from . import clues
 from .clues import Clue
-from .rotations import Found, find_rotations
+from .rotations import Found, find_rotations, names_euler_angles
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances
 
@@ -26,6 +26,13 @@ _MOST_LISTED = 12
 _STAKES = (
     "Deltas coded as absolute each keep the tolerance, but their errors add up, so the robot "
     "drifts with no error raised."
+)
+
+_DECLARE = (
+    "; this and the next two may be Euler angles, but each keeps its own tolerance, which holds in "
+    'any unit. To bound their rotation instead, replace the three with {{"type": "rotation", '
+    '"columns": {columns}, "representation": "euler_xyz", "mode": "{mode}", "tolerance": 0.01}}, '
+    'whose tolerance is in radians, and for degrees add "scale": 0.017453292519943295'
 )
 
 
@@ -150,14 +157,17 @@ class Columns:
         reasons = {part.columns[0]: reason for part, reason in parts}
         for column, source in sources.items():
             reasons[column] += f"; tolerance: {source}"
+        for column in reasons.keys() - taken:
+            if names_euler_angles(self._names, column):
+                angles = list(range(column, column + 3))
+                reasons[column] += _DECLARE.format(columns=angles, mode=chosen)
         modes = modes_of(space)
         doubts = self.doubts(modes)
         if chosen in _SUMMED:
-            doubts += self._guessed_grippers(modes)
+            doubts += self._guessed_grippers(modes, taken)
         return Proposal(space, chosen, reasons, doubts)
 
-    def _guessed_grippers(self, modes: Mapping[int, str]) -> Iterator[str]:
-        turning = {column for found in self._rotations for column in found.columns}
+    def _guessed_grippers(self, modes: Mapping[int, str], turning: set[int]) -> Iterator[str]:
         for column, mode in modes.items():
             moves = self._survey.low[0, column] < self._survey.high[0, column]
             is_named = clues.names_a_gripper(self._names[column])

@@ -12,6 +12,7 @@ from .clues import words_of
 
 _UNIT_WITHIN = 2e-3
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
+_RADIANS = {"rad", "rads", "radian", "radians"}
 
 
 class Found(NamedTuple):
@@ -27,11 +28,7 @@ def find_rotations(values: Floats, names: Sequence[str]) -> Iterator[Found]:
     axes = [(words_of(name) or [""])[-1].removeprefix("q") for name in names]
     first = 0
     while first < len(names):
-        found = (
-            _two_axes(values, first)
-            or _quaternion(values, axes, first)
-            or _euler(values, axes, first)
-        )
+        found = _two_axes(values, first) or _quaternion(values, axes, first) or _euler(names, first)
         if found:
             yield found
         first = found.columns.stop if found else first + 1
@@ -80,11 +77,16 @@ def _quaternion(values: Floats, axes: Sequence[str], first: int) -> Found | None
     return Found(range(first, first + 4), f"quat_{order}", reason, bool(still[order]))
 
 
-def _euler(values: Floats, axes: Sequence[str], first: int) -> Found | None:
+def names_euler_angles(names: Sequence[str], first: int) -> bool:
     # Without x, y and z before them, these are more likely the three joints of a wrist.
-    if first < 3 or list(axes[first - 3 : first + 3]) != _POSE:
+    pose = names[first - 3 : first + 3] if first >= 3 else []
+    return len(pose) == 6 and all(a in words_of(n) for a, n in zip(_POSE, pose, strict=True))
+
+
+def _euler(names: Sequence[str], first: int) -> Found | None:
+    # Values cannot give the unit: small degrees pass for radians, and would come back turns apart.
+    angles = (words_of(name) for name in names[first : first + 3])
+    if not names_euler_angles(names, first) or any(map(_RADIANS.isdisjoint, angles)):
         return None
-    if np.abs(values[:, first : first + 3]).max() > 2 * np.pi + 0.01:  # Degrees.
-        return None
-    reason = "named roll, pitch and yaw after x, y and z; taken as radians about fixed axes"
+    reason = "named roll, pitch and yaw in radians after x, y and z; taken as about fixed axes"
     return Found(range(first, first + 3), "euler_xyz", reason, True)

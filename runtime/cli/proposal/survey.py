@@ -34,6 +34,7 @@ class Survey:
         self, episodes: Iterable[Any], seed: int = 0, most_values: int = _MOST_VALUES
     ) -> None:
         self.episodes = self.frames = self.width = 0
+        self.is_float64 = True
         self.levels: dict[int, Floats] = {}
         self._random, self._room = np.random.default_rng(seed), most_values
         # A heap of (negated key, first frame, stretch): those with the smallest keys stay.
@@ -59,6 +60,7 @@ class Survey:
             self.width = whole_number("The number of columns", actions.shape[1], 1, MAX_COLUMNS)
             self.low, self.high = np.full((2, 2, self.width), [[[np.inf]], [[-np.inf]]])
             self.levels = {column: np.empty(0) for column in range(self.width)}
+        self.is_float64 &= actions.dtype == np.float64
         for row, values in enumerate((actions, self._states)):
             if values is not None and values.shape == actions.shape:
                 self.low[row] = np.fmin(self.low[row], values.min(axis=0))

@@ -79,7 +79,8 @@ def _given(part: Component, values: list[float]) -> Component:
 
 
 def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[float, str]]:
-    ranges, finest = ranges_of(survey.stretches, part.mode)
+    found = ranges_of(survey.stretches, part.mode, survey.is_float64)
+    ranges, finest = found.ranges, found.finest
     of = "its reach in 10 frames" if part._sums else "its range"
     chosen = []
     for column, scale in zip(part.columns, part.scale, strict=True):
@@ -93,8 +94,9 @@ def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[flo
                 usual + (f" (its quantum is {step * scale:.3g})" if step else ""),
             ),
             (step, f"its quantum, which is more than {usual}"),
-            (finest[column], "the finest that float32 keeps at its size"),
+            (finest[column], "the finest that rounding allows at its size"),
         )
+        found.warn_if_blurred(column, value)
         chosen.append((_rounded_up(value * scale), reason))
     return chosen
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error
 from ..layout import Layout, Part, Table, read_json, reading, refuse_pointer, require, some
+from ..own_files import rate_and_names
 from .columns import is_list, is_numeric, to_array, width_of
 from .rows import Keys, count_rows, gather, in_order
 
@@ -63,7 +64,15 @@ def describe_files(root: Path, files: Sequence[Path]) -> tuple[Layout, Counter[A
             prefix = "" if counts and is_joined else name
             parts.append(Part(name, own, _Rows(own, counts, first.keys, first.widths, prefix)))
     is_flat = not any(is_list(kind) for kind in first.types)
-    return Layout(first.widths, parts, is_spreadsheet=is_flat), totals
+    notes = {sketches[file].rate_and_names for file in filled}
+    if len(notes - {(None, ())}) > 1:
+        raise ActionCodec2Error(
+            f"The decoded files in {root} differ in their rates or column names. "
+            "Keep each kind of recording in a folder of its own."
+        )
+    fps, names = notes.pop() if len(notes) == 1 else (None, ())
+    named = {"action": names} if len(names) == first.widths.get("action") else {}
+    return Layout(first.widths, parts, fps, named, is_spreadsheet=is_flat), totals
 
 
 @dataclass
@@ -72,6 +81,7 @@ class _Sketch:
     types: list[Any]
     keys: Keys
     counts: dict[Any, int]
+    rate_and_names: tuple[float | None, tuple[str, ...]] = (None, ())
 
 
 def _sketch(file: Path) -> _Sketch:
@@ -86,7 +96,7 @@ def _sketch(file: Path) -> _Sketch:
         widths = {name: width_of(head.column(name)) for name in types}
         batches = _batches(file, [keys.episode or min(widths, key=widths.__getitem__, default="")])
         counts = count_rows(file, (_labels(file, batch, keys) for batch in batches), keys)
-    return _Sketch(widths, list(types.values()), keys, counts)
+    return _Sketch(widths, list(types.values()), keys, counts, rate_and_names(schema))
 
 
 @dataclass

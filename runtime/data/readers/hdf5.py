@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...errors import ActionCodec2Error
+from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, Part, Table, frame_rate, natural_order, require
+from ..layout import Layout, Part, Table, frame_rate, natural_order, require, some
 from . import stacked
 
 _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)
@@ -20,7 +20,12 @@ _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_
 
 def describe(path: Path) -> Layout:
     with _open(path) as file:
-        groups = _episode_groups(file)
+        groups, strays = _episode_groups(file)
+        if groups and strays:
+            warn(
+                f"Not reading {some(map(repr, strays))} in {path}. If those are episodes, put "
+                "each in a group named like demo_7."
+            )
         if not groups:
             widths = stacked.widths(_arrays(file))
         else:
@@ -31,7 +36,7 @@ def describe(path: Path) -> Layout:
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
     with _open(path) as file:
-        groups = _episode_groups(file)
+        groups, _ = _episode_groups(file)
         if not groups:
             yield from stacked.episodes(path, _arrays(file), keys)
         for name, group in groups.items():
@@ -47,17 +52,34 @@ def _open(path: Path) -> Any:
     return require("h5py", "h5py", "hdf5").File(path, "r")
 
 
-def _episode_groups(file: Any) -> dict[str, Any]:
+def _episode_groups(file: Any) -> tuple[dict[str, Any], list[str]]:
+    """The episodes by name, and the arrays outside them that are named like actions."""
     parent = file["data"] if _is_group(file.get("data")) else file
     members = {name: parent[name] for name in sorted(parent, key=natural_order)}
     groups = {name: member for name, member in members.items() if _is_group(member)}
     if any(fields.is_action(name) for name in members):
-        return {}
-    return {
+        return {}, []
+    episodes = {
         name: group
         for name, group in groups.items()
         if _EPISODE_GROUP.fullmatch(name) or any(map(fields.is_action, group))
     }
+    # Other splits or tasks, such as valid/demo_0. A link to an episode is not a second one.
+    strays, seen, waiting = [], {file["/"], *episodes.values()}, [("", file)]
+    while waiting:
+        prefix, parent = waiting.pop(0)
+        for name in sorted(parent, key=natural_order):
+            member = parent.get(name)
+            if not _is_group(member):
+                if fields.is_action(name) and len(getattr(member, "shape", None) or ()) > 1:
+                    strays.append(prefix + name)
+            elif member not in seen:
+                seen.add(member)
+                if _EPISODE_GROUP.fullmatch(name) and any(map(fields.is_action, member)):
+                    episodes[(prefix or "./") + name] = member
+                else:
+                    waiting.append((f"{prefix}{name}/", member))
+    return episodes, strays
 
 
 def _is_group(member: Any) -> bool:

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ActionCodec2Error, warn
-from ..discovery import files_under
+from ..discovery import files_under, recordings_under
 from ..layout import Layout, frame_rate, read_json, require, some
 from .arrow import describe_files
 
 
 def describe(root: Path) -> Layout:
     info = read_json(root / "meta" / "info.json")
-    files = list(files_under(root / "data", ".parquet")) if (root / "data").is_dir() else []
+    files = recordings_under(root / "data", ".parquet") if (root / "data").is_dir() else []
     if not files:
         raise ActionCodec2Error(f"{root} has no parquet file under data/. Download that folder.")
     layout, lengths = describe_files(root, files)

@@ -73,8 +73,9 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
 def _is_list_of_episodes(arrays: dict[str, _Stored]) -> bool:
     """As `numpy.savez(path, *episodes)` writes, or with names such as episode_0 and episode_1."""
     names = [name for name in arrays if name != "fps"]
-    stems = {re.sub(r"\d+$", "#", name) for name in names}
-    is_numbered = len(stems) == 1 and stems.pop().endswith("#")
+    # The first may lack its number, as in actions, actions_1 and "actions (2)".
+    stems = {re.sub(r"[\W_]*\d+\)?$", "", name) for name in names}
+    is_numbered = len(stems) == 1 and stems != set(names)
     return is_numbered and any(len(arrays[name].shape) == 2 for name in names)
 
 

@@ -1,0 +1,49 @@
+"""Whether a dataset is the kind that a codec, or an action space, was made for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..checks import show
+from ..codec import ActionCodec2
+from ..errors import ActionCodec2Error, warn
+from ..spaces.space import ActionSpace
+
+
+def check_names(space: ActionSpace, names: Sequence[str] | None, whose: str) -> None:
+    """The same names in another order are refused. Others may be mere renaming, so they warn."""
+    if not space.names or not names or len(names) != space.width:
+        return
+    ours, theirs = ([name.casefold() for name in each] for each in (space.names, names))
+    odd = [at for at in range(space.width) if ours[at] != theirs[at]]
+    if not odd:
+        return
+    example = f"column {odd[0]} is {show(names[odd[0]])}, not {show(space.names[odd[0]])}"
+    if sorted(ours) == sorted(theirs):
+        raise ActionCodec2Error(
+            f"The data has the {whose}'s columns in another order: {example}. Reorder them (with "
+            "--column, if they are separate fields), or fit a codec in the data's order."
+        )
+    warn(
+        f"The data and the {whose} name {len(odd)} of {space.width} columns differently: "
+        f"{example}. Columns are matched by place, so check that they mean the same."
+    )
+
+
+def uses_anchor(space: ActionSpace) -> bool:
+    return any(
+        part._needs_state or getattr(part, "mode", None) == "offset" for part in space.components
+    )
+
+
+def check_anchor(codec: ActionCodec2, has_states: bool) -> None:
+    fit, used = codec.fit_summary, "state" if has_states else "action"
+    if fit is None or fit.anchored_on in (None, used) or not uses_anchor(codec.action_space):
+        return
+    anchors = "the observed state", "the previous action"
+    then, now = anchors[::-1] if has_states else anchors
+    warn(
+        f"The codec was fitted on chunks anchored on {then}, and these are anchored on {now}. A "
+        "policy that learns these ids moves wrongly if they are decoded from the other anchor. "
+        f"{'Leave out' if has_states else 'Add'} --state-column to match the fit."
+    )
