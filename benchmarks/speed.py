@@ -1,141 +1,126 @@
-"""Speed on one thread, as a multiple of FAST's in the same run. Above 1, this codec is faster."""
+"""Every speed target, as ratios in one run, each with its verdict. It exits with 1 on a miss."""
 
 from __future__ import annotations
 
 import gc
-import math
+import json
 import os
+import subprocess
 import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
-from actioncodec2 import ActionCodec2
-from actioncodec2.report import fast
-
+from . import against_fast, growth
+from .cold_start import cold_start
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
-from .protocol import VOCAB_SIZE, Array, Chunks, Split, corpus_names, load_split
-from .setups import SETUPS, Setup
-from .shipped_fast import ShippedFast
+from .memory import MOST_BYTES_PER_FRAME
+from .protocol import VOCAB_SIZE, corpus_names, load_split
+from .setups import SETUPS
+from .timing import Findings, Subject, Target
 
-Jobs = Mapping[str, Callable[[], object]]
+MEMORY_FRAMES = 1_000_000
 
-# Each of our jobs, with its heading and the job of FAST's that it is held against.
-COMPARISONS = {
-    "encode": ("batch encode", "fast_encode"),
-    "encode_merge": ("batch encode, merge order", "fast_encode"),
-    "decode": ("batch decode", "fast_decode"),
-    "encode_one": ("encode, one a call", "fast_encode_one"),
-    "decode_one": ("decode, one a call", "fast_decode_one"),
-    "fit": ("fit", "fast_fit"),
+_BY_CORPUS = {
+    "fast": against_fast.native_findings,
+    "numpy": against_fast.numpy_findings,
+    "threads": growth.thread_findings,
+    "tenfold": growth.tenfold_findings,
 }
+SECTIONS = [*_BY_CORPUS, "memory", "cold"]
+_VERDICT_COLUMNS = [
+    Column("what", "what"),
+    Column("target", "target"),
+    Column("measured", "measured", ".2f"),
+    Column("worst", "worst corpus", ".2f"),
+    Column("verdict", "verdict"),
+]
 
 
-def best_seconds(jobs: Jobs, repeats: int) -> dict[str, float]:
-    """Each job's shortest time. The jobs take turns, so a slow spell hits all of them."""
-    best = dict.fromkeys(jobs, math.inf)
-    for _ in range(repeats):
-        for name, job in jobs.items():
-            # Otherwise one job's garbage is collected on another's time.
-            gc.collect()
-            start = time.perf_counter()
-            job()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
+def warm_up(subject: Subject) -> None:
+    """Small fits off the clock, so that neither side is charged for imports or a build."""
+    small = replace(subject, split=growth.first_tenth(subject.split), fit_repeats=1)
+    small.fit(threads=1)
+    against_fast.fit_fast(small)
 
 
-def normalised(chunks: Chunks, split: Split) -> Array:
-    """FAST's input, prepared off its clock: a range of 100 tolerances becomes 2 wide."""
-    return fast.anchored(chunks.actions, chunks.anchors, split.tolerance) / 50
+def measure(subject: Subject, sections: Sequence[str]) -> dict[str, Row]:
+    """One corpus's row in each of `sections` that goes by corpus."""
+    print(f"timing {subject.split.name}", file=sys.stderr)
+    rows = {}
+    if "fast" in sections or "numpy" in sections:
+        rival = against_fast.fit_fast(subject)
+        if "fast" in sections:
+            rows["fast"] = against_fast.native_times(subject, rival)
+        if "numpy" in sections:
+            rows["numpy"] = against_fast.numpy_ratios(subject, rival)
+    if "threads" in sections:
+        rows["threads"] = growth.thread_speedups(subject)
+    if "tenfold" in sections:
+        rows["tenfold"] = growth.tenfold_slowdowns(subject)
+    return rows
 
 
-def codec_jobs(codec: ActionCodec2, setup: Setup, split: Split) -> Jobs:
-    chunks = split.test_chunks()
-    encode = partial(codec.encode, threads=1)
-    options = {"horizon": split.horizon, "threads": 1, **setup.decode}
-    rows = encode(chunks.actions, current_state=chunks.anchors)
-    singles = [
-        (chunks.actions[i : i + 1], chunks.anchors[i : i + 1], [row]) for i, row in enumerate(rows)
-    ]
-    return {
-        "encode": lambda: encode(chunks.actions, current_state=chunks.anchors),
-        "encode_merge": lambda: encode(chunks.actions, current_state=chunks.anchors, parse="merge"),
-        "decode": lambda: codec.decode(rows, current_state=chunks.anchors, **options),
-        "encode_one": lambda: [encode(chunk, current_state=state) for chunk, state, _ in singles],
-        "decode_one": lambda: [
-            codec.decode(row, current_state=state, **options) for _, state, row in singles
-        ],
-    }
+def memory_findings() -> Findings:
+    """The first case of memory.py, which has more."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "memory.json").absolute()
+        words = [sys.executable, "-m", "benchmarks.memory", "--default-only", f"--json={path}"]
+        words.append(f"--frames={MEMORY_FRAMES}")
+        # Its status is 1 for a miss as well as for a failure, which leaves no file.
+        subprocess.run(words, cwd=Path(__file__).parent.parent, stdout=subprocess.DEVNULL)
+        if not path.exists():
+            raise SystemExit("benchmarks.memory failed, with the error above.")
+        figure = json.loads(path.read_bytes())["rows"][0]["per_frame"]
+    target = Target("per_frame", "bytes a frame", MOST_BYTES_PER_FRAME, is_ceiling=True)
+    verdict = target.verdict(f"Fit memory on {MEMORY_FRAMES:,} generated frames", [figure])
+    del verdict["worst"]
+    return Findings([], [verdict])
 
 
-def fast_jobs(tokenizer: ShippedFast, split: Split) -> Jobs:
-    chunks = normalised(split.test_chunks(), split)
-    _, horizon, width = chunks.shape
-    rows = tokenizer.encode(chunks)
-    singles = list(chunks[:, None])
-    return {
-        "fast_encode": lambda: tokenizer.encode(chunks),
-        "fast_decode": lambda: tokenizer.decode(rows, horizon, width),
-        "fast_encode_one": lambda: [tokenizer.encode(chunk) for chunk in singles],
-        "fast_decode_one": lambda: [tokenizer.decode([row], horizon, width) for row in rows],
-    }
+def run(subjects: Sequence[Subject], sections: Sequence[str], with_build: bool) -> list[Findings]:
+    findings = []
+    if by_corpus := [section for section in _BY_CORPUS if section in sections]:
+        warm_up(subjects[0])
+        # Collections would otherwise walk all that transformers has loaded, on any job's time.
+        gc.freeze()
+        try:
+            rows = [measure(subject, by_corpus) for subject in subjects]
+        finally:
+            gc.unfreeze()
+        findings += [_BY_CORPUS[section]([row[section] for row in rows]) for section in by_corpus]
+    if "memory" in sections:
+        findings.append(memory_findings())
+    if "cold" in sections:
+        findings.append(Findings([cold_start(subjects[0], with_build)], []))
+    return findings
 
 
-def measure(split: Split, setup: Setup, backend: str, repeats: int, fit_repeats: int) -> Row:
-    """Microseconds per test chunk for each job, and seconds for the fits."""
-    fit = partial(
-        setup.fitted_codec, split, backend=backend, stride=split.training_stride, threads=1
-    )
-    fast_fit = partial(ShippedFast.fit, normalised(split.training_chunks(), split), VOCAB_SIZE)
-    # These first fits are not timed, so neither side is charged for imports or a build.
-    jobs = {**codec_jobs(fit(), setup, split), **fast_jobs(fast_fit(), split)}
-    count = len(split.test_chunks())
-    return {
-        "corpus": split.name,
-        "shape": split.shape,
-        **{name: 1e6 * seconds / count for name, seconds in best_seconds(jobs, repeats).items()},
-        **best_seconds({"fit": fit, "fast_fit": fast_fit}, fit_repeats),
-    }
-
-
-def tables(times: Sequence[Row]) -> list[Table]:
-    labels = [Column("corpus", "corpus"), Column("shape", "T x D")]
-
-    def table(title: str, headings: Mapping[str, str], rows: Sequence[Row]) -> Table:
-        columns = labels + [Column(key, text, ".2f", True) for key, text in headings.items()]
-        return Table(title, columns, [{c.key: row[c.key] for c in columns} for row in rows])
-
-    ours = {job: heading for job, (heading, _) in COMPARISONS.items()}
-    theirs = {f"fast_{job}": text for job, text in ours.items() if f"fast_{job}" in times[0]}
-    ratios = [
-        row | {job: row[rival] / row[job] for job, (_, rival) in COMPARISONS.items()}
-        for row in times
-    ]
-    return [
-        table("Times as fast as FAST", ours, ratios),
-        table("ActionCodec2: microseconds a chunk, seconds a fit", ours, times),
-        table("FAST: microseconds a chunk, seconds a fit", theirs, times),
-    ]
-
-
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None) -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--setup", choices=SETUPS, default="default")
-    parser.add_argument("--backend", choices=["native", "numpy"], default="native")
-    parser.add_argument("--repeats", type=positive_integer, default=5, help="keep the best of N")
-    parser.add_argument("--fit-repeats", type=positive_integer, default=3, help="the same, for fit")
+    add = parser.add_argument
+    add("--section", choices=SECTIONS, nargs="+", action="extend", help="default: all")
+    add("--skip-first-build", action="store_true", help="time the cold start without compiling")
+    add("--setup", choices=SETUPS, default="default")
+    add("--repeats", type=positive_integer, default=3, help="keep the best of N")
+    add("--fit-repeats", type=positive_integer, default=1, help="the same, for fit")
     options = parser.parse_args(argv)
-    settings = {key: getattr(options, key) for key in ("backend", "repeats", "fit_repeats")}
+    names = options.corpus or corpus_names(options.data)
+    repeats = {"repeats": options.repeats, "fit_repeats": options.fit_repeats}
+    splits = [load_split(options.data, name, validation=options.validation) for name in names]
+    subjects = [Subject(split, SETUPS[options.setup], **repeats) for split in splits]
 
-    times = []
     with mock.patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
-        for corpus in options.corpus or corpus_names(options.data):
-            print(f"timing {corpus}", file=sys.stderr)
-            split = load_split(options.data, corpus, validation=options.validation)
-            times.append(measure(split, SETUPS[options.setup], **settings))
-    publish(options, tables(times), setup=options.setup, vocabulary=VOCAB_SIZE, **settings)
+        findings = run(subjects, options.section or SECTIONS, not options.skip_first_build)
+    tables = [table for found in findings for table in found.tables]
+    if verdicts := [verdict for found in findings for verdict in found.verdicts]:
+        tables.append(Table("Targets", _VERDICT_COLUMNS, verdicts))
+    settings = {"corpora": len(names), "setup": options.setup, "vocabulary": VOCAB_SIZE}
+    publish(options, tables, **settings, **repeats)
+    return int(any(verdict["verdict"] == "missed" for verdict in verdicts))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -150,7 +150,7 @@ def test_the_reference_is_quoted_only_for_the_chunks_it_was_recorded_on(data, mo
 
 
 def test_shipped_fast_round_trips(data):
-    speed = pytest.importorskip("benchmarks.speed")
+    speed = pytest.importorskip("benchmarks.against_fast")
     split = protocol.load_split(data, "wide")
     chunks = speed.normalised(split.training_chunks(), split)
     tokenizer = speed.ShippedFast.fit(chunks, vocab_size=512)
@@ -158,16 +158,6 @@ def test_shipped_fast_round_trips(data):
     errors = tokenizer.decode(rows, FPS, 9) - chunks
     np.testing.assert_allclose(errors, tokens.fast.errors(chunks, 10), atol=1e-9)
     assert max(map(len, rows)) < FPS * 9 / 2
-
-
-def test_speed_command_divides_fasts_times_by_ours(data):
-    speed = pytest.importorskip("benchmarks.speed")
-    backend = tokens.SETUPS["default"].fitted_codec(protocol.load_split(data, "arm")).backend
-    arguments = ["--corpus", "arm", "--backend", backend, "--repeats", "1", "--fit-repeats", "1"]
-    ratios, ours, theirs = (table["rows"][0] for table in run(speed, data, *arguments))
-    for job in ("encode", "decode", "encode_one", "decode_one", "fit"):
-        assert ratios[job] == theirs[f"fast_{job}"] / ours[job]
-    assert ratios["encode_merge"] == theirs["fast_encode"] / ours["encode_merge"]
 
 
 def test_real_corpora_give_the_recorded_test_chunks(test_data):
