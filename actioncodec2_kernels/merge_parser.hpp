@@ -9,6 +9,8 @@ class MergeParser {
  public:
   struct Scratch {
     std::vector<Word> live;
+    // For long chunks: by token, the frames at which it ever stood, modulo 64.
+    std::vector<Word> folded;
     std::vector<Slots> leads;
   };
 
@@ -32,12 +34,17 @@ class MergeParser {
     scratch.live.assign(frames.roots.begin(), frames.roots.end());
     scratch.live.resize(size_t(vocabulary_.size()) * words);
     const Word* live = scratch.live.data();
+    std::vector<Word>& folded = scratch.folded;
     const auto try_merge = [&](const Merge& merge) {
+      const Word later = folded[merge.right];
+      if (!(folded[merge.left] & (later >> merge.offset | later << (-merge.offset & 63)))) return;
       const Word* left = live + size_t(merge.left) * words;
       const Word* right = live + size_t(merge.right) * words;
       for (int word = 0; word < words; ++word) {
         const Word found = left[word] & frames_from(right, words, word * 64 + merge.offset);
-        if (found) apply(merge, found, word * 64, frames, scratch);
+        if (!found) continue;
+        folded[merge.token] |= found;
+        apply(merge, found, word * 64, frames, scratch);
       }
     };
     const auto try_in_one_word = [&](const Merge& merge) {
@@ -47,6 +54,10 @@ class MergeParser {
     if (words == 1) {
       for_each_merge(fitting, try_in_one_word);
     } else {
+      folded.assign(vocabulary_.size(), 0);
+      for (int atom = 0; atom < vocabulary_.atom_count; ++atom) {
+        for (int word = 0; word < words; ++word) folded[atom] |= live[size_t(atom) * words + word];
+      }
       for_each_merge(fitting, try_merge);
     }
     row.clear();
