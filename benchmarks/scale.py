@@ -67,7 +67,7 @@ def measure(frames: int, scratch: Path | None) -> list[Row]:
         write_dataset(Path(data), frames)
         space = [f"--fps={FPS}", "--mode=absolute", f"--tolerance={TOLERANCE}"]
         commands = ["fit", data, "--out", codec, *space], ["encode", codec, data, "--out", tokens]
-        rows = [
+        rows: list[Row] = [
             {"step": words[0]} | in_subprocess("benchmarks.scale", "spend", *words)
             for words in commands
         ]

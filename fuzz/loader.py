@@ -68,7 +68,7 @@ def _require_same(loaded: ActionCodec2, original: ActionCodec2) -> None:
     rows = original.encode(chunk, state)
     require(loaded.encode(chunk, state) == rows, "the loaded codec gives other ids")
     decoded = [codec.decode(rows, 12, state) for codec in (loaded, original)]
-    require(np.array_equal(*decoded), "the loaded codec gives other motion")
+    require(np.array_equal(decoded[0], decoded[1]), "the loaded codec gives other motion")
 
 
 def _require_sound(choices: Choices, codec: ActionCodec2) -> None:

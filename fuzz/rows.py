@@ -21,7 +21,7 @@ _WILD_STATES = (0.0, 1.0, -3.0, np.pi, 1e-300, 1e6, -1e19, 1e30, np.nan, np.inf)
 
 def _walk(choices: Choices, grammar: Grammar, twin: Grammar | None) -> list[int]:
     """A legal prefix, with the masks checked on the way."""
-    state, other = grammar.initial(), twin and twin.initial()
+    state, other = grammar.initial(), None if twin is None else twin.initial()
     packed = np.empty(-(-grammar.vocab_size // 32), np.int32)
     for _ in range(choices.below(40)):
         mask = grammar.mask(state)
@@ -77,12 +77,13 @@ def check_row(
     """
     horizon, complete, fps = choices.pick(_HORIZONS), not choices.one_in(3), codec.codec_fps
     budget = 20 + choices.below(20) if choices.one_in(4) else None
-    grammars = [one and one.grammar(horizon, fps=fps, max_tokens=budget) for one in (codec, twin)]
-    assert grammars[0] is not None
+    grammars = [
+        one.grammar(horizon, fps=fps, max_tokens=budget) for one in (codec, twin) if one is not None
+    ]
     start = np.array([rest(codec.action_space), np.zeros(codec.action_space.width)])
     if wild := choices.one_in(6):
         start.flat[choices.below(start.size)] = choices.pick(_WILD_STATES)
-    row = _walk(choices, grammars[0], grammars[1])
+    row = _walk(choices, grammars[0], None if twin is None else grammars[1])
     _spoil(choices, row, codec.vocab_size)
     legal = _is_legal(codec.grammar(horizon, fps=fps), row, complete)
 

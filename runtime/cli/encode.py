@@ -133,7 +133,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         finished = replace(plan, parts=tuple(parts))
         if finished != plan:
             finished.save(folder)
-    result = totals(finished) | {"out": str(options.out), "files_kept": sum(k for _, k in done)}
+    result: dict[str, Any] = {**totals(finished), "out": str(options.out)}
+    result["files_kept"] = sum(kept for _, kept in done)
     common.say(
         options,
         "Encoded {episodes:,} episodes ({frames:,} frames) as {chunks:,} chunks of "

@@ -22,7 +22,7 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from ..data import EpisodeSource
+    from ..data.episode import EpisodeSource
 
 # Values in the chunks that are measured, and in those that the report trains on, by backend.
 _MEASURED_VALUES = {"native": 2**25, "numpy": 2**20}
@@ -93,7 +93,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _rate(options: argparse.Namespace, codec: ActionCodec2, source: EpisodeSource) -> float | None:
-    fit, rate = codec.fit_summary, options.fps or source.fps
+    fit = codec.fit_summary
+    rate: float | None = options.fps or source.fps
     if rate is None and fit is None and (options.horizon is None or codec.codec_fps):
         remedy = "--fps" if codec.codec_fps else "--fps or --horizon"
         raise ActionCodec2Error(f"Neither the codec nor the data gives a frame rate; add {remedy}.")

@@ -220,7 +220,8 @@ def _summary(entry: Any, width: int) -> FitSummary:
 
 
 def _check_size(description: Mapping[str, Any]) -> None:
-    count, level = 0, [description]
+    count = 0
+    level: list[Any] = [description]
     while level:
         values = [v for item in level for v in (item.values() if type(item) is dict else item)]
         count += len(values)

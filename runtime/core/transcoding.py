@@ -106,4 +106,5 @@ def _hold_at_state(space: ActionSpace, actions: Reals, unmoved: Flags, start: St
         elif isinstance(part, Linear):
             low, high, inset = part._fence()
             held = np.clip(held, low + inset, high - inset)
-        actions[np.ix_(unmoved, range(actions.shape[1]), part.columns)] = held[unmoved]
+        moved = actions[:, :, part.columns]
+        actions[:, :, part.columns] = np.where(unmoved[:, None, None], held, moved)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import pickle
 import warnings
@@ -103,7 +104,7 @@ def _start_private(ray: Any, workers: int | None, stack: ExitStack) -> None:
             num_gpus=0,
             resources={"TPU": 0},  # Describing a TPU also takes a metadata query.
             object_store_memory=_STORE_BYTES,
-            logging_level="error",
+            logging_level=logging.ERROR,
             log_to_driver=False,
         )
 
@@ -129,7 +130,7 @@ def running(name: str, workers: int | None = None, address: str | None = None) -
                 if address is None:
                     _start_private(ray, workers, stack)
                 else:
-                    ray.init(address=address, logging_level="error", log_to_driver=False)
+                    ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
             except Exception as error:  # Ray raises the bare class when a start times out.
                 raise ActionCodec2Error(
                     f"Ray did not start ({error}). Try again, or leave out --engine ray."

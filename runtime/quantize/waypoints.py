@@ -93,7 +93,7 @@ class WaypointQuantizer(LinearQuantizer):
         times = np.arange(1, horizon + 1)[:, None]
         last = np.where((steps != 0) & (times <= closed[:, None, None]), times, 0).max(axis=1)
         settled = np.maximum(last.min(axis=1), closed + 1 - self.longest)
-        return np.where(closed == horizon, horizon, settled)
+        return np.asarray(np.where(closed == horizon, horizon, settled))
 
     def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
         """The trajectory; from frame `final` on, the position holds."""
@@ -122,7 +122,5 @@ class WaypointQuantizer(LinearQuantizer):
         coming = np.minimum.accumulate(coming[:, ::-1], axis=1)[:, ::-1]
         move = np.take_along_axis(moves, np.minimum(coming, len(times) - 1), axis=1)
         begins = np.maximum(last, coming - self.longest)
-        line: Floats = moves.cumsum(axis=1) + move * np.maximum(times - begins, 0) / (
-            coming - begins
-        )
-        return line * self._spacing
+        share = move * np.maximum(times - begins, 0) / (coming - begins)
+        return np.asarray((moves.cumsum(axis=1) + share) * self._spacing)

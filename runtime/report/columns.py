@@ -111,5 +111,5 @@ def trajectory_grid(space: ActionSpace, names: Sequence[str], coded: Coded) -> s
         for name, what, chart in trajectory_charts(space, names, coded)
     ]
     is_cut = coded.chunks.shape[1] > _PLOTTED_FRAMES
-    cut = paragraph(f"Only the first {_PLOTTED_FRAMES} frames are drawn.") * is_cut
+    cut = paragraph(f"Only the first {_PLOTTED_FRAMES} frames are drawn.") if is_cut else ""
     return cut + group("grid", *figures)

@@ -70,7 +70,7 @@ def _summary(subject: Subject, found: Findings) -> Iterator[str]:
 
 def _lengths(found: Findings) -> Iterator[str]:
     tally, limit = found.tally, found.length_limit
-    rows = [
+    rows: list[list[object]] = [
         ["Mean", f"{tally.mean_tokens:.1f}"],
         ["99th percentile (p99)", tally.p99_tokens],
         ["Maximum", tally.max_tokens],
