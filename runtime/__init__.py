@@ -6,6 +6,7 @@ from .errors import ActionCodec2Error, ActionCodec2Warning
 from .generation.ids import IdMap
 from .generation.penalties import Penalties
 from .generation.sampling import sample
+from .integrations.fast import FastAdapter
 from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import print_action_spaces
@@ -20,6 +21,7 @@ __all__ = [
     "ActionCodec2Error",
     "ActionCodec2Warning",
     "ActionSpace",
+    "FastAdapter",
     "IdMap",
     "Levels",
     "Linear",

@@ -18,13 +18,34 @@ from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vo
 from .staging import current_path, staging_folder
 from .variants import VARIANTS_FOLDER, inner_folder, no_codec
 
+ADAPTER_FIELD = "adapter"  # processing_actioncodec2.py knows it too.
 _MAX_TABLES_HEADER_BYTES = 2**20
 _ATTEMPTS = 10
 
 
 def load_artifact(source: str | os.PathLike[str], **hub_options: Any) -> Artifact:
     """Read the codec in a folder or a Hub repository, or in its `subfolder=` or `variant=`."""
-    folder = _locate(source, **hub_options)
+    artifact = _read_settled(_locate(source, **hub_options))
+    if ADAPTER_FIELD in artifact.description:
+        raise ActionCodec2Error(
+            f"{source} holds a FastAdapter, whose rows are not a plain codec's. Load it with "
+            "FastAdapter.from_pretrained or AutoProcessor."
+        )
+    return artifact
+
+
+def load_adapter_artifact(source: str | os.PathLike[str], **hub_options: Any) -> Artifact:
+    """`load_artifact` for a saved `FastAdapter`."""
+    artifact = _read_settled(_locate(source, **hub_options))
+    if ADAPTER_FIELD not in artifact.description:
+        raise ActionCodec2Error(
+            f"{source} holds a plain codec, whose rows have no terminator. Load it with "
+            "ActionCodec2.from_pretrained, or save a FastAdapter."
+        )
+    return artifact
+
+
+def _read_settled(folder: Path) -> Artifact:
     # Another process may be saving here. Only what was read under one manifest belongs together.
     for attempts_left in reversed(range(_ATTEMPTS)):
         manifest = Manifest.read(folder)

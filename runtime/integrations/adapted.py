@@ -1,0 +1,164 @@
+"""The codec inside a `FastAdapter`, and its saved form. docs/hosts/fast.md is the reference."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..checks import UPGRADE, fields, show, whole_number
+from ..codec import ActionCodec2
+from ..core.calls import read_flag
+from ..core.card import _HEAD
+from ..core.definition import Definition, TrackPlan
+from ..core.engine import make_engine
+from ..core.planning import make_tables
+from ..core.sealing import _checksum, check_samples, sealed
+from ..core.serialization import digest, fingerprint_of, from_artifact
+from ..core.unfitted import bundled_lexicon
+from ..errors import ActionCodec2Error
+from ..limits import MAX_COLUMNS, MAX_HORIZON
+from ..spaces.linear import Linear
+from ..spaces.space import ActionSpace
+from ..storage import Artifact
+from ..storage.loading import ADAPTER_FIELD
+
+SHAPE_LIMITS = {"time_horizon": MAX_HORIZON, "action_dim": MAX_COLUMNS}
+Shape = Mapping[str, int | None]
+_KIND = "fast"
+
+
+def normalised_space(width: int, tolerance: float) -> ActionSpace:
+    """With no state, each chunk's first step counts from zero."""
+    return ActionSpace([Linear(range(width), tolerance, anchor=0.0)])
+
+
+def _at_width(definition: Definition, width: int) -> Definition:
+    """Part of the saved format, so it does not ask the planner, which may improve."""
+    space = normalised_space(width, float(definition.space.tolerances[0]))
+    lexicons = definition.lexicons[:1]
+    groups = np.array_split(range(width), -(-width // len(lexicons[0].lanes)))
+    tracks = tuple(TrackPlan(0, tuple(group.tolist())) for group in groups)
+    margins = dict.fromkeys(range(width), definition.tables[0].margin)
+    tables = make_tables(space, lexicons, tracks, margins)
+    return replace(definition, space=space, lexicons=lexicons, tracks=tracks, tables=tables)
+
+
+def _with_two_tracks(definition: Definition) -> Definition:
+    """Two tracks use every id, the track end included, so the terminator suits any width."""
+    return _at_width(definition, len(definition.lexicons[0].lanes) + 1)
+
+
+def _running(definition: Definition, backend: str) -> ActionCodec2:
+    return ActionCodec2._running(make_engine(definition, backend), backend)
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """A codec for normalised chunks. With `any_width`, it is the pattern for the other widths."""
+
+    codec: ActionCodec2
+    any_width: bool
+
+    @classmethod
+    def bundled(cls, tolerance: float, backend: str) -> Adapted:
+        space = normalised_space(len(bundled_lexicon().lanes), tolerance)
+        definition = ActionCodec2(space, backend)._engine.definition
+        return cls(_running(_with_two_tracks(definition), backend), True)
+
+    @classmethod
+    def fitted(cls, codec: ActionCodec2) -> Adapted:
+        definition = codec._engine.definition
+        # Normalised values may all pass near zero at once, which is no sign of other units.
+        summary = definition.fit and replace(definition.fit, least_peak=0.0)
+        return cls(_running(replace(definition, fit=summary), codec._backend), False)
+
+    def at_width(self, width: int) -> ActionCodec2:
+        if width == (own := self.codec.action_space.width):
+            return self.codec
+        if not self.any_width:
+            raise ActionCodec2Error(
+                f"This adapter was fitted on {own} columns, and cannot code {width}. Fit it on "
+                "the chunks as the host passes them, with any padding, or use FastAdapter()."
+            )
+        return _running(_at_width(self.codec._engine.definition, width), self.codec._backend)
+
+    @property
+    def fingerprint(self) -> str:
+        return _fingerprint(self.codec._engine.definition, self.any_width)
+
+    def to_artifact(self, shape: Shape, source: str, **place: Any) -> Artifact:
+        """`source` and `place` are where the card says to load it from."""
+        artifact = sealed(self.codec._engine)
+        entry = {"kind": _KIND, "any_width": self.any_width, **shape}
+        description = artifact.description | {ADAPTER_FIELD: entry, "fingerprint": self.fingerprint}
+        description["checksum"] = _checksum(description)
+        return replace(artifact, description=description, card=self._card(source, place))
+
+    @classmethod
+    def from_artifact(cls, artifact: Artifact, backend: str) -> tuple[Adapted, Shape]:
+        saved = artifact.description
+        any_width, shape = _read_entry(saved[ADAPTER_FIELD])
+        plain = {key: value for key, value in saved.items() if key != ADAPTER_FIELD}
+        definition = from_artifact(replace(artifact, description=plain))
+        digests = _fingerprint(definition, any_width), _checksum(saved)
+        if (saved.get("fingerprint"), saved.get("checksum")) != digests:
+            raise ActionCodec2Error(
+                "The adapter does not match its own fingerprint and checksum. Its files were "
+                "edited, damaged or mixed with others; restore or refit it."
+            )
+        if not _suits_an_adapter(definition, any_width):
+            raise ActionCodec2Error(f"The adapter's codec is not one of plain columns. {UPGRADE}")
+        codec = _running(definition, backend)
+        check_samples(artifact, codec._engine)
+        return cls(codec, any_width), shape
+
+    def _card(self, source: str, place: dict[str, Any]) -> str:
+        space, terminator = self.codec.action_space, self.codec.vocab_size
+        loading = [repr(source), "trust_remote_code=True"]
+        loading += [f"{key}={str(value)!r}" for key, value in place.items() if value]
+        blocks = [
+            f"{_HEAD}, with FAST's interface",
+            f"Turns normalised action chunks of {'any width' if self.any_width else space.width}"
+            f"{'' if self.any_width else ' columns'} into rows of ids, and back, with every value "
+            f"within {space.tolerances[0]:g}. Each row ends in id {terminator}, the highest, and "
+            "one without it is refused. A policy works only with the tokenizer that it was "
+            f"trained with; this one's fingerprint is `{self.fingerprint}`.",
+            "```python\nfrom transformers import AutoProcessor",
+            f"tokenizer = AutoProcessor.from_pretrained({', '.join(loading)})\n"
+            "rows = tokenizer(chunks)  # (batch, frames, columns)\n"
+            "decoded = tokenizer.decode(rows, time_horizon=frames, action_dim=columns)\n```",
+            "With `actioncodec2` installed, `FastAdapter.from_pretrained` loads the same files as "
+            "data, and runs none of the code that comes with them.",
+        ]
+        return "\n\n".join(blocks) + "\n"
+
+
+def _fingerprint(definition: Definition, any_width: bool) -> str:
+    return digest([_KIND, any_width, fingerprint_of(definition)])
+
+
+def _read_entry(entry: Any) -> tuple[bool, Shape]:
+    if isinstance(entry, Mapping) and entry.get("kind") != _KIND:
+        raise ActionCodec2Error(f"The adapter's kind is {show(entry.get('kind'))}. {UPGRADE}")
+    fields("The adapter", entry, ["kind", "any_width", *SHAPE_LIMITS])
+    shape = {
+        name: None if entry[name] is None else whole_number(name, entry[name], 1, most)
+        for name, most in SHAPE_LIMITS.items()
+    }
+    return read_flag("any_width", entry["any_width"]), shape
+
+
+def _suits_an_adapter(definition: Definition, any_width: bool) -> bool:
+    space = definition.space
+    if definition.codec_fps or [type(part) for part in space.components] != [Linear]:
+        return False
+    if space != normalised_space(space.width, float(space.tolerances[0])):
+        return False
+    if not any_width:
+        return True
+    return len(definition.lexicons) == 1 and (
+        fingerprint_of(_with_two_tracks(definition)) == fingerprint_of(definition)
+    )

@@ -1,0 +1,219 @@
+"""The FAST-shaped adapter, called as its hosts call FAST."""
+
+import importlib.util
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hub_clients import Client
+from loopback_hub import LoopbackHub
+from motion import chunks_of, episodes_of
+
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
+
+
+def chunks(width, horizon=12, seed=0):
+    return chunks_of(episodes_of(width, seed=seed), horizon)[0]
+
+
+def refused(message):
+    return pytest.raises(ActionCodec2Error, match=message)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return FastAdapter.fit(list(chunks(7)), scale=25, vocab_size=300, progress=False)
+
+
+@pytest.fixture(scope="module", params=["fitted", "bundled"])
+def saved(request, fitted, tmp_path_factory):
+    adapter = fitted if request.param == "fitted" else FastAdapter(0.01)
+    adapter.save_pretrained(folder := tmp_path_factory.mktemp("adapter"))
+    return adapter, folder
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 14, 32])
+def test_any_width_works_unfitted_within_2048_ids(width, backend):
+    adapter, actions = FastAdapter(backend=backend), chunks(width)[:3].copy()
+    actions[0, 5, 0] = 40  # Quantile normalisation does not clip.
+    rows = adapter(actions)
+    assert adapter.vocab_size == 2048
+    assert all(row[-1] == 2047 and max(row[:-1]) < 2047 for row in rows)
+    assert adapter(actions[1]) == rows[1:2]
+    back = adapter.decode(rows, time_horizon=12, action_dim=width)
+    assert back.shape == actions.shape and np.abs(back - actions).max() <= 0.025
+
+
+def test_the_tracks_of_each_width_are_fixed_by_the_format():
+    adapter = FastAdapter()
+    for width, sizes in [(8, [8]), (9, [5, 4]), (14, [7, 7]), (26, [7, 7, 6, 6])]:
+        tracks = adapter._codec(width)._engine.definition.tracks
+        assert [len(track.columns) for track in tracks] == sizes
+        assert [column for track in tracks for column in track.columns] == list(range(width))
+
+
+def test_fit_is_called_as_fasts_is(fitted):
+    unfitted, actions = FastAdapter(0.01), chunks(7)
+    again = unfitted.fit(actions, 25, 300, progress=False)
+    assert again.fingerprint == fitted.fingerprint != unfitted.fingerprint
+    assert (fitted.tolerance, fitted.time_horizon, fitted.action_dim) == (0.01, 12, 7)
+    assert (fitted.vocab_size, fitted.terminator_id) == (300, 299)
+    larger = FastAdapter.fit(actions, tolerance=0.01, progress=False)
+    assert sum(map(len, larger(actions))) < sum(map(len, fitted(actions)))
+    unseen = chunks(7, seed=1)
+    assert np.abs(fitted.decode(fitted(unseen)) - unseen).max() <= 0.01
+    with refused("fitted on 7 columns, and cannot code 6"):
+        fitted(chunks(6))
+
+
+def test_fit_takes_unequal_chunks_and_constant_columns():
+    ragged = [np.pad(chunk[: 5 + at % 7], ((0, 0), (0, 2))) for at, chunk in enumerate(chunks(2))]
+    adapter = FastAdapter.fit(iter(ragged), progress=False)
+    assert (adapter.tolerance, adapter.time_horizon, adapter.action_dim) == (0.025, None, 4)
+    back = adapter.decode(adapter(ragged[3]))[0]
+    assert np.abs(back - ragged[3]).max() <= 0.025 and not back[:, 2:].any()
+
+
+def test_the_shape_is_assumed_only_where_there_is_no_doubt():
+    adapter, actions = FastAdapter(), chunks(3)
+    with refused("time_horizon is missing"):
+        adapter.decode([[2047]])
+    rows = adapter(actions)
+    assert adapter.decode(rows).shape == actions.shape
+    adapter(actions[:, :5])
+    with refused(r"time_horizon could be any of \[5, 12\]"):
+        adapter.decode(rows)
+    adapter.time_horizon, adapter.action_dim = 12, 3
+    assert np.abs(adapter.decode(rows) - actions).max() <= 0.025
+    with refused("action_dim is 0"):
+        adapter.action_dim = 0
+
+
+def test_it_has_none_of_fasts_inner_attributes(fitted):
+    inner = ["bpe_tokenizer", "scale", "min_token", "called_time_horizon", "called_action_dim"]
+    assert not [name for name in inner if hasattr(fitted, name)]
+
+
+def test_what_follows_the_terminator_is_padding(fitted):
+    rows = fitted(chunks(7)[:4])
+    padded = np.array([row + [-100] * (99 - len(row)) for row in rows])
+    assert np.array_equal(fitted.decode(padded), fitted.decode(rows))
+
+
+@pytest.mark.parametrize("on_cut", ["raise", "hold"])
+def test_a_bad_row_never_becomes_motion(on_cut):
+    adapter = FastAdapter(on_cut=on_cut)
+    (good,) = adapter(chunks(7)[0])
+    for bad in (None, [], [5000, 2047], [-1, 2047], [5000], "abc", [0.5, 2047], good[:-1] * 30):
+        with refused("Row 1"):
+            adapter.decode([good, bad])
+    with refused("rows is None"):
+        adapter.decode(None)
+
+
+@pytest.mark.parametrize("width", [7, 14])
+def test_a_cut_row_raises_unless_asked_to_hold_its_last_final_frame(width):
+    strict, holding = FastAdapter(0.01), FastAdapter(0.01, on_cut="hold")
+    actions = chunks(width, 30)[0]
+    (row,) = strict(actions)
+    holding(actions)
+    whole, decided = strict.decode([row])[0], []
+    for length in range(len(row)):
+        with refused("no terminator"):
+            strict.decode([row[:length]])
+        if not (final := len(holding._codec(width).decode_prefix(row[:length], 30))):
+            with refused("no position to hold"):
+                holding.decode([row[:length]])
+            continue
+        with pytest.warns(ActionCodec2Warning, match=f"Row 1 .* decides {final} of 30"):
+            first, held = holding.decode([row, row[:length]])
+        assert np.array_equal(first, whole) and np.array_equal(held[:final], whole[:final])
+        assert (held[final:] == whole[final - 1]).all()
+        decided.append(final)
+    assert 0 < len(decided) < len(row) and min(decided) < 30
+
+
+def test_bad_arguments_are_named():
+    actions = chunks(3)
+    for call, message in [
+        (lambda: FastAdapter(0), "tolerance is 0"),
+        (lambda: FastAdapter(on_cut="zeros"), "'raise', 'hold'"),
+        (lambda: FastAdapter()(actions[0, 0]), r"shape \(3,\)"),
+        (lambda: FastAdapter()(np.zeros((2, 0))), "columns is 0"),
+        (lambda: FastAdapter()(actions * np.nan), "nan"),
+        (lambda: FastAdapter()(actions * 1e4), "Chunk 0"),
+        (lambda: FastAdapter.fit([]), "at least one chunk"),
+        (lambda: FastAdapter.fit(actions[0]), "Chunk 0 has shape"),
+        (lambda: FastAdapter.fit([actions[0], actions[0, :, :2]]), "Chunk 1 has shape"),
+        (lambda: FastAdapter.fit(actions, 10, tolerance=0.1), "not both"),
+        (lambda: FastAdapter.fit(actions, action_dim=4), "have 3 columns"),
+    ]:
+        with refused(message):
+            call()
+
+
+def test_saving_and_pickling_keep_the_ids(saved):
+    adapter, folder = saved
+    loaded = FastAdapter.from_pretrained(folder, fingerprint=adapter.fingerprint, on_cut="hold")
+    copy = pickle.loads(pickle.dumps(loaded))
+    assert (copy.on_cut, copy.time_horizon) == ("hold", adapter.time_horizon)
+    for width in [7] if adapter.action_dim else [7, 20]:
+        assert copy(chunks(width)) == adapter(chunks(width))
+    assert json.loads((folder / "processor_config.json").read_text())["format_version"] == 1
+    with refused("other motion"):
+        FastAdapter.from_pretrained(folder, fingerprint=adapter._adapted.codec.fingerprint)
+
+
+def test_an_adapter_and_a_plain_codec_never_load_as_each_other(saved, tmp_path):
+    adapter, folder = saved
+    with refused("holds a FastAdapter"):
+        ActionCodec2.from_pretrained(folder)
+    adapter._adapted.codec.save_pretrained(tmp_path, code=False)
+    with refused("holds a plain codec"):
+        FastAdapter.from_pretrained(tmp_path)
+
+    name = "processor_config.json"
+    plain, ours = (json.loads((place / name).read_text()) for place in (tmp_path, folder))
+    entry = ours["codec"].pop("adapter")
+    for kind, description, message in [
+        (ActionCodec2, ours["codec"], "fingerprint"),
+        (FastAdapter, plain["codec"] | {"adapter": entry}, "fingerprint"),
+        (FastAdapter, ours["codec"] | {"adapter": entry | {"time_horizon": 99}}, "checksum"),
+        (FastAdapter, ours["codec"] | {"adapter": entry | {"kind": "next"}}, "upgrade"),
+        (FastAdapter, ours["codec"] | {"adapter": entry | {"more": 1}}, "upgrade"),
+        (FastAdapter, ours["codec"] | {"adapter": None}, "must be an object"),
+    ]:
+        (tmp_path / name).write_text(json.dumps(plain | {"codec": description}))
+        with refused(message):
+            kind.from_pretrained(tmp_path)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("transformers"), reason="needs transformers")
+def test_a_host_loads_refits_and_pushes_it_with_the_library_not_installed(fitted, tmp_path):
+    FastAdapter(0.01).save_pretrained(tmp_path / "universal")
+    actions = chunks(7)
+    script = """
+    if __name__ == "__main__":
+        import multiprocessing
+        from transformers import AutoProcessor
+        os.environ["HF_TOKEN"] = TOKEN
+        universal = AutoProcessor.from_pretrained("universal", trust_remote_code=True)
+        assert universal(actions) == universal_rows
+        own = universal.fit(actions, scale=25, vocab_size=300)
+        own.push_to_hub("tester/own")
+        loaded = AutoProcessor.from_pretrained("tester/own", trust_remote_code=True)
+        assert loaded.fingerprint == fingerprint
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            assert pool.apply_async(loaded, [actions]).get(60) == rows
+        assert abs(loaded.decode(rows) - actions).max() <= 0.01
+    """
+    with LoopbackHub() as hub:
+        Client(hub, tmp_path).python(
+            script,
+            hidden=["actioncodec2", "torch"],
+            actions=actions,
+            universal_rows=FastAdapter(0.01)(actions),
+            rows=fitted(actions),
+            fingerprint=fitted.fingerprint,
+        )
