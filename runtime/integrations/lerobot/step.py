@@ -1,0 +1,74 @@
+"""LeRobot's action tokenizer step, over a `FastAdapter`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry
+from lerobot.utils.hub import split_hub_reference
+
+from ...checks import show
+from ...errors import ActionCodec2Error
+from ..fast import FastAdapter, check_fingerprint
+from ..framing import Framing, TextTokenizer
+
+
+def load_adapter(name: str | None, fingerprint: str | None, on_cut: str = "raise") -> FastAdapter:
+    """`name` is a folder, or LeRobot's `owner/name` or `owner/name@revision`."""
+    if not name:
+        raise ActionCodec2Error(
+            "action_tokenizer_name is missing; name the folder or repository of a saved "
+            "FastAdapter."
+        )
+    source, revision = split_hub_reference(name)
+    return FastAdapter.from_pretrained(
+        source, revision=revision, fingerprint=fingerprint, on_cut=on_cut
+    )
+
+
+@ProcessorStepRegistry.register(name="actioncodec2_processor")
+@dataclass
+class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[misc]
+    """Takes the place of `ActionTokenizerProcessorStep`, with its arguments and its outputs.
+
+    It loads the adapter as data, saves its fingerprint with the pipeline, and never cuts a row.
+    """
+
+    allow_truncation: bool = False
+    fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.allow_truncation:
+            raise ActionCodec2Error(
+                "Rows are never cut, so leave allow_truncation out and raise max_action_tokens."
+            )
+        given: Any = getattr(self, "action_tokenizer_input_object", None)
+        if given is not None and not hasattr(given, "terminator_id"):
+            raise ActionCodec2Error(f"The action tokenizer is {show(given)}; pass a FastAdapter.")
+        adapter = given or load_adapter(self.action_tokenizer_name, self.fingerprint)
+        check_fingerprint(adapter, self.fingerprint)
+        self.action_tokenizer_input_object, self.fingerprint = adapter, adapter.fingerprint
+        super().__post_init__()
+        # LeRobot does not check that the action ids fit among the text tokenizer's.
+        Framing(adapter, TextTokenizer(self._paligemma_tokenizer), self.fast_skip_tokens)
+
+    def _tokenize_action(self, action: torch.Tensor) -> Any:
+        if action.dim() != 3:
+            raise ActionCodec2Error(
+                f"The action has shape {tuple(action.shape)}; pass (batch, frames, columns)."
+            )
+        try:
+            return super()._tokenize_action(action)
+        except ValueError as error:
+            if "max_action_tokens" not in str(error):
+                raise
+            raise ActionCodec2Error(
+                f"{error} Rows are never cut: raise it and max_decoding_steps, or use a wider "
+                "tolerance."
+            ) from None
+
+    def get_config(self) -> dict[str, Any]:
+        names = {"action_tokenizer_name": self.action_tokenizer_name}
+        return {**super().get_config(), **names, "fingerprint": self.fingerprint}
