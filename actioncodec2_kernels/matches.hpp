@@ -50,12 +50,16 @@ class Matches {
     const int last = starts[1];
     grow(lists_, listed_ + last - starts[0]);
     std::uint32_t* next = lists_.data() + listed_;
+    const std::uint32_t* ranks = present_ranks_.data();
+    const SearchIndex::Candidate* candidates = index_->candidates.data();
+    const SearchIndex::Cover* covers = index_->covers.data();
+    const std::uint32_t empty = std::uint32_t(index_->candidates.size());
     Window payable{};
     for (int first = starts[0]; first < last; first += 64) {
       Word fits = Lanes::column(&present_roots_[first], std::min(64, last - first), bit);
       for (; fits; fits &= fits - 1) {
-        *next = present_ranks_[first + lowest_bit(fits)];
-        payable = Lanes::joined(payable, index_->candidates[*next++].payable);
+        const std::uint32_t rank = *next++ = ranks[first + lowest_bit(fits)];
+        payable = Lanes::joined(payable, covers[candidates[rank].closes ? empty : rank].window);
       }
     }
     place = {payable, listed_, int(next - lists_.data())};

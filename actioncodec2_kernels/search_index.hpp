@@ -9,19 +9,21 @@ namespace actioncodec2 {
 
 struct SearchIndex {
   // A placeable token.
-  struct alignas(32) Candidate {
-    Window window;
-    // What it leaves uncovered in the later frames that it closes.
-    Window owed;
-    // Its window if it closes nothing, and so can pay another token's debt.
-    Window payable;
+  struct Candidate {
     std::int32_t gain;
-    std::uint32_t closes;
     Token token;
+    std::uint16_t closes;
+  };
+
+  // Its atoms, and what it leaves uncovered in the later frames that it closes: one cache line.
+  struct alignas(64) Cover {
+    Window window, owed;
   };
 
   // By lead slot, and within one by falling gain and then by id.
   std::vector<Candidate> candidates;
+  // By rank, and then an empty one.
+  std::vector<Cover> covers;
   std::vector<int> starts;
   // By token, its place among the candidates; one past them if it is not placeable.
   std::vector<std::uint32_t> ranks;
@@ -56,10 +58,10 @@ struct SearchIndex {
       const Window window = Window::at(vocabulary.window(token));
       Window owed = PortableLanes::without(Window::at(vocabulary.claim(token)), window);
       owed.frames[0] = 0;
-      const std::uint32_t closes = shapes[token].closes;
-      candidates.push_back(
-          {window, owed, closes ? Window{} : window, gains[token], closes, Token(token)});
+      candidates.push_back({gains[token], Token(token), std::uint16_t(shapes[token].closes)});
+      covers.push_back({window, owed});
     }
+    covers.emplace_back();
   }
 
   void index_merges(const Vocabulary& vocabulary) {

@@ -93,12 +93,13 @@ class ShortestParser {
         for (int parent = 0; parent < size; ++parent) best = std::max(best, keys[parent]);
         if (best == kNoOffer) break;
         const int parent = kLastParent - int(best & kLastParent);
-        const auto& candidate = index_.candidates[scratch.offers[heads[parent]].rank];
+        const std::uint32_t rank = scratch.offers[heads[parent]].rank;
         keys[parent] = scratch.offers[++heads[parent]].key;
         Path& child = next[kept];
-        if (!extend<Lanes>(beam[parent], candidate, frames, scratch.matches, child)) continue;
+        if (!extend<Lanes>(beam[parent], rank, frames, scratch.matches, child)) continue;
         if ((kept == width_ && child.in_debt) || has_twin<Lanes>(next, kept)) continue;
-        scratch.steps[steps] = {beam[parent].step, {beam[parent].front, candidate.token}};
+        scratch.steps[steps] = {beam[parent].step,
+                                {beam[parent].front, index_.candidates[rank].token}};
         child.step = steps++;
         if (child.front > frames.last) return child.step;
         solvent |= !child.in_debt;
@@ -122,21 +123,24 @@ class ShortestParser {
     grow(scratch.offers, offered + place.last - place.first + 1);
     Offer* offers = scratch.offers.data();
     const SearchIndex::Candidate* candidates = index_.candidates.data();
+    const SearchIndex::Cover* covers = index_.covers.data();
+    const Window covered = path.covered;
     const std::int64_t key = path.gain << kParentBits | (kLastParent - parent);
     const std::uint32_t* ranks = scratch.matches.lists();
     for (int at = place.first, last = place.last; at < last; ++at) {
-      const SearchIndex::Candidate& candidate = candidates[ranks[at]];
-      offers[offered] = {key + (std::int64_t{candidate.gain} << kParentBits), ranks[at]};
-      offered += Lanes::both_miss(candidate.window, path.covered, candidate.owed, unpayable);
+      const std::uint32_t rank = ranks[at];
+      offers[offered] = {key + (std::int64_t{candidates[rank].gain} << kParentBits), rank};
+      offered += Lanes::both_miss(covers[rank].window, covered, covers[rank].owed, unpayable);
     }
     offers[offered] = {kNoOffer, 0};
     return offered + 1;
   }
 
   template <class Lanes>
-  bool extend(const Path& parent, const SearchIndex::Candidate& candidate,
-              const SparseFrames& frames, Matches& matches, Path& child) const {
-    const Window covered = Lanes::joined(parent.covered, candidate.window);
+  bool extend(const Path& parent, std::uint32_t rank, const SparseFrames& frames, Matches& matches,
+              Path& child) const {
+    const SearchIndex::Candidate candidate = index_.candidates[rank];
+    const Window covered = Lanes::joined(parent.covered, index_.covers[rank].window);
     const Window left = Lanes::without(Window::at(&frames.needed[parent.front]), covered);
     const std::uint32_t closed = parent.closed | candidate.closes;
     const std::uint32_t unfinished = Lanes::occupied(left), debts = unfinished & closed & ~1u;

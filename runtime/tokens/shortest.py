@@ -14,7 +14,8 @@ from .merge_order import atom_roots, in_row_order
 from .rules import FRAME, FRAME_BITS, Rules, lowest_bit, set_bits
 
 PARSER_VERSION = 1
-BEAM_WIDTH = 8
+# Twice this shortens rows by under 1%, and takes a third longer.
+BEAM_WIDTH = 4
 SEARCH_LOOKAHEAD = 8
 WHOLE_TOKEN = 1024
 
