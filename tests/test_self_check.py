@@ -1,6 +1,7 @@
 """Checks this folder's codec with this folder's code. It is copied into every saved codec."""
 
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -19,9 +20,11 @@ def library():
 
 
 def test_the_codec_loads_and_saves_unchanged(library, tmp_path):
-    codec = library.ActionCodec2.from_pretrained(FOLDER)
+    saved = json.loads((FOLDER / "processor_config.json").read_bytes())["codec"]
+    kind = library.FastAdapter if "adapter" in saved else library.ActionCodec2
+    codec = kind.from_pretrained(FOLDER)
     codec.save_pretrained(tmp_path)
-    assert library.ActionCodec2.from_pretrained(tmp_path).fingerprint == codec.fingerprint
+    assert kind.from_pretrained(tmp_path).fingerprint == codec.fingerprint
 
 
 def test_cells_survive_a_round_trip_with_the_same_ids_on_each_backend(library):
