@@ -106,7 +106,8 @@ def test_an_unusable_corpus_is_named(tmp_path, corpus, name, message):
 
 
 def test_tokens_command(data, capsys):
-    (table,) = run(tokens, data, "--vocab-size", "512")
+    table, waypoints = run(tokens, data, "--vocab-size", "512")
+    assert waypoints["geometric_mean"]["rmse"] < table["geometric_mean"]["rmse"]
     arm, wide = table["rows"]
     for row in (arm, wide):
         assert row["frames_outside"] == 0
@@ -132,7 +133,7 @@ def test_a_frame_outside_its_tolerance_fails_the_run(data, monkeypatch, fault):
 
     monkeypatch.setattr(ActionCodec2, "decode", faulty)
     with pytest.raises(SystemExit, match=r"^3 frames"):
-        run(tokens, data, "--corpus", "arm", "--skip-fast")
+        run(tokens, data, "--corpus", "arm", "--skip-fast", "--setup", "default")
 
 
 def test_the_reference_is_quoted_only_for_the_chunks_it_was_recorded_on(data, monkeypatch):

@@ -71,6 +71,7 @@ def run(saved, tmp_path):
             "HF_MODULES_CACHE": str(tmp_path / "hf/modules"),
             "HF_HUB_OFFLINE": "1",
             "ACTIONCODEC2_CACHE": str(tmp_path / "kernels"),
+            "ACTIONCODEC2_CXXFLAGS": "-O0",  # The same ids, from a much shorter build.
         }
         result = subprocess.run(
             [sys.executable, "script.py"],
