@@ -61,7 +61,8 @@ def test_waypoints_are_chosen_and_followed_as_they_were(backend):
     codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
     for parse, rows in saved["rows"].items():
         assert codec.encode(saved["actions"], saved["state"], parse=parse) == rows
-    for rows, complete, key in (rows, True, "decoded"), (saved["cut_rows"], False, "cut_decoded"):
+    whole, cut = saved["rows"]["shortest"], saved["cut_rows"]
+    for rows, complete, key in (whole, True, "decoded"), (cut, False, "cut_decoded"):
         back = codec.decode(rows, HORIZON, saved["state"], complete=complete, dtype="float64")
         np.testing.assert_allclose(back, saved[key], rtol=0, atol=1e-11)
 

@@ -103,7 +103,7 @@ class Fast:
         self._bpe.train_from_iterator(self._texts(chunks), trainer)
         self.vocab_size: int = self._bpe.get_vocab_size()
         self._coefficients = [
-            self._alphabet[[ord(c) - _FIRST_CHARACTER for c in self._bpe.id_to_token(token)]]
+            self._alphabet[[ord(c) - _FIRST_CHARACTER for c in str(self._bpe.id_to_token(token))]]
             for token in range(self.vocab_size)
         ]
 

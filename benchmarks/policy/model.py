@@ -44,8 +44,8 @@ class Block(nn.Module):
 
     def _finish(self, x: Tensor, seen: Tensor) -> Tensor:
         x = x + self.merge(seen)
-        mixed: Tensor = self.mlp(x)
-        return x + mixed
+        mixed: Tensor = x + self.mlp(x)
+        return mixed
 
 
 class Policy(nn.Module):
