@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import faulthandler
+import math
 import random
 import sys
 import time
@@ -22,7 +23,9 @@ _HANG_SECONDS = 10
 _GIVE_UP_SECONDS = 300
 
 
-def tally(check: Callable[[bytes], str], count: int, seed: int) -> Counter[str]:
+def tally(
+    check: Callable[[bytes], str], count: int, seed: int, hang_seconds: float = math.inf
+) -> Counter[str]:
     """Each outcome's count. A crash is any exception but an `ActionCodec2Error`."""
     outcomes = Counter(dict.fromkeys(FAULTS, 0))
     generator = random.Random(seed)
@@ -34,7 +37,7 @@ def tally(check: Callable[[bytes], str], count: int, seed: int) -> Counter[str]:
             outcome = "silently wrong" if isinstance(error, WrongResult) else "crashes"
             print(f"Input {data.hex()}", traceback.format_exc(), sep="\n", file=sys.stderr)
         outcomes[outcome] += 1
-        outcomes["hangs"] += time.process_time() - began > _HANG_SECONDS
+        outcomes["hangs"] += time.process_time() - began > hang_seconds
     return outcomes
 
 
@@ -60,7 +63,7 @@ def main() -> None:
         ("damaged artifacts", loader.check, options.artifacts),
         ("random rows", rows.check, options.rows),
     ):
-        outcomes = tally(_watched(check), count, options.seed)
+        outcomes = tally(_watched(check), count, options.seed, _HANG_SECONDS)
         print(f"{count:,} {name}: " + ", ".join(f"{n:,} {key}" for key, n in outcomes.items()))
         faults += sum(outcomes[fault] for fault in FAULTS)
     sys.exit(faults > 0)
