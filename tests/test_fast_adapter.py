@@ -217,3 +217,10 @@ def test_a_host_loads_refits_and_pushes_it_with_the_library_not_installed(fitted
             rows=fitted(actions),
             fingerprint=fitted.fingerprint,
         )
+
+
+def test_a_copy_does_not_trust_a_shape_that_was_in_doubt():
+    adapter = FastAdapter(time_horizon=30, action_dim=7)
+    rows = adapter(np.zeros((10, 7)))
+    with pytest.raises(ActionCodec2Error, match="time_horizon"):
+        pickle.loads(pickle.dumps(adapter)).decode(rows)

@@ -95,7 +95,11 @@ class FastAdapter:
 
     @property
     def _shape(self) -> Shape:
-        return {"time_horizon": self.time_horizon, "action_dim": self.action_dim}
+        """A side that is in doubt is left out, or a copy would take the stated one for granted."""
+        return {
+            "time_horizon": self.time_horizon if len(self._frames.seen) < 2 else None,
+            "action_dim": self.action_dim if len(self._columns.seen) < 2 else None,
+        }
 
     @property
     def tolerance(self) -> float:
