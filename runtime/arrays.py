@@ -118,6 +118,8 @@ def as_row(name: str, value: Any) -> list[int]:
 
 def split_rows(rows: Any, attention_mask: Any = None) -> list[Any]:
     """The rows of a batch, unpadded but not yet checked. A flat list of ids is one row."""
+    if attention_mask is None and type(rows) is list and rows and type(rows[0]) is list:
+        return rows
     if isinstance(rows, Mapping) and "input_ids" in rows:
         attention_mask = rows.get("attention_mask") if attention_mask is None else attention_mask
         rows = rows["input_ids"]
@@ -142,11 +144,14 @@ def split_rows(rows: Any, attention_mask: Any = None) -> list[Any]:
     return unpadded
 
 
+def plain_row(index: int, row: Any) -> list[int]:
+    """A copy of one row of a batch, as a list of ints."""
+    is_plain = type(row) is list and {*map(type, row)} <= {int}
+    return list(row) if is_plain else as_row(f"Row {index}", row)
+
+
 def as_rows(rows: Any, attention_mask: Any = None) -> Rows:
-    return [
-        row[:] if type(row) is list and {*map(type, row)} <= {int} else as_row(f"Row {at}", row)
-        for at, row in enumerate(split_rows(rows, attention_mask))
-    ]
+    return [plain_row(at, row) for at, row in enumerate(split_rows(rows, attention_mask))]
 
 
 def thread_count(threads: int | None) -> int:

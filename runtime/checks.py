@@ -22,6 +22,8 @@ def show(value: object) -> str:
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ActionCodec2Error(
             f"{name} is {show(value)}; it must be a whole number from {low} to {high}."

@@ -34,3 +34,19 @@ class ChunkError(ActionCodec2Error):
 
     def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
         return ActionCodec2Error, (str(self),)
+
+
+class RowError(ActionCodec2Error):
+    """A row that the decoder refuses. `position` is None if it is only its end that is early."""
+
+    def __init__(self, row: int, position: int | None, reason: str) -> None:
+        super().__init__(
+            f"Row {row} is not whole: {reason}. If it was cut short, pass complete=False."
+            if position is None
+            else f"Row {row} is not valid at position {position}: {reason}. Check the horizon and "
+            "the codec, and generate under its grammar."
+        )
+        self.row, self.position, self.reason = row, position, reason
+
+    def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
+        return ActionCodec2Error, (str(self),)

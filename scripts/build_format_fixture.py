@@ -1,6 +1,6 @@
 """Writes a small codec and what it gives, for tests/test_compatibility.py to check for ever.
 
-python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--waypoints]
+python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--waypoints | --adapters]
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
+from actioncodec2 import ActionCodec2, ActionSpace, FastAdapter, Levels, Linear, Rotation
 from actioncodec2.core.sealing import sealed
 from actioncodec2.storage import save_artifact
 from fuzz.subjects import episode, rest
@@ -64,14 +64,40 @@ def expectations(codec: ActionCodec2) -> dict[str, Any]:
     }
 
 
+def write_adapters(folder: Path) -> None:
+    """A fitted one and one for any width, with shapes that take both kinds of opening."""
+
+    def chunk(frames: int, width: int, seed: int = 0) -> Any:
+        return (episode(ActionSpace([Linear(range(width), 1)]), frames, seed) * 5 + 0.3).round(3)
+
+    training = [chunk(HORIZON, 9, seed) for seed in range(1, 40)]
+    fitted = FastAdapter.fit(training, vocab_size=256, backend="numpy", progress=False)
+    for name, adapter, shapes in [
+        ("fitted", fitted, [(HORIZON, 9), (3, 9)]),
+        ("any_width", FastAdapter(backend="numpy"), [(HORIZON, 7), (4, 19), (2, 33), (70, 1)]),
+    ]:
+        save_artifact(adapter._adapted.to_artifact(adapter._shape, name), folder / name, code=False)
+        cases = []
+        for frames, width in shapes:
+            (row,) = adapter(actions := chunk(frames, width))
+            (decoded,) = adapter.decode([row], time_horizon=frames).astype(float).round(6)
+            cases.append({"actions": actions.tolist(), "row": row, "decoded": decoded.tolist()})
+        expected = {"fingerprint": adapter.fingerprint, "cases": cases}
+        (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--waypoints", action="store_true")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--waypoints", action="store_true")
+    kinds.add_argument("--adapters", action="store_true")
     options = parser.parse_args()
     folder, space = options.folder, WAYPOINTS if options.waypoints else SPACE
     if folder.exists():
         parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
+    if options.adapters:
+        return write_adapters(folder)
     episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
     codec = ActionCodec2(space, "numpy")
     codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, SparseLayout
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, FastAdapter, SparseLayout
 from actioncodec2.core import serialization
 from actioncodec2.core.serialization import fingerprint_of
 from actioncodec2.tokens.rules import Rules
@@ -65,6 +65,17 @@ def test_waypoints_are_chosen_and_followed_as_they_were(backend):
     for rows, complete, key in (whole, True, "decoded"), (cut, False, "cut_decoded"):
         back = codec.decode(rows, HORIZON, saved["state"], complete=complete, dtype="float64")
         np.testing.assert_allclose(back, saved[key], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["fitted", "any_width"])
+def test_adapters_give_the_same_rows_and_motion(backend, name):
+    folder = FIXTURE.with_name("format_1_adapters") / name
+    saved = json.loads((folder / "expected.json").read_text())
+    adapter = FastAdapter.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    for case in saved["cases"]:
+        assert adapter(case["actions"]) == [case["row"]]
+        (back,) = adapter.decode([case["row"]], time_horizon=len(case["actions"]))
+        np.testing.assert_allclose(back, case["decoded"], rtol=0, atol=1e-6)
 
 
 def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):

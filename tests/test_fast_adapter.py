@@ -11,6 +11,7 @@ from loopback_hub import LoopbackHub
 from motion import chunks_of, episodes_of
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
+from actioncodec2.integrations.openings import COMMON_WIDTHS, Openings
 
 
 def chunks(width, horizon=12, seed=0):
@@ -75,19 +76,69 @@ def test_fit_takes_unequal_chunks_and_constant_columns():
     assert np.abs(back - ragged[3]).max() <= 0.025 and not back[:, 2:].any()
 
 
-def test_the_shape_is_assumed_only_where_there_is_no_doubt():
-    adapter, actions = FastAdapter(), chunks(3)
-    with refused("time_horizon is missing"):
-        adapter.decode([[2047]])
-    rows = adapter(actions)
-    assert adapter.decode(rows).shape == actions.shape
-    adapter(actions[:, :5])
-    with refused(r"time_horizon could be any of \[5, 12\]"):
-        adapter.decode(rows)
-    adapter.time_horizon, adapter.action_dim = 12, 3
+def test_a_side_that_is_not_given_is_the_rows_own():
+    actions = chunks(3)
+    rows, adapter = FastAdapter()(actions), FastAdapter()
     assert np.abs(adapter.decode(rows) - actions).max() <= 0.025
+    (short,) = adapter(actions[0, :5])
+    assert adapter.decode([short]).shape == (1, 5, 3)
+    with refused("Row 1 codes 5 frames of 3 columns, but time_horizon is 12"):
+        adapter.decode([rows[0], short])
+    adapter.time_horizon, adapter.action_dim = 12, 3
+    with refused("Row 0 codes 5 frames"):
+        adapter.decode([short])
+    assert adapter.decode([short], time_horizon=5).shape == (1, 5, 3)
     with refused("action_dim is 0"):
         adapter.action_dim = 0
+    assert (adapter.time_horizon, adapter.action_dim) == (12, 3)
+
+
+@pytest.mark.parametrize(("horizon", "width"), [(12, 7), (12, 14), (70, 14), (12, 33)])
+@pytest.mark.parametrize("on_cut", ["raise", "hold"])
+def test_a_row_decodes_to_no_shape_but_its_own(horizon, width, on_cut):
+    actions = episodes_of(width, count=1, frames=horizon)[0]
+    rows, reader = FastAdapter()(actions), FastAdapter(on_cut=on_cut)
+    if on_cut == "hold":
+        rows = [rows[0][:-1]]
+    others = [(horizon, other) for other in (width - 1, width + 1, width + 2, 32)]
+    for frames, columns in [*others, (horizon - 1, width), (horizon + 1, width), (width, horizon)]:
+        with refused(f"codes {horizon} frames of {width} columns"):
+            reader.decode(rows, time_horizon=frames, action_dim=columns)
+
+
+def test_a_fitted_adapter_checks_the_horizon_too(fitted):
+    rows = fitted(chunks(7)[0, :5])
+    assert fitted.decode(rows, time_horizon=5).shape == (1, 5, 7)
+    with refused("codes 5 frames of 7 columns, but time_horizon is 12"):
+        fitted.decode(rows)
+
+
+@pytest.mark.parametrize("openings", [Openings(2047, COMMON_WIDTHS), Openings(5, range(7, 8))])
+def test_every_shape_has_an_opening_of_its_own(openings):
+    for frames in (*range(1, 70), 2047, 100_000):
+        for width in (*range(1, 35), 1024):
+            opening = openings.of(frames, width)
+            assert 0 <= min(opening) <= max(opening) < openings.base
+            assert openings.shape([*opening, 0, 1]) == (frames, width)
+            assert openings.shape(opening[:-1]) is None
+    for bad in ([-1], [openings.base], [10**30], [openings.base - 1] * 20, openings.of(100_001, 7)):
+        assert openings.shape(bad) is None
+
+
+def test_openings_are_as_documented():
+    unfitted = Openings(2047, COMMON_WIDTHS)
+    assert [unfitted.of(1, 1), unfitted.of(50, 14), unfitted.of(63, 32)] == [[0], [1581], [2015]]
+    assert unfitted.of(100, 14) == [2046, 0, 49, 1086]
+    assert Openings(1023, range(14, 15)).of(100, 14) == [99]
+
+
+def test_an_error_gives_the_position_in_the_callers_row():
+    adapter = FastAdapter()
+    (row,) = adapter(chunks(14)[0])
+    with refused("Row 0 is not valid at position 4: id 5000"):
+        adapter.decode([[*row[:4], 5000, *row[4:]]])
+    with refused("position 2: it stops with 2 tracks still open. Check that the policy"):
+        adapter.decode([[*row[:2], 2047]])
 
 
 def test_it_has_none_of_fasts_inner_attributes(fitted):
@@ -105,7 +156,8 @@ def test_what_follows_the_terminator_is_padding(fitted):
 def test_a_bad_row_never_becomes_motion(on_cut):
     adapter = FastAdapter(on_cut=on_cut)
     (good,) = adapter(chunks(7)[0])
-    for bad in (None, [], [5000, 2047], [-1, 2047], [5000], "abc", [0.5, 2047], good[:-1] * 30):
+    unknown = [[*start, odd, 2047] for start in ([], good[:1]) for odd in (5000, -1, 0.5)]
+    for bad in (None, [], [2047], [5000], "abc", *unknown, good[1:], good[:-1] * 30):
         with refused("Row 1"):
             adapter.decode([good, bad])
     with refused("rows is None"):
@@ -117,13 +169,12 @@ def test_a_cut_row_raises_unless_asked_to_hold_its_last_final_frame(width):
     strict, holding = FastAdapter(0.01), FastAdapter(0.01, on_cut="hold")
     actions = chunks(width, 30)[0]
     (row,) = strict(actions)
-    holding(actions)
     whole, decided = strict.decode([row])[0], []
     for length in range(len(row)):
         with refused("no terminator"):
             strict.decode([row[:length]])
-        if not (final := len(holding._codec(width).decode_prefix(row[:length], 30))):
-            with refused("no position to hold"):
+        if not (final := len(holding._codec(width).decode_prefix(row[1:length], 30))):
+            with refused("no position to hold" if length else "does not open with a shape"):
                 holding.decode([row[:length]])
             continue
         with pytest.warns(ActionCodec2Warning, match=f"Row 1 .* decides {final} of 30"):
@@ -217,10 +268,3 @@ def test_a_host_loads_refits_and_pushes_it_with_the_library_not_installed(fitted
             rows=fitted(actions),
             fingerprint=fitted.fingerprint,
         )
-
-
-def test_a_copy_does_not_trust_a_shape_that_was_in_doubt():
-    adapter = FastAdapter(time_horizon=30, action_dim=7)
-    rows = adapter(np.zeros((10, 7)))
-    with pytest.raises(ActionCodec2Error, match="time_horizon"):
-        pickle.loads(pickle.dumps(adapter)).decode(rows)

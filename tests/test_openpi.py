@@ -77,6 +77,12 @@ def test_bad_output_never_becomes_motion(adapter):
     assert np.abs(held[0] - ACTIONS[0]).max() <= 0.01 and (held[-1] == held[-2]).all()
 
 
+def test_a_model_that_is_wider_than_its_data_is_refused(adapter):
+    tokens = plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0]
+    with pytest.raises(ActionCodec2Error, match="7 columns, .* action_dim is 8"):
+        plain(adapter).extract_actions(tokens, 16, 8)
+
+
 def test_a_saved_adapter_is_loaded_and_pinned(adapter, tmp_path):
     adapter.save_pretrained(tmp_path)
     tokens = plain(tmp_path, fingerprint=adapter.fingerprint).tokenize(PROMPT, STATE, ACTIONS)[0]

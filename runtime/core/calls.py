@@ -58,9 +58,7 @@ def read_start(state: Any, velocity: Any, batch: int, width: int) -> Start:
 
 
 def read_rows(rows: Any, attention_mask: Any, horizon: int) -> list[Any]:
-    if attention_mask is None and type(rows) is list and rows and type(rows[0]) is list:
-        return rows
-    if isinstance(rows, Mapping) and "frames" in rows:
+    if type(rows) is not list and isinstance(rows, Mapping) and "frames" in rows:
         frames = as_array("frames", rows["frames"]).ravel()
         if (differs := frames != horizon).any():
             raise ActionCodec2Error(
@@ -88,8 +86,6 @@ def read_flag(name: str, value: Any) -> bool:
 
 
 def read_horizon(horizon: Any) -> int:
-    if type(horizon) is int and 0 < horizon <= MAX_HORIZON:
-        return horizon
     if horizon is None:
         raise ActionCodec2Error("horizon is missing; a row does not say how many frames it has.")
     return whole_number("horizon", horizon, 1, MAX_HORIZON)

@@ -24,10 +24,16 @@ from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
 from ..storage import Artifact
 from ..storage.loading import ADAPTER_FIELD
+from .openings import COMMON_WIDTHS, Openings
 
-SHAPE_LIMITS = {"time_horizon": MAX_HORIZON, "action_dim": MAX_COLUMNS}
 Shape = Mapping[str, int | None]
 _KIND = "fast"
+
+
+def read_shape(frames: Any, width: Any) -> Shape:
+    frames = None if frames is None else whole_number("time_horizon", frames, 1, MAX_HORIZON)
+    width = None if width is None else whole_number("action_dim", width, 1, MAX_COLUMNS)
+    return {"time_horizon": frames, "action_dim": width}
 
 
 def normalised_space(width: int, tolerance: float) -> ActionSpace:
@@ -86,6 +92,12 @@ class Adapted:
         return _running(_at_width(self.codec._engine.definition, width), self.codec._backend)
 
     @property
+    def openings(self) -> Openings:
+        own = self.codec.action_space.width
+        widths = COMMON_WIDTHS if self.any_width else range(own, own + 1)
+        return Openings(self.codec.vocab_size, widths)
+
+    @property
     def fingerprint(self) -> str:
         return _fingerprint(self.codec._engine.definition, self.any_width)
 
@@ -123,9 +135,10 @@ class Adapted:
             f"{_HEAD}, with FAST's interface",
             f"Turns normalised action chunks of {'any width' if self.any_width else space.width}"
             f"{'' if self.any_width else ' columns'} into rows of ids, and back, with every value "
-            f"within {space.tolerances[0]:g}. Each row ends in id {terminator}, the highest, and "
-            "one without it is refused. A policy works only with the tokenizer that it was "
-            f"trained with; this one's fingerprint is `{self.fingerprint}`.",
+            f"within {space.tolerances[0]:g}. Each row opens with its shape and ends in id "
+            f"{terminator}, the highest; one without either is refused. A policy works only with "
+            f"the tokenizer that it was trained with; this one's fingerprint is "
+            f"`{self.fingerprint}`.",
             "```python\nfrom transformers import AutoProcessor",
             f"tokenizer = AutoProcessor.from_pretrained({', '.join(loading)})\n"
             "rows = tokenizer(chunks)  # (batch, frames, columns)\n"
@@ -143,11 +156,8 @@ def _fingerprint(definition: Definition, any_width: bool) -> str:
 def _read_entry(entry: Any) -> tuple[bool, Shape]:
     if isinstance(entry, Mapping) and entry.get("kind") != _KIND:
         raise ActionCodec2Error(f"The adapter's kind is {show(entry.get('kind'))}. {UPGRADE}")
-    fields("The adapter", entry, ["kind", "any_width", *SHAPE_LIMITS])
-    shape = {
-        name: None if entry[name] is None else whole_number(name, entry[name], 1, most)
-        for name, most in SHAPE_LIMITS.items()
-    }
+    fields("The adapter", entry, ["kind", "any_width", "time_horizon", "action_dim"])
+    shape = read_shape(entry["time_horizon"], entry["action_dim"])
     return read_flag("any_width", entry["any_width"]), shape
 
 

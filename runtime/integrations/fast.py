@@ -7,54 +7,39 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..arrays import Reals, Rows, as_reals, as_row, split_rows
+import numpy as np
+
+from ..arrays import Reals, Rows, as_reals, plain_row, split_rows
 from ..checks import one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
 from ..core.pickling import importable
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error, RowError, warn
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
+from ..spaces.component import Start
 from ..storage import place_artifact
 from ..storage.loading import load_adapter_artifact
-from .adapted import SHAPE_LIMITS, Adapted, Shape, normalised_space
+from .adapted import Adapted, Shape, normalised_space, read_shape
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
 _ON_CUT = ("raise", "hold")
-
-
-class _Size:
-    """One side of a chunk. A row does not say it, so `decode` assumes it only if it is sure."""
-
-    def __init__(self, name: str, stated: int | None) -> None:
-        self._name = name
-        self.stated = None if stated is None else self._checked(stated)
-        self.seen = set() if self.stated is None else {self.stated}
-
-    def _checked(self, value: object) -> int:
-        return whole_number(self._name, value, 1, SHAPE_LIMITS[self._name])
-
-    def resolve(self, given: int | None) -> int:
-        if given is not None:
-            return self._checked(given)
-        if len(self.seen) != 1:
-            doubt = f"could be any of {show(sorted(self.seen))}" if self.seen else "is missing"
-            raise ActionCodec2Error(
-                f"{self._name} {doubt}, and a row does not say it. Pass {self._name}= to decode, "
-                "or assign the attribute."
-            )
-        return next(iter(self.seen))
+_BAD_ROW_REMEDY = (
+    "Check that the policy was trained with this tokenizer; stop the robot or generate again."
+)
 
 
 class FastAdapter:
-    """Turns normalised chunks of any width into rows that end in a terminator id, and back.
+    """Turns normalised chunks of any width into rows of ids, and back.
+
+    A row opens with its shape and ends in a terminator id, since hosts check neither.
 
     It has none of FAST's inner attributes (`bpe_tokenizer`, `scale`, `min_token`) on purpose:
     a host that reads them runs FAST's inverse transform itself, and must fail.
 
     Args:
         tolerance: The bound on each decoded value, in the chunks' own units.
-        time_horizon, action_dim: The shape that `decode` returns by default.
+        time_horizon, action_dim: The shape that `decode` requires by default.
         on_cut: For a row with no terminator: "raise", or "hold" to warn and repeat its last final
             frame. Holding suits positions only: a repeated increment keeps moving. It is not saved.
     """
@@ -69,37 +54,28 @@ class FastAdapter:
         backend: str = "auto",
     ) -> None:
         adapted = Adapted.bundled(positive_number("tolerance", tolerance), backend)
-        self._set_up(adapted, {"time_horizon": time_horizon, "action_dim": action_dim}, on_cut)
+        self._set_up(adapted, read_shape(time_horizon, action_dim), on_cut)
 
     def _set_up(self, adapted: Adapted, shape: Shape, on_cut: str) -> None:
-        self._adapted = adapted
+        self._adapted, self._openings, self._shape = adapted, adapted.openings, shape
         self._codecs: dict[int, ActionCodec2] = {}
-        self.time_horizon, self.action_dim = shape["time_horizon"], shape["action_dim"]
         self.on_cut = one_of("on_cut", on_cut, _ON_CUT)
 
     @property
     def time_horizon(self) -> int | None:
-        return self._frames.stated
+        return self._shape["time_horizon"]
 
     @time_horizon.setter
     def time_horizon(self, value: int | None) -> None:
-        self._frames = _Size("time_horizon", value)
+        self._shape = read_shape(value, self.action_dim)
 
     @property
     def action_dim(self) -> int | None:
-        return self._columns.stated
+        return self._shape["action_dim"]
 
     @action_dim.setter
     def action_dim(self, value: int | None) -> None:
-        self._columns = _Size("action_dim", value)
-
-    @property
-    def _shape(self) -> Shape:
-        """A side that is in doubt is left out, or a copy would take the stated one for granted."""
-        return {
-            "time_horizon": self.time_horizon if len(self._frames.seen) < 2 else None,
-            "action_dim": self.action_dim if len(self._columns.seen) < 2 else None,
-        }
+        self._shape = read_shape(self.time_horizon, value)
 
     @property
     def tolerance(self) -> float:
@@ -108,7 +84,7 @@ class FastAdapter:
     @property
     def terminator_id(self) -> int:
         """The id that ends every row. It is the highest."""
-        return self._adapted.codec.vocab_size
+        return self._openings.base
 
     @property
     def vocab_size(self) -> int:
@@ -135,49 +111,91 @@ class FastAdapter:
                 "(batch, frames, columns)."
             )
         frames, width = chunks.shape[-2:]
-        rows, terminator = self._codec(width).encode(chunks), self.terminator_id
-        self._frames.seen.add(frames)
-        self._columns.seen.add(width)
-        return [[*row, terminator] for row in rows]
+        rows = self._codec(width).encode(chunks)
+        opening, terminator = self._openings.of(frames, width), self.terminator_id
+        return [[*opening, *row, terminator] for row in rows]
 
     def decode(
         self, tokens: Any, *, time_horizon: int | None = None, action_dim: int | None = None
     ) -> Reals:
-        """Chunks (B, T, D). What follows a terminator is padding. A bad row raises."""
-        frames = self._frames.resolve(time_horizon)
-        codec, terminator = self._codec(self._columns.resolve(action_dim)), self.terminator_id
-        rows, whole = [], []
-        for index, given in enumerate(split_rows(tokens)):
-            if given is None:
-                raise ActionCodec2Error(
-                    f"Row {index} is None: the policy gave no action ids. No motion is safe to "
-                    "make up, so stop the robot or generate again."
-                )
-            row = given if type(given) is list else as_row(f"Row {index}", given)
-            whole.append(terminator in row)
-            rows.append(row[: row.index(terminator)] if whole[-1] else row)
-            if not whole[-1]:
-                self._check_cut(codec, index, row, frames)
-        dtype = codec._engine.definition.dtype
-        return codec.decode(rows, frames, complete=all(whole) or whole, dtype=dtype)
+        """Chunks (B, T, D). A row that is bad, or codes another shape, raises.
 
-    def _check_cut(self, codec: ActionCodec2, index: int, row: list[int], frames: int) -> None:
-        cut = f"Row {index} has no terminator (id {self.terminator_id}), so it was cut"
+        A side that neither the arguments nor the attributes give is that of the first row.
+        """
+        wanted = read_shape(
+            self.time_horizon if time_horizon is None else time_horizon,
+            self.action_dim if action_dim is None else action_dim,
+        )
+        given = [self._unpadded(index, row) for index, row in enumerate(split_rows(tokens))]
+        rows, whole = [row for row, _ in given], [ended for _, ended in given]
+        frames, width = wanted["time_horizon"], wanted["action_dim"]
+        if frames is None or width is None:
+            first_frames, first_width = self._shape_of(0, rows[0])
+            frames, width = frames or first_frames, width or first_width
+        engine, opening = self._codec(width)._engine, self._openings.of(frames, width)
+        for index, row in enumerate(rows):
+            if row[: len(opening)] != opening:
+                own_frames, own_width = self._shape_of(index, row)
+                raise ActionCodec2Error(
+                    f"Row {index} codes {own_frames} frames of {own_width} columns, but "
+                    f"time_horizon is {frames} and action_dim is {width}. Give those of the chunks "
+                    "that the policy was trained on; if they are, generate again."
+                )
+            del row[: len(opening)]
+        complete = None if all(whole) else np.array(whole)
+        try:
+            chunks, final = engine.decode(
+                rows, frames, complete, Start(), engine.definition.dtype, 1
+            )
+        except RowError as error:
+            at = len(rows[error.row]) if error.position is None else error.position
+            raise ActionCodec2Error(
+                f"Row {error.row} is not valid at position {len(opening) + at}: {error.reason}. "
+                + _BAD_ROW_REMEDY
+            ) from None
+        if complete is not None:
+            self._warn_of_holds(np.flatnonzero(~complete).tolist(), final.tolist(), frames)
+        return chunks
+
+    def _unpadded(self, index: int, given: Any) -> tuple[list[int], bool]:
+        """A copy of the ids before the terminator, and whether there is one."""
+        if given is None:
+            raise ActionCodec2Error(
+                f"Row {index} is None: the policy gave no action ids. No motion is safe to "
+                "make up, so stop the robot or generate again."
+            )
+        row, terminator = plain_row(index, given), self.terminator_id
+        if terminator in row:
+            return row[: row.index(terminator)], True
         if one_of("on_cut", self.on_cut, _ON_CUT) == "raise":
             raise ActionCodec2Error(
-                f"{cut} after {len(row)} ids. Allow longer rows and generate again; or, if the "
-                'actions are positions, set on_cut="hold".'
+                f"{self._cut(index)} after {len(row)} ids. Allow longer rows and generate again; "
+                'or, if the actions are positions, set on_cut="hold".'
             )
-        try:
-            final = len(codec.decode_prefix(row, frames, dtype="float64"))
-        except ActionCodec2Error as error:
-            raise ActionCodec2Error(f"{cut}, and is not valid. {error}") from None
-        if not final:
+        return row, False
+
+    def _cut(self, index: int) -> str:
+        return f"Row {index} has no terminator (id {self.terminator_id}), so it was cut"
+
+    def _shape_of(self, index: int, row: list[int]) -> tuple[int, int]:
+        shape = self._openings.shape(row)
+        if shape is None:
             raise ActionCodec2Error(
-                f"{cut}, before its first frame. There is no position to hold, so stop the robot "
-                "or generate again."
+                f"Row {index} is {show(row)}, which does not open with a shape. {_BAD_ROW_REMEDY}"
             )
-        warn(f"{cut}. It decides {final} of {frames} frames, and the rest repeat the last of them.")
+        return shape
+
+    def _warn_of_holds(self, cut: list[int], final: list[int], frames: int) -> None:
+        for index in cut:
+            if not final[index]:
+                raise ActionCodec2Error(
+                    f"{self._cut(index)}, before its first frame. There is no position to hold, so "
+                    "stop the robot or generate again."
+                )
+            warn(
+                f"{self._cut(index)}. It decides {final[index]} of {frames} frames, and the rest "
+                "repeat the last of them."
+            )
 
     @classmethod
     def fit(
@@ -209,9 +227,9 @@ class FastAdapter:
         lengths, width = {len(chunk) for chunk in chunks}, chunks[0].shape[1]
         if time_horizon is None and len(lengths) == 1:
             time_horizon = len(chunks[0])
-        if _Size("action_dim", action_dim).stated not in (None, width):
+        if read_shape(None, action_dim)["action_dim"] not in (None, width):
             raise ActionCodec2Error(f"action_dim is {action_dim}; the chunks have {width} columns.")
-        shape = {"time_horizon": _Size("time_horizon", time_horizon).stated, "action_dim": width}
+        shape = read_shape(time_horizon, width)
         space = normalised_space(width, positive_number("tolerance", tolerance))
         codec = ActionCodec2(space, backend)
         # No chunk is longer than the horizon, so each is one training window.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..checks import show
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, RowError
 from .rules import FRAME_BITS, lowest_bit
 from .tracks import RowFormat, SpeedLimit, Track
 
@@ -144,16 +144,11 @@ def read_row(
         try:
             cursor.advance(token_id)
         except ActionCodec2Error as error:
-            raise ActionCodec2Error(
-                f"Row {index} is not valid at position {position}: {error}. Check the horizon and "
-                "the codec, and generate under its grammar."
-            ) from None
+            raise RowError(index, position, str(error)) from None
     if not complete:
         return placed, cursor.final
     try:
         cursor.check_whole()
     except ActionCodec2Error as error:
-        raise ActionCodec2Error(
-            f"Row {index} is not whole: {error}. If it was cut short, pass complete=False."
-        ) from None
+        raise RowError(index, None, str(error)) from None
     return placed, horizon

@@ -1,0 +1,56 @@
+"""The ids that open an adapter's row, and state its shape. docs/hosts/fast.md has the format.
+
+The codec's own rows say neither their frames nor their columns. Read at another width, one may
+still be valid, with its motion in the wrong columns; and hosts take the width from a setting that
+nothing checks against the data.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..limits import MAX_COLUMNS, MAX_HORIZON
+
+# These are part of the format, so they do not follow the limits.
+COMMON_WIDTHS = range(1, 33)
+_LONG_WIDTHS, _LONG_NUMBERS = 1024, 2**27
+
+
+@dataclass(frozen=True)
+class Openings:
+    """Written in the ids below `base`. One id is enough for a short chunk of any of `widths`."""
+
+    base: int
+    widths: range
+
+    @property
+    def _escape(self) -> int:
+        return self.base - 1
+
+    @property
+    def _places(self) -> list[int]:
+        places = [1]
+        while places[0] * self.base < _LONG_NUMBERS:
+            places.insert(0, places[0] * self.base)
+        return places
+
+    def of(self, frames: int, width: int) -> list[int]:
+        if width in self.widths:
+            number = (frames - 1) * len(self.widths) + self.widths.index(width)
+            if number < self._escape:
+                return [number]
+        number = (frames - 1) * _LONG_WIDTHS + width - 1
+        return [self._escape, *(number // place % self.base for place in self._places)]
+
+    def shape(self, row: list[int]) -> tuple[int, int] | None:
+        """The (frames, columns) that the row opens with, if any."""
+        if not row:
+            return None
+        if row[0] == self._escape:
+            number = sum(digit * place for digit, place in zip(row[1:], self._places, strict=False))
+            frames, width = number // _LONG_WIDTHS + 1, number % _LONG_WIDTHS + 1
+        else:
+            frames, width = row[0] // len(self.widths) + 1, self.widths[row[0] % len(self.widths)]
+        opening = self.of(frames, width)
+        is_valid = 0 < frames <= MAX_HORIZON and width <= MAX_COLUMNS
+        return (frames, width) if is_valid and row[: len(opening)] == opening else None
