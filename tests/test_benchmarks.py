@@ -166,3 +166,15 @@ def test_real_corpora_give_the_recorded_test_chunks(test_data):
     assert {split.name: len(split.test_chunks()) for split in splits} == {
         name: recorded.test_chunks for name, recorded in tokens.REFERENCE.items()
     }
+
+
+def test_the_adapter_is_scored_on_normalised_chunks(data):
+    adapter = pytest.importorskip("benchmarks.adapter")
+    split = protocol.load_split(data, "arm")
+    for relative, table in zip([False, True], run(adapter, data, "--corpus", "arm"), strict=True):
+        training, _ = adapter.host_chunks(split, relative)
+        ends = np.quantile(training, [0.01, 0.99], axis=(0, 1))
+        np.testing.assert_allclose(ends, [[-1, -1], [1, 1]], atol=1e-6)
+        (row,) = table["rows"]
+        assert 0 < row["fitted_rmse"] < row["fitted_worst"] <= 0.025 < row["fast_worst"]
+        assert row["unfitted_worst"] <= 0.025 and row["fitted_tokens"] > 2
