@@ -1,13 +1,14 @@
-// The only file that knows Python. Long work runs with the GIL released.
+// The module's functions. Only this file and python_*.hpp know Python. Long work runs with the GIL
+// released.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "codec.hpp"
 #include "masks.hpp"
+#include "python_rows.hpp"
+#include "python_specs.hpp"
 #include "trainer.hpp"
 
-namespace py = pybind11;
 using namespace actioncodec2;
 
 namespace {
@@ -16,45 +17,14 @@ template <class Item>
 using Array = py::array_t<Item, py::array::c_style | py::array::forcecast>;
 using MaybeRows = std::optional<Array<double>>;
 
-template <class Value>
-Value field(const py::handle& spec, const char* name) {
-  return spec[name].cast<Value>();
-}
-
 py::object index_or_none(size_t index) {
   return index == Outcome::kNone ? py::object(py::none()) : py::object(py::int_(index));
-}
-
-// False unless `lists` is a list of lists of ints. An id too large for 32 bits becomes -1.
-bool read_lists(const py::handle& lists, FlatRows& rows) {
-  if (!PyList_CheckExact(lists.ptr())) return false;
-  const Py_ssize_t size = PyList_GET_SIZE(lists.ptr());
-  rows.offsets.reserve(size + 1);
-  for (Py_ssize_t index = 0; index < size; ++index) {
-    PyObject* row = PyList_GET_ITEM(lists.ptr(), index);
-    if (!PyList_CheckExact(row)) return false;
-    rows.offsets.push_back(rows.offsets.back() + PyList_GET_SIZE(row));
-  }
-  rows.ids.resize(rows.offsets.back());
-  std::int32_t* next = rows.ids.data();
-  for (Py_ssize_t index = 0; index < size; ++index) {
-    PyObject* row = PyList_GET_ITEM(lists.ptr(), index);
-    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(row); ++at) {
-      PyObject* item = PyList_GET_ITEM(row, at);
-      if (!PyLong_CheckExact(item)) return false;
-      int overflow = 0;
-      const long id = PyLong_AsLongAndOverflow(item, &overflow);
-      *next++ = id >= 0 && id <= 2 * kMaxVocabulary ? std::int32_t(id) : -1;
-    }
-  }
-  return true;
 }
 
 // A row format with what only Python needs beside it. The GIL guards `masks`.
 struct BoundFormat {
   std::shared_ptr<const RowFormat> format;
   Masks masks;
-  // Every id as a Python int, so that making a row allocates only its list.
   py::tuple ids;
 
   explicit BoundFormat(std::vector<Track> tracks)
@@ -62,21 +32,6 @@ struct BoundFormat {
         masks(*format),
         ids(format->vocab_size) {
     for (int id = 0; id < format->vocab_size; ++id) ids[id] = py::int_(id);
-  }
-
-  py::list lists(const FlatRows& rows) const {
-    py::list all(rows.size());
-    for (size_t index = 0; index < rows.size(); ++index) {
-      const std::int64_t first = rows.offsets[index], size = rows.offsets[index + 1] - first;
-      py::list row(size);
-      for (std::int64_t at = 0; at < size; ++at) {
-        PyObject* id = PyTuple_GET_ITEM(ids.ptr(), rows.ids[first + at]);
-        Py_INCREF(id);
-        PyList_SET_ITEM(row.ptr(), at, id);
-      }
-      PyList_SET_ITEM(all.ptr(), index, row.release().ptr());
-    }
-    return all;
   }
 };
 
@@ -91,19 +46,11 @@ struct BoundCodec {
 };
 
 std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) {
-  using Limit = std::tuple<std::vector<std::vector<int>>, double, double>;
-  std::vector<Track> tracks;
-  for (const py::handle spec : specs) {
-    std::vector<SpeedLimit> limits;
-    for (const auto& [channels, first, later] : field<std::vector<Limit>>(spec, "limits")) {
-      limits.push_back({channels, first, later});
-    }
-    tracks.emplace_back(field<std::shared_ptr<Vocabulary>>(spec, "vocabulary"),
-                        field<int>(spec, "first_id"), field<Slots>(spec, "absolute"),
-                        field<std::vector<double>>(spec, "sizes"), limits,
-                        field<std::vector<int>>(spec, "weights"), beam_width);
-  }
-  return std::make_shared<BoundFormat>(std::move(tracks));
+  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width));
+}
+
+BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::dict& spec) {
+  return {bound, read_codec(bound->format, spec)};
 }
 
 CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {
@@ -116,18 +63,15 @@ py::list encode_cells(const BoundFormat& bound, const Array<Cell>& cells, bool s
                       int threads) {
   const RowFormat& format = *bound.format;
   const CellBatch batch = cell_batch(cells, format.slots);
-  FlatRows all;
-  {
-    py::gil_scoped_release unlocked;
-    all = gather_rows(batch.chunks, threads, [&](size_t first, size_t last, FlatRows& rows) {
-      for (size_t at = first; at < last; ++at) {
-        const Cell* chunk = batch.cells + at * batch.horizon * format.slots;
-        this_thread_encoder().encode(format, chunk, batch.horizon, shortest, rows.ids);
-        rows.end_row();
-      }
-    });
-  }
-  return bound.lists(all);
+  const size_t chunk_cells = batch.horizon * format.slots;
+  const Blocks blocks(batch.chunks, chunk_cells, Blocks::kValuesToParse, threads);
+  return to_lists(bound.ids, blocks, [&](size_t first, size_t last, FlatRows& rows) {
+    RowEncoder& encoder = this_thread_encoder();
+    for (size_t at = first; at < last; ++at) {
+      encoder.encode(format, batch.cells + at * chunk_cells, batch.horizon, shortest, rows.ids);
+      rows.end_row();
+    }
+  });
 }
 
 // The cells that the rows state (-1 elsewhere), the final frames, and the first bad row.
@@ -135,7 +79,8 @@ py::tuple decode_cells(const BoundFormat& bound, const py::list& lists, int hori
                        const Array<bool>& complete) {
   const RowFormat& format = *bound.format;
   FlatRows rows;
-  require(read_lists(lists, rows) && size_t(complete.size()) == rows.size(), "bad rows");
+  require(measure_lists(lists, rows) && read_ids(lists, 0, rows.size(), rows), "bad rows");
+  require(size_t(complete.size()) == rows.size(), "bad flags");
   require(horizon >= 1 && horizon <= kMaxHorizon, "bad horizon");
   Array<Cell> cells({rows.size(), size_t(horizon), format.slots});
   Array<std::int64_t> final(rows.size());
@@ -255,69 +200,12 @@ py::tuple train(const Vocabulary& atoms, const std::vector<Array<Cell>>& arrays,
   std::vector<size_t> uses;
   {
     py::gil_scoped_release unlocked;
-    Corpus corpus(atoms, batches);
-    spatial = Trainer(corpus, true, threads).learn(spatial_size, progress);
-    temporal = Trainer(corpus, false, threads).learn(size, progress);
+    Corpus corpus(atoms, batches, threads);
+    spatial = Trainer(corpus, true).learn(spatial_size, progress);
+    temporal = Trainer(corpus, false).learn(size, progress);
     uses = std::move(corpus.uses);
   }
   return py::make_tuple(spatial, temporal, uses);
-}
-
-Channel read_channel(const py::handle& spec) {
-  using Digit = std::tuple<std::vector<double>, int, int, int>;
-  std::vector<Channel::Digit> digits;
-  for (const auto& [entries, slot, first_cell, zero] : field<std::vector<Digit>>(spec, "digits")) {
-    digits.push_back({entries, slot, first_cell, zero});
-  }
-  return {digits, field<bool>(spec, "even"), field<double>(spec, "margin")};
-}
-
-std::vector<LinearColumn> read_lines(const py::handle& specs) {
-  std::vector<LinearColumn> lines;
-  for (const py::handle at : specs) {
-    lines.push_back({read_channel(at["channel"]), field<int>(at, "column"),
-                     Mode(field<int>(at, "mode")), field<int>(at, "order") == 2,
-                     field<bool>(at, "smooth"), field<double>(at, "tolerance"),
-                     field<double>(at, "scale"), field<std::optional<double>>(at, "anchor"),
-                     field<bool>(at, "limited"), field<double>(at, "low"),
-                     field<double>(at, "high"), field<double>(at, "inset"),
-                     field<double>(at, "first_cap"), field<double>(at, "later_cap")});
-  }
-  return lines;
-}
-
-BoundCodec make_codec(std::shared_ptr<BoundFormat> format, const py::dict& spec) {
-  using Numbers = std::vector<double>;
-  std::vector<WaypointColumns> waypoints;
-  for (const py::handle at : spec["waypoints"]) {
-    std::vector<PointBounds> bounds;
-    for (const Numbers& three : field<std::vector<Numbers>>(at, "bounds")) {
-      bounds.push_back({three.at(0), three.at(1), three.at(2)});
-    }
-    waypoints.push_back({read_lines(at["lines"]), bounds, field<int>(at, "longest"),
-                         field<int>(at, "passes"), field<std::vector<int>>(at, "prices")});
-  }
-  std::vector<RotationColumns> rotations;
-  for (const py::handle at : spec["rotations"]) {
-    std::vector<Channel> channels;
-    for (const py::handle channel : at["channels"]) channels.push_back(read_channel(channel));
-    rotations.push_back(
-        {channels, field<std::vector<int>>(at, "columns"), Mode(field<int>(at, "mode")),
-         so3::Representation(field<int>(at, "representation")), field<bool>(at, "left"),
-         field<int>(at, "order") == 2, field<bool>(at, "smooth"), field<double>(at, "tolerance"),
-         field<double>(at, "scale"), field<std::optional<Numbers>>(at, "anchor"),
-         field<double>(at, "first_cap"), field<double>(at, "later_cap")});
-  }
-  std::vector<LevelsColumn> levels;
-  for (const py::handle at : spec["levels"]) {
-    levels.push_back({read_channel(at["channel"]), field<int>(at, "column"),
-                      field<double>(at, "near"), field<bool>(at, "strict"),
-                      field<std::optional<double>>(at, "anchor")});
-  }
-  Watch watch{field<Numbers>(spec, "low"), field<Numbers>(spec, "high"),
-              field<Numbers>(spec, "small")};
-  return {format, Codec(format->format, read_lines(spec["lines"]), waypoints, rotations, levels,
-                        watch, field<bool>(spec, "single_precision"))};
 }
 
 template <class Real>
@@ -333,16 +221,19 @@ Batch<Real> batch_of(Real* actions, const py::array& shaped, size_t width, const
   return {{actions, rows(state), rows(velocity), int(shaped.shape(1)), width}, size};
 }
 
-// Calls work(batch) without the GIL, in the precision that the actions have.
+template <class Real>
+Blocks blocks_of(const Batch<Real>& batch, size_t block_values, int threads) {
+  return {batch.size, batch.first.horizon * batch.first.width, block_values, threads};
+}
+
+// Calls work(batch) in the precision that the actions have.
 template <class Work>
 void with_actions(const Codec& codec, const py::array& actions, const MaybeRows& state,
                   const MaybeRows& velocity, Work&& work) {
   require(actions.dtype().kind() == 'f' && (actions.flags() & py::array::c_style), "bad actions");
   const auto run = [&](auto* values) {
     require(size_t(actions.itemsize()) == sizeof *values, "bad precision");
-    const auto batch = batch_of(values, actions, codec.width(), state, velocity);
-    py::gil_scoped_release unlocked;
-    work(batch);
+    work(batch_of(values, actions, codec.width(), state, velocity));
   };
   if (actions.itemsize() == sizeof(float)) return run(static_cast<const float*>(actions.data()));
   run(static_cast<const double*>(actions.data()));
@@ -356,20 +247,26 @@ py::tuple quantize(const BoundCodec& bound, const py::array& actions, const Mayb
       {size_t(actions.shape(0)), size_t(actions.shape(1)), bound.codec.format().slots});
   Cell* out = cells.mutable_data();
   Outcome outcome;
-  with_actions(bound.codec, actions, state, velocity,
-               [&](const auto& batch) { bound.codec.quantize(batch, threads, out, outcome); });
+  with_actions(bound.codec, actions, state, velocity, [&](const auto& batch) {
+    py::gil_scoped_release unlocked;
+    for_blocks(blocks_of(batch, Blocks::kValuesToConvert, threads), [&](size_t first, size_t last) {
+      bound.codec.quantize(batch, first, last, out, outcome);
+    });
+  });
   return py::make_tuple(cells, index_or_none(outcome.first_bad), outcome.unusual.load());
 }
 
 py::tuple encode(const BoundCodec& bound, const py::array& actions, const MaybeRows& state,
                  const MaybeRows& velocity, bool shortest, int threads) {
-  FlatRows rows;
+  py::object lists;
   Outcome outcome;
   with_actions(bound.codec, actions, state, velocity, [&](const auto& batch) {
-    rows = bound.codec.encode(batch, shortest, threads, outcome);
+    const Blocks blocks = blocks_of(batch, Blocks::kValuesToParse, threads);
+    lists = to_lists(bound.format->ids, blocks, [&](size_t first, size_t last, FlatRows& rows) {
+      bound.codec.encode(batch, first, last, shortest, rows, outcome);
+    });
   });
-  return py::make_tuple(bound.format->lists(rows), index_or_none(outcome.first_bad),
-                        outcome.unusual.load());
+  return py::make_tuple(lists, index_or_none(outcome.first_bad), outcome.unusual.load());
 }
 
 // The actions, the final frames and the first bad row; None unless the rows are lists of ints.
@@ -377,20 +274,21 @@ template <class Real>
 py::object decode(const BoundCodec& bound, const py::handle& lists, int horizon,
                   const std::optional<Array<bool>>& complete, const MaybeRows& state,
                   const MaybeRows& velocity, int threads) {
-  FlatRows rows;
-  if (!read_lists(lists, rows)) return py::none();
-  require(horizon >= 1 && (!complete || size_t(complete->size()) == rows.size()), "bad rows");
-  py::array_t<Real> actions({rows.size(), size_t(horizon), bound.codec.width()});
-  py::array_t<std::int64_t> final(rows.size());
+  if (!PyList_CheckExact(lists.ptr())) return py::none();
+  const size_t size = PyList_GET_SIZE(lists.ptr());
+  require(horizon >= 1 && (!complete || size_t(complete->size()) == size), "bad rows");
+  py::array_t<Real> actions({size, size_t(horizon), bound.codec.width()});
+  py::array_t<std::int64_t> final(size);
   const Batch<Real> batch =
       batch_of(actions.mutable_data(), actions, bound.codec.width(), state, velocity);
   const bool* whole = complete ? complete->data() : nullptr;
   std::int64_t* finals = final.mutable_data();
   Outcome outcome;
-  {
-    py::gil_scoped_release unlocked;
-    bound.codec.decode(rows, whole, batch, threads, finals, outcome);
-  }
+  const auto work = [&](const FlatRows& rows, size_t first, size_t last) {
+    bound.codec.decode(rows, whole, batch, first, last, finals, outcome);
+  };
+  if (!from_lists(lists, blocks_of(batch, Blocks::kValuesToConvert, threads), work))
+    return py::none();
   return py::make_tuple(actions, final, index_or_none(outcome.first_bad));
 }
 

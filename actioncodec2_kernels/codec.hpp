@@ -1,6 +1,7 @@
 // Actions <-> ids for a whole batch, without leaving C++ in between.
 #pragma once
 
+#include <atomic>
 #include <utility>
 
 #include "cursor.hpp"
@@ -82,58 +83,52 @@ class Codec {
   const RowFormat& format() const { return *format_; }
   size_t width() const { return watch_.low.size(); }
 
+  // Each of these does the chunks from `first` to before `last`, so that threads can share a batch.
   // Cells are (size, horizon, format().slots).
   template <class Real>
-  void quantize(const Batch<const Real>& batch, int threads, Cell* cells, Outcome& outcome) const {
+  void quantize(const Batch<const Real>& batch, size_t first, size_t last, Cell* cells,
+                Outcome& outcome) const {
     const size_t chunk_cells = batch.first.horizon * format_->slots;
-    for_blocks(batch.size, threads, [&](size_t, size_t first, size_t last) {
-      for (size_t at = first; at < last; ++at) {
-        if (!quantize(batch[at], cells + at * chunk_cells, outcome)) return outcome.refuse(at);
-      }
-    });
+    for (size_t at = first; at < last; ++at) {
+      if (!quantize(batch[at], cells + at * chunk_cells, outcome)) return outcome.refuse(at);
+    }
   }
 
   template <class Real>
-  FlatRows encode(const Batch<const Real>& batch, bool shortest, int threads,
-                  Outcome& outcome) const {
-    return gather_rows(batch.size, threads, [&](size_t first, size_t last, FlatRows& rows) {
-      RowEncoder& encoder = this_thread_encoder();
-      std::vector<Cell> cells(batch.first.horizon * format_->slots);
-      for (size_t at = first; at < last; ++at) {
-        if (!quantize(batch[at], cells.data(), outcome)) return outcome.refuse(at);
-        encoder.encode(*format_, cells.data(), batch.first.horizon, shortest, rows.ids);
-        rows.end_row();
-      }
-    });
+  void encode(const Batch<const Real>& batch, size_t first, size_t last, bool shortest,
+              FlatRows& rows, Outcome& outcome) const {
+    RowEncoder& encoder = this_thread_encoder();
+    std::vector<Cell> cells(batch.first.horizon * format_->slots);
+    for (size_t at = first; at < last; ++at) {
+      if (!quantize(batch[at], cells.data(), outcome)) return outcome.refuse(at);
+      encoder.encode(*format_, cells.data(), batch.first.horizon, shortest, rows.ids);
+      rows.end_row();
+    }
   }
 
   // `complete` may be null, for whole rows. A refused row gets kRefused in `final`, and NaN.
   template <class Real>
-  void decode(const FlatRows& rows, const bool* complete, const Batch<Real>& batch, int threads,
-              std::int64_t* final, Outcome& outcome) const {
-    const auto decode_run = [&](size_t, size_t first, size_t last) {
-      Cursor cursor;
-      const size_t horizon = batch.first.horizon;
-      std::vector<double> steps(channels_ * horizon);
-      for (size_t at = first; at < last; ++at) {
-        std::fill(steps.begin(), steps.end(), 0.0);
-        const auto found = [&](int track, int frame, Token atom) {
-          const Effect& effect = effects_[track][atom];
-          steps[effect.channel * horizon + frame] += effect.value;
-        };
-        final[at] =
-            read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
-        if (final[at] != kRefused) {
-          final[at] = settled(steps.data(), int(final[at]), int(horizon));
-          if (reconstruct(steps.data(), int(final[at]), batch[at])) continue;
-        }
-        final[at] = kRefused;
-        std::fill_n(batch[at].actions, horizon * width(), std::numeric_limits<Real>::quiet_NaN());
-        outcome.refuse(at);
+  void decode(const FlatRows& rows, const bool* complete, const Batch<Real>& batch, size_t first,
+              size_t last, std::int64_t* final, Outcome& outcome) const {
+    Cursor cursor;
+    const size_t horizon = batch.first.horizon;
+    std::vector<double> steps(channels_ * horizon);
+    for (size_t at = first; at < last; ++at) {
+      std::fill(steps.begin(), steps.end(), 0.0);
+      const auto found = [&](int track, int frame, Token atom) {
+        const Effect& effect = effects_[track][atom];
+        steps[effect.channel * horizon + frame] += effect.value;
+      };
+      final[at] =
+          read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
+      if (final[at] != kRefused) {
+        final[at] = settled(steps.data(), int(final[at]), int(horizon));
+        if (reconstruct(steps.data(), int(final[at]), batch[at])) continue;
       }
-    };
-    if (threads <= 1) return decode_run(0, 0, batch.size);
-    for_blocks(batch.size, threads, decode_run);
+      final[at] = kRefused;
+      std::fill_n(batch[at].actions, horizon * width(), std::numeric_limits<Real>::quiet_NaN());
+      outcome.refuse(at);
+    }
   }
 
  private:
@@ -205,7 +200,8 @@ class Codec {
     for (const auto& part : rotations_) coded &= part.quantize(chunk, single_precision_, rows);
     for (const auto& level : levels_)
       coded &= level.quantize(chunk, single_precision_, rows, unusual);
-    if (unusual) outcome.unusual.store(true, std::memory_order_relaxed);
+    // Read first, so that threads do not pass its cache line to and fro.
+    if (unusual && !outcome.unusual) outcome.unusual = true;
     return coded;
   }
 

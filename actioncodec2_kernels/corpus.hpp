@@ -1,188 +1,122 @@
-// The training chunks on one time axis, with the live token at each (root frame, lead slot).
+// The training chunks, in a shard for each thread. Counts are sums over the shards, so the merges
+// do not depend on how many there are.
 #pragma once
 
-#include <unordered_map>
+#include <memory>
+#include <mutex>
 
-#include "pair_counts.hpp"
-#include "sparse_frames.hpp"
+#include "tally.hpp"
+#include "threads.hpp"
 
 namespace actioncodec2 {
 
-struct CellBatch {
-  const Cell* cells;
-  size_t chunks;
-  int horizon;
-};
-
 class Corpus {
  public:
-  using Roots = std::vector<std::uint32_t>;
-
   Vocabulary vocabulary;
   std::vector<size_t> uses;
 
-  Corpus(Vocabulary atoms, const std::vector<CellBatch>& batches)
-      : vocabulary(std::move(atoms)), roots_(vocabulary.size()) {
-    // Empty frames between chunks keep pairs from spanning two, and scans within bounds.
-    const size_t gap = vocabulary.lookahead;
-    size_t frames = 2 * gap;
-    for (const CellBatch& batch : batches) frames += batch.chunks * (batch.horizon + gap);
-    if (frames > PairCounts::kMaxCount) throw std::length_error("too many frames to train on");
-    room_ = 2 * frames;
-    leads_.assign(frames, 0);
-    touches_.assign(frames, 0);
-    grid_.assign(frames * (vocabulary.slots + 1), kNone);
-    uses.assign(vocabulary.size(), 0);
-    size_t first = gap;
-    for (const CellBatch& batch : batches) {
-      const size_t chunk_cells = size_t(batch.horizon) * vocabulary.slots;
-      for (size_t chunk = 0; chunk < batch.chunks; ++chunk, first += batch.horizon + gap) {
-        add_chunk(batch.cells + chunk * chunk_cells, batch.horizon, first);
-      }
-    }
-    for (int atom = 0; atom < vocabulary.size(); ++atom) roots_[atom].reserve(uses[atom]);
-    for (size_t frame = 0; frame < frames; ++frame) {
-      for_each_at(frame, [&](Token atom) { roots_[atom].push_back(std::uint32_t(frame)); });
+  Corpus(Vocabulary atoms, const std::vector<CellBatch>& batches, int threads)
+      : vocabulary(std::move(atoms)),
+        uses(vocabulary.size()),
+        parts_(shards_for(Shard::frames_for(batches, vocabulary.lookahead), threads)),
+        team_(parts_.size()) {
+    team_.each([&](size_t at) {
+      parts_[at].shard = std::make_unique<Shard>(vocabulary, share(batches, at));
+    });
+    for (const Part& part : parts_) {
+      for (size_t atom = 0; atom < uses.size(); ++atom) uses[atom] += part.shard->uses[atom];
     }
   }
 
+  size_t valid_occurrences(const Pair& pair) {
+    team_.each(
+        [this, pair](size_t at) { parts_[at].valid = parts_[at].shard->valid_occurrences(pair); });
+    return valid();
+  }
+
+  // Makes the occurrences that were last counted into a new token. Then calls
+  // visit(other, shift, times) for what stands from `first` to `last` frames after it.
   template <class Visit>
-  void for_each_at(size_t frame, Visit&& visit) const {
-    for (Slots leads = leads_[frame]; leads; leads &= leads - 1) {
-      visit(token_at(frame, lowest_bit(leads)));
-    }
-  }
-
-  // Ascending. Merged instances are dropped from a list only when it is next read.
-  const Roots& roots(int token) {
-    Roots& all = roots_[token];
-    if (all.size() != uses[token]) {
-      size_t kept = 0;
-      for (const std::uint32_t root : all) {
-        all[kept] = root;
-        kept += stands(token, root);
-      }
-      all.resize(kept);
-      if (2 * kept < all.capacity()) all.shrink_to_fit();
-    }
-    return all;
-  }
-
-  // The occurrences that may merge and do not overlap an earlier one; valid until the next call.
-  const Roots& valid_occurrences(const Pair& pair) {
-    find_occurrences(pair);
-    const Shape right = vocabulary.shapes[pair.right];
-    if (right.closes && pair.offset) {
-      const auto touches_at = [&](size_t frame) { return touches_[frame]; };
-      keep_if([&](size_t root, size_t) {
-        return !is_blocked(right, leads_.data(), root, pair.offset, touches_at);
-      });
-    }
-    if (pair.left == pair.right) {
-      size_t earlier = 0;
-      keep_if([&](size_t root, size_t before) {
-        while (earlier < before && valid_[earlier] + pair.offset < root) ++earlier;
-        return earlier == before || valid_[earlier] + pair.offset != root;
-      });
-    }
-    return valid_;
-  }
-
-  void merge(const Pair& pair, Roots occurrences) {
-    forget(pair);
-    const Token token = Token(vocabulary.size());
+  void merge(const Pair& pair, int first, int last, Visit&& visit) {
     vocabulary.add_merge(pair.left, pair.right, pair.offset);
-    const int left = vocabulary.shapes[pair.left].lead, right = vocabulary.shapes[pair.right].lead;
-    for (const size_t root : occurrences) {
-      token_at(root, left) = token;
-      token_at(root + pair.offset, right) = kNone;
-      const size_t other = root + pair.offset;
-      leads_[other] ^= Slots{1} << right;
-      touches_[root] |= vocabulary.shapes[token].touches;
-      touches_[other] = 0;
-      for_each_at(other, [&](Token rest) { touches_[other] |= vocabulary.shapes[rest].touches; });
-    }
-    uses[pair.left] -= occurrences.size();
-    uses[pair.right] -= occurrences.size();
-    uses.push_back(occurrences.size());
-    roots_.push_back(std::move(occurrences));
+    uses.push_back(valid());
+    uses[pair.left] -= uses.back();
+    uses[pair.right] -= uses.back();
+    team_.each([this, pair, first, last](size_t at) {
+      Part& part = parts_[at];
+      part.shard->merge(pair);
+      part.tally.survey(*part.shard, vocabulary.size() - 1, first, last);
+      if (at) part.tally.hand_over();
+    });
+    Tally& total = parts_[0].tally;
+    for (size_t at = 1; at < parts_.size(); ++at) total.take(parts_[at].tally);
+    total.drain(visit);
+  }
+
+  // Counts what stands up to `last` frames after each token. key_of(token, other, shift, times)
+  // runs on any thread, and names the pair if it is to go into `counts`.
+  template <class KeyOf>
+  void count_pairs(int last, const KeyOf& key_of, PairCounts& counts) {
+    std::atomic<int> next{0};
+    std::mutex inserting;
+    team_.each([&](size_t at) {
+      std::vector<PairCounts::Change> kept;
+      const auto insert_kept = [&] {
+        const std::lock_guard<std::mutex> locked(inserting);
+        for (const auto& [key, times] : kept) counts.insert(key, times);
+        kept.clear();
+      };
+      Tally& tally = parts_[at].tally;
+      for (int token = next++; token < vocabulary.size(); token = next++) {
+        for (Part& part : parts_) tally.survey(*part.shard, token, 0, last);
+        tally.drain([&](int other, int shift, Word times) {
+          if (const auto key = key_of(token, other, shift, times)) kept.push_back({*key, times});
+        });
+        if (kept.size() >= kPairsAtOnce) insert_kept();
+      }
+      insert_kept();
+    });
   }
 
  private:
-  // Also the last possible id, which no further merge can use.
-  static constexpr Token kNone = 0xFFFF;
+  static constexpr size_t kMaxShards = 16, kLeastShardFrames = 8192, kChunksInTurn = 16;
+  static constexpr size_t kPairsAtOnce = 4096;
 
-  // Slot by slot, so that looking for one token reads memory in order.
-  Token& token_at(size_t root, int lead) { return grid_[lead * leads_.size() + root]; }
-  Token token_at(size_t root, int lead) const { return grid_[lead * leads_.size() + root]; }
+  struct alignas(64) Part {
+    std::unique_ptr<Shard> shard;
+    size_t valid = 0;
+    Tally tally;
+  };
 
-  bool stands(int token, size_t root) const {
-    return token_at(root, vocabulary.shapes[token].lead) == token;
+  static size_t shards_for(size_t frames, int threads) {
+    if (frames > PairCounts::kMaxCount) throw std::length_error("too many frames to train on");
+    return std::clamp<size_t>(frames / kLeastShardFrames, 1,
+                              std::clamp<size_t>(threads, 1, kMaxShards));
   }
 
-  // A pair that falls short is asked for again in each round. Its occurrences can only dwindle, so
-  // they are remembered, as far as there is room.
-  void find_occurrences(const Pair& pair) {
-    const auto known = remembered_.find(pair.key());
-    const bool is_known = known != remembered_.end();
-    const bool from_left = is_known || uses[pair.left] <= uses[pair.right];
-    const int rarer = from_left ? pair.left : pair.right;
-    // A few merged instances cost less to skip than to drop.
-    const bool is_stale = roots_[rarer].size() > uses[rarer] * 9 / 8;
-    const Roots& all = is_known ? known->second : is_stale ? roots(rarer) : roots_[rarer];
-    const size_t back = from_left ? 0 : pair.offset;
-    const Token* lefts = &token_at(0, vocabulary.shapes[pair.left].lead);
-    const Token* rights = &token_at(pair.offset, vocabulary.shapes[pair.right].lead);
-    valid_.resize(all.size());
-    size_t kept = 0;
-    for (const size_t at : all) {
-      const size_t root = valid_[kept] = std::uint32_t(at - back);
-      kept += (lefts[root] == pair.left) & (rights[root] == pair.right);
+  // The shards take turns, so that each has a like share of every pair.
+  std::vector<CellBatch> share(const std::vector<CellBatch>& batches, size_t shard) const {
+    std::vector<CellBatch> own;
+    size_t turn = 0;
+    for (const CellBatch& batch : batches) {
+      const size_t chunk_cells = size_t(batch.horizon) * vocabulary.slots;
+      for (size_t first = 0; first < batch.chunks; first += kChunksInTurn) {
+        if (turn++ % parts_.size() != shard) continue;
+        own.push_back({batch.cells + first * chunk_cells,
+                       std::min(kChunksInTurn, batch.chunks - first), batch.horizon});
+      }
     }
-    valid_.resize(kept);
-    forget(pair);
-    if (kept > room_) return;
-    room_ -= kept;
-    remembered_.emplace(pair.key(), valid_);
+    return own;
   }
 
-  void forget(const Pair& pair) {
-    if (const auto node = remembered_.extract(pair.key())) room_ += node.mapped().size();
+  size_t valid() const {
+    size_t total = 0;
+    for (const Part& part : parts_) total += part.valid;
+    return total;
   }
 
-  // `keeps` takes a root, and how many have been kept before it.
-  template <class Keeps>
-  void keep_if(Keeps&& keeps) {
-    size_t kept = 0;
-    for (const std::uint32_t root : valid_) {
-      const bool stays = keeps(root, kept);
-      valid_[kept] = root;
-      kept += stays;
-    }
-    valid_.resize(kept);
-  }
-
-  void add_chunk(const Cell* cells, int horizon, size_t first) {
-    int last = 0;
-    const auto put = [&](int frame, int slot, Token atom) {
-      leads_[first + frame] |= Slots{1} << slot;
-      touches_[first + frame] = 1;
-      token_at(first + frame, slot) = atom;
-      ++uses[atom];
-      last = std::max(last, frame);
-    };
-    for_each_atom(vocabulary, cells, vocabulary.slots, horizon, put);
-    for (int frame = 0; frame < last; ++frame) put(frame, vocabulary.slots, vocabulary.end_atom());
-  }
-
-  std::vector<Slots> leads_;
-  // By frame, a bit for each frame from there on that the instances rooted there touch.
-  std::vector<std::uint32_t> touches_;
-  std::vector<Token> grid_;
-  std::vector<Roots> roots_;
-  Roots valid_;
-  std::unordered_map<Word, Roots> remembered_;
-  size_t room_ = 0;
+  std::vector<Part> parts_;
+  Team team_;
 };
 
 }  // namespace actioncodec2

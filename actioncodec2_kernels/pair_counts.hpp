@@ -37,18 +37,35 @@ class PairCounts {
     entry -= std::min(occurrences, entry & kMaxCount);
   }
 
+  struct Change {
+    Word key, occurrences;
+  };
+
+  // Each entry is a cache miss, so several are asked for at once.
+  void subtract(const std::vector<Change>& changes) {
+    constexpr size_t kAhead = 16;
+    for (size_t at = 0; at < changes.size(); ++at) {
+      if (at + kAhead < changes.size())
+        __builtin_prefetch(&entries_[home(changes[at + kAhead].key)]);
+      subtract(changes[at].key, changes[at].occurrences);
+    }
+  }
+
+  // Those that occur at least `least` times, which must be once or more.
   template <class Visit>
-  void for_each(Visit&& visit) const {
+  void for_each(Word least, Visit&& visit) const {
     for (const Word entry : entries_) {
-      if (entry & kMaxCount) visit(entry >> kCountBits, entry & kMaxCount);
+      if ((entry & kMaxCount) >= least) visit(entry >> kCountBits, entry & kMaxCount);
     }
   }
 
  private:
   static constexpr int kFirstBits = 12;
 
+  size_t home(Word key) const { return key * 0x9E3779B97F4A7C15u >> (64 - bits_); }
+
   size_t find(Word key) const {
-    size_t at = key * 0x9E3779B97F4A7C15u >> (64 - bits_);
+    size_t at = home(key);
     while (entries_[at] && entries_[at] >> kCountBits != key) at = (at + 1) & (entries_.size() - 1);
     return at;
   }

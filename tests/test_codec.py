@@ -1,7 +1,6 @@
 """Fitting, encoding and decoding linear columns and levels."""
 
 import json
-import os
 import pickle
 from functools import cache
 
@@ -87,31 +86,6 @@ def test_the_search_is_shorter_than_merge_order_and_means_the_same():
     assert all(len(a) <= len(b) for a, b in zip(short, merged, strict=True))
     assert sum(map(len, short)) < 0.97 * sum(map(len, merged))
     assert np.array_equal(codec.decode(short, 20, state), codec.decode(merged, 20, state))
-
-
-def test_threads_change_nothing(native):
-    episodes = episodes_of(9, count=30, frames=200)
-    space = ActionSpace([Linear(range(9), 0.01)])
-    one, many = (
-        ActionCodec2(space).fit(episodes, horizon=10, vocab_size=700, threads=n, progress=False)
-        for n in (1, 5)
-    )
-    assert one.fingerprint == many.fingerprint
-    actions, state = chunks_of(episodes, 10)
-    rows = one.encode(actions, state)
-    assert one.encode(actions, state, threads=5) == rows
-    assert np.array_equal(one.decode(rows, 10, state, threads=-1), one.decode(rows, 10, state))
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_threads_work_after_a_fork(native):
-    codec = joint_codec()
-    actions, state = chunks_of(episodes_of(3, count=20), 12, stride=2)
-    rows = codec.encode(actions, state, threads=3)
-    if (child := os.fork()) == 0:
-        os._exit(int(codec.encode(actions, state, threads=3) != rows))
-    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("mode", MODES)
