@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,12 @@ from lerobot.policies.pi0_fast.processor_pi0_fast import (
     make_pi0_fast_pre_post_processors_from_pretrained,
 )
 from lerobot.processor import ActionTokenizerProcessorStep, load_pretrained_policy_processors
-from transformers.utils.hub import cached_file
 
+from ...errors import ActionCodec2Error
 from ..fast import check_fingerprint
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
-from .step import ActionCodec2ProcessorStep, load_adapter
+from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
+from .step import ActionCodec2ProcessorStep
 
 _FAST_STEP = "action_tokenizer_processor"
 
@@ -23,8 +23,9 @@ _FAST_STEP = "action_tokenizer_processor"
 def make_pi0_actioncodec2_pre_post_processors(
     config: PI0ActionCodec2Config, dataset_stats: Any = None
 ) -> tuple[Any, Any]:
-    step = _step(config)
-    return _replacing(step, *make_pi0_fast_pre_post_processors(config, dataset_stats))
+    step = _step(config, None)
+    with naming_a_blank_tokenizer(config):
+        return _replacing(step, *make_pi0_fast_pre_post_processors(config, dataset_stats))
 
 
 def make_pi0_actioncodec2_pre_post_processors_from_pretrained(
@@ -36,13 +37,16 @@ def make_pi0_actioncodec2_pre_post_processors_from_pretrained(
     **options: Any,
 ) -> tuple[Any, Any]:
     """A pi0_fast checkpoint brings FAST's step, which would train ids that we cannot decode."""
-    step = _step(config)
-    name = options["preprocessor_config_filename"]
-    saved = Path(str(cached_file(pretrained_path, name, revision=options.get("revision"))))
-    steps = [entry.get("registry_name") for entry in json.loads(saved.read_bytes())["steps"]]
-    if _FAST_STEP in steps:
+    checkpoint = Checkpoint(str(pretrained_path), {"revision": options.get("revision")})
+    step = _step(config, checkpoint)
+    saved = checkpoint.read(options["preprocessor_config_filename"])
+    if any(entry.get("registry_name") == _FAST_STEP for entry in saved["steps"]):
         # Handing that step an object keeps it from fetching and running FAST's code.
-        unused = {"action_tokenizer_input_object": step.action_tokenizer}
+        unused = {
+            "action_tokenizer_input_object": step.action_tokenizer,
+            "paligemma_tokenizer_name": config.text_tokenizer_name,
+            "trust_remote_code": config.trust_remote_code,
+        }
         overrides = (options.pop("preprocessor_overrides", None) or {}) | {_FAST_STEP: unused}
         pipelines = make_pi0_fast_pre_post_processors_from_pretrained(
             config, str(pretrained_path), preprocessor_overrides=overrides, **options
@@ -54,11 +58,12 @@ def make_pi0_actioncodec2_pre_post_processors_from_pretrained(
     return _replacing(step, *pipelines)
 
 
-def _step(config: PI0ActionCodec2Config) -> ActionCodec2ProcessorStep:
-    adapter = load_adapter(config.action_tokenizer_name, config.action_tokenizer_fingerprint)
+def _step(
+    config: PI0ActionCodec2Config, checkpoint: Checkpoint | None
+) -> ActionCodec2ProcessorStep:
     options: dict[str, Any] = {
         "action_tokenizer_name": config.action_tokenizer_name,
-        "action_tokenizer_input_object": adapter,
+        "action_tokenizer_input_object": adapter_for(config, checkpoint),
         "trust_remote_code": config.trust_remote_code,
         "max_action_tokens": config.max_action_tokens,
         "fast_skip_tokens": config.fast_skip_tokens,
@@ -70,6 +75,11 @@ def _step(config: PI0ActionCodec2Config) -> ActionCodec2ProcessorStep:
 
 def _replacing(step: ActionCodec2ProcessorStep, before: Any, after: Any) -> tuple[Any, Any]:
     """The policy decodes by its configuration, so the step that encodes must come from it too."""
+    if not any(isinstance(old, ActionTokenizerProcessorStep) for old in before.steps):
+        raise ActionCodec2Error(
+            "The checkpoint's preprocessor has no action tokenizer step; name a pi0_fast or "
+            "pi0_actioncodec2 checkpoint."
+        )
     for old in before.steps:
         if isinstance(old, ActionCodec2ProcessorStep):
             check_fingerprint(step.action_tokenizer, old.fingerprint)

@@ -7,25 +7,12 @@ from typing import Any
 
 import torch
 from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry
-from lerobot.utils.hub import split_hub_reference
 
 from ...checks import show
 from ...errors import ActionCodec2Error
-from ..fast import FastAdapter, check_fingerprint
+from ..fast import check_fingerprint
 from ..framing import Framing, TextTokenizer
-
-
-def load_adapter(name: str | None, fingerprint: str | None, on_cut: str = "raise") -> FastAdapter:
-    """`name` is a folder, or LeRobot's `owner/name` or `owner/name@revision`."""
-    if not name:
-        raise ActionCodec2Error(
-            "action_tokenizer_name is missing; name the folder or repository of a saved "
-            "FastAdapter."
-        )
-    source, revision = split_hub_reference(name)
-    return FastAdapter.from_pretrained(
-        source, revision=revision, fingerprint=fingerprint, on_cut=on_cut
-    )
+from .loading import load_adapter
 
 
 @ProcessorStepRegistry.register(name="actioncodec2_processor")
@@ -70,5 +57,6 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
             ) from None
 
     def get_config(self) -> dict[str, Any]:
-        names = {"action_tokenizer_name": self.action_tokenizer_name}
+        name = self.action_tokenizer_name
+        names = {"action_tokenizer_name": name and str(name)}
         return {**super().get_config(), **names, "fingerprint": self.fingerprint}
