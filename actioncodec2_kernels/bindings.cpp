@@ -89,7 +89,7 @@ py::tuple decode_cells(const BoundFormat& bound, const py::list& lists, int hori
   const bool* whole = complete.data();
   Outcome outcome;
   {
-    py::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     Cursor cursor;
     for (size_t at = 0; at < rows.size(); ++at, chunk += horizon * format.slots) {
       std::fill_n(chunk, horizon * format.slots, Cell{-1});
@@ -191,15 +191,18 @@ py::tuple train(const Vocabulary& atoms, const std::vector<Array<Cell>>& arrays,
                 int size, int threads, const py::function& advance) {
   std::vector<CellBatch> batches;
   for (const Array<Cell>& cells : arrays) batches.push_back(cell_batch(cells, atoms.slots));
-  const Trainer::Progress progress = [&](int merges) {
-    py::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals()) throw py::error_already_set();
-    advance(merges);
+  const auto report = [&](int merges) {
+    // A plain call owns nothing that would be freed without the GIL if the thread were ended in it.
+    PyObject* result =
+        PyErr_CheckSignals() ? nullptr : PyObject_CallFunction(advance.ptr(), "i", merges);
+    if (!result) throw py::error_already_set();
+    Py_DECREF(result);
   };
   std::vector<std::array<int, 3>> spatial, temporal;
   std::vector<size_t> uses;
   {
-    py::gil_scoped_release unlocked;
+    const Unlocked unlocked;
+    const auto progress = [&](int merges) { unlocked.with_gil([&] { report(merges); }); };
     Corpus corpus(atoms, batches, threads);
     spatial = Trainer(corpus, true).learn(spatial_size, progress);
     temporal = Trainer(corpus, false).learn(size, progress);
@@ -248,7 +251,7 @@ py::tuple quantize(const BoundCodec& bound, const py::array& actions, const Mayb
   Cell* out = cells.mutable_data();
   Outcome outcome;
   with_actions(bound.codec, actions, state, velocity, [&](const auto& batch) {
-    py::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     for_blocks(blocks_of(batch, Blocks::kValuesToConvert, threads), [&](size_t first, size_t last) {
       bound.codec.quantize(batch, first, last, out, outcome);
     });

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "python_gil.hpp"
 #include "threads.hpp"
 
 namespace actioncodec2 {
@@ -49,7 +50,7 @@ bool from_lists(const py::handle& lists, const Blocks& blocks, const Work& work)
   // No Python code may run from here until the last id is read, since it could change the lists.
   FlatRows rows;
   if (!measure_lists(lists, rows) || rows.size() != blocks.chunks) return false;
-  std::optional<py::gil_scoped_release> unlocked;
+  std::optional<Unlocked> unlocked;
   if (blocks.workers == 1) {
     if (!read_ids(lists, 0, rows.size(), rows)) return false;
     unlocked.emplace();
@@ -95,7 +96,7 @@ py::list to_lists(const py::tuple& ids, const Blocks& blocks, const Fill& fill) 
   if (blocks.workers == 1) {
     FlatRows rows;
     {
-      py::gil_scoped_release unlocked;
+      const Unlocked unlocked;
       fill(0, blocks.chunks, rows);
     }
     append_lists(ids, rows, all);
@@ -121,12 +122,10 @@ py::list to_lists(const py::tuple& ids, const Blocks& blocks, const Fill& fill) 
     }
   };
   {
-    py::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     // Just once, near the end: where other Python threads run, each wait for the GIL is long.
-    for_blocks(blocks, fill_block, blocks.size - blocks.size / 8, [&] {
-      py::gil_scoped_acquire locked;
-      list_done();
-    });
+    for_blocks(blocks, fill_block, blocks.size - blocks.size / 8,
+               [&] { unlocked.with_gil(list_done); });
   }
   list_done();
   return all;

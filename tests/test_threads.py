@@ -1,6 +1,8 @@
 """Several threads give what one does. The batches are large, since a small one gets only one."""
 
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -85,3 +87,40 @@ def test_they_work_after_a_fork(codec):
     if (child := os.fork()) == 0:
         os._exit(int(codec.encode(ACTIONS, STATE, threads=3) != rows))
     assert os.waitpid(child, 0)[1] == 0
+
+
+DAEMONS = """
+import threading
+import numpy as np
+from actioncodec2 import ActionCodec2, ActionSpace, Linear
+
+space = ActionSpace([Linear(range(7), 0.025, anchor=0.0)])
+codec = ActionCodec2(space, "native")
+actions = np.random.default_rng(0).uniform(-1, 1, (512, 20, 7))
+rows = codec.encode(actions)
+jobs = [
+    lambda: codec.encode(actions[:8]),
+    lambda: codec.encode(actions, threads=2),
+    lambda: codec.decode(rows, 20, threads=2),
+    lambda: ActionCodec2(space, "native").fit(list(actions), horizon=20, progress=False),
+]
+begun = threading.Barrier(len(jobs) + 1)
+
+
+def repeat(job):
+    job()
+    begun.wait()
+    while True:
+        job()
+
+
+for job in jobs:
+    threading.Thread(target=repeat, args=[job], daemon=True).start()
+begun.wait(60)
+codec.encode(actions)
+"""
+
+
+def test_a_process_ends_cleanly_while_daemon_threads_are_in_the_kernels(native):
+    ended = subprocess.run([sys.executable, "-c", DAEMONS], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
