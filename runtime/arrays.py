@@ -125,7 +125,9 @@ def split_rows(rows: Any, attention_mask: Any = None) -> list[Any]:
         rows = rows["input_ids"]
     batch = _items("rows", rows)
     if not batch:
-        raise ActionCodec2Error("The batch has no rows; pass [[]] for one row with no tokens.")
+        raise ActionCodec2Error(
+            "The batch has no rows; pass a list of rows, even for an empty one."
+        )
     flat = isinstance(batch[0], numbers.Number) or getattr(batch[0], "ndim", None) == 0
     batch = [batch] if flat else batch
     if attention_mask is None:

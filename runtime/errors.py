@@ -25,18 +25,33 @@ def warn(message: str) -> None:
     warnings.warn(message, ActionCodec2Warning, stacklevel=level)
 
 
-class ChunkError(ActionCodec2Error):
+class _DetailedError(ActionCodec2Error):
+    """Its details serve callers in this package, so only its message goes to another process."""
+
+    def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
+        return ActionCodec2Error, (str(self),)
+
+
+class ChunkError(_DetailedError):
     """A value that cannot be coded, with its place kept so that callers can name it their way."""
 
     def __init__(self, chunk: int, frame: int, column: int, reason: str) -> None:
         super().__init__(f"Chunk {chunk}, frame {frame}, column {column}: {reason}")
         self.chunk, self.frame, self.column, self.reason = chunk, frame, column, reason
 
-    def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
-        return ActionCodec2Error, (str(self),)
+
+class TooFewIdsError(_DetailedError):
+    """A vocabulary with no room for its atoms. A caller that adds ids of its own counts them in."""
+
+    def __init__(self, given: int, needed: int) -> None:
+        super().__init__(
+            f"vocab_size is {given}, but this action space needs {needed} ids before any merge. "
+            "Raise vocab_size, or the tolerances."
+        )
+        self.given, self.needed = given, needed
 
 
-class RowError(ActionCodec2Error):
+class RowError(_DetailedError):
     """A row that the decoder refuses. `position` is None if it is only its end that is early."""
 
     def __init__(self, row: int, position: int | None, reason: str) -> None:
@@ -47,6 +62,3 @@ class RowError(ActionCodec2Error):
             "the codec, and generate under its grammar."
         )
         self.row, self.position, self.reason = row, position, reason
-
-    def __reduce__(self) -> tuple[type[ActionCodec2Error], tuple[str]]:
-        return ActionCodec2Error, (str(self),)

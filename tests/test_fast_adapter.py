@@ -132,6 +132,39 @@ def test_openings_are_as_documented():
     assert Openings(1023, range(14, 15)).of(100, 14) == [99]
 
 
+def test_a_row_cannot_ask_for_a_huge_chunk():
+    with refused("100000 frames of 1024 columns. To decode a chunk of over 1,000,000"):
+        FastAdapter().decode([[2046, 24, 896, 871, 2047]] * 16)
+    adapter, still = FastAdapter(), np.zeros((1001, 1000))
+    assert not adapter.decode(adapter(still), time_horizon=1001, action_dim=1000).any()
+
+
+def test_the_size_that_an_error_asks_for_is_enough():
+    with refused("vocab_size is 20, ") as caught:
+        FastAdapter.fit(chunks(3), vocab_size=20, progress=False)
+    needed = caught.value.needed
+    assert FastAdapter.fit(chunks(3), vocab_size=needed, progress=False).vocab_size == needed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time_horizon": 5}, r"time_horizon is 5; the chunks' lengths are \[12\]"),
+        ({"horizon": 5}, "option of fit is 'horizon'"),
+        ({"fps": 5}, "option of fit is 'fps'"),
+        ({"action_data": np.array(1.0)}, "pass at least one chunk"),
+    ],
+)
+def test_fit_refuses_what_its_chunks_contradict_or_it_does_not_take(options, message):
+    with refused(message):
+        FastAdapter.fit(**{"action_data": chunks(3), **options})
+
+
+def test_on_cut_is_checked_when_it_is_assigned():
+    with refused("on_cut is 'zero'"):
+        FastAdapter().on_cut = "zero"
+
+
 def test_an_error_gives_the_position_in_the_callers_row():
     adapter = FastAdapter()
     (row,) = adapter(chunks(14)[0])

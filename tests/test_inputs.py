@@ -136,7 +136,7 @@ def test_bad_decode_options(codec, options, message):
         ({"episodes": [np.zeros((9, 2))]}, r"\(frames, 3\)"),
         ({"episodes": np.zeros((9, 3))}, "wrap it in a list"),
         ({"episodes": [ACTIONS[0], spoilt(ACTIONS[0], np.inf)]}, "Episode 1 holds inf at frame 1"),
-        ({"vocab_size": 10}, "atoms alone need"),
+        ({"vocab_size": 10}, "ids before any merge"),
         ({"states": episodes_of(3)[:2]}, "differ at episode 2"),
         ({"horizon": None}, "horizon"),
     ],

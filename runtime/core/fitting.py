@@ -12,7 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..arrays import Cells
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, TooFewIdsError
 from ..spaces.space import ActionSpace
 from ..tokens.backends import rows_backend, train_rules
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
@@ -83,10 +83,7 @@ class Fitter:
         tables = make_tables(space, lexicons, tracks, sizes.margins)
         blank = Definition(space, lexicons, tracks, tables, sizes.dtype, settings.codec_fps)
         if blank.row_format.vocab_size > settings.vocab_size:
-            raise ActionCodec2Error(
-                f"vocab_size is {settings.vocab_size}, but this action space's atoms alone need "
-                f"{blank.row_format.vocab_size} ids. Raise vocab_size, or the tolerances."
-            )
+            raise TooFewIdsError(settings.vocab_size, blank.row_format.vocab_size)
         return blank
 
     def _trained(

@@ -13,7 +13,7 @@ from ..arrays import Reals, Rows, as_reals, plain_row, split_rows
 from ..checks import one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
 from ..core.pickling import importable
-from ..errors import ActionCodec2Error, RowError, warn
+from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
 from ..spaces.component import Start
 from ..storage import place_artifact
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
 _ON_CUT = ("raise", "hold")
+_FIT_OPTIONS = ("max_memory", "seed", "threads", "progress")
+# Five ids of a policy's can state a shape that takes a gigabyte to decode.
+_MOST_UNASKED_VALUES = 1_000_000
 _BAD_ROW_REMEDY = (
     "Check that the policy was trained with this tokenizer; stop the robot or generate again."
 )
@@ -59,7 +62,15 @@ class FastAdapter:
     def _set_up(self, adapted: Adapted, shape: Shape, on_cut: str) -> None:
         self._adapted, self._openings, self._shape = adapted, adapted.openings, shape
         self._codecs: dict[int, ActionCodec2] = {}
-        self.on_cut = one_of("on_cut", on_cut, _ON_CUT)
+        self.on_cut = on_cut
+
+    @property
+    def on_cut(self) -> str:
+        return self._on_cut
+
+    @on_cut.setter
+    def on_cut(self, value: str) -> None:
+        self._on_cut = one_of("on_cut", value, _ON_CUT)
 
     @property
     def time_horizon(self) -> int | None:
@@ -128,10 +139,7 @@ class FastAdapter:
         )
         given = [self._unpadded(index, row) for index, row in enumerate(split_rows(tokens))]
         rows, whole = [row for row, _ in given], [ended for _, ended in given]
-        frames, width = wanted["time_horizon"], wanted["action_dim"]
-        if frames is None or width is None:
-            first_frames, first_width = self._shape_of(0, rows[0])
-            frames, width = frames or first_frames, width or first_width
+        frames, width = self._filled_in(wanted, rows[0])
         engine, opening = self._codec(width)._engine, self._openings.of(frames, width)
         for index, row in enumerate(rows):
             if row[: len(opening)] != opening:
@@ -157,6 +165,18 @@ class FastAdapter:
             self._warn_of_holds(np.flatnonzero(~complete).tolist(), final.tolist(), frames)
         return chunks
 
+    def _filled_in(self, wanted: Shape, first_row: list[int]) -> tuple[int, int]:
+        frames, width = wanted["time_horizon"], wanted["action_dim"]
+        if frames and width:
+            return frames, width
+        own_frames, own_width = self._shape_of(0, first_row)
+        if own_frames * own_width > _MOST_UNASKED_VALUES:
+            raise ActionCodec2Error(
+                f"Row 0 codes {own_frames} frames of {own_width} columns. To decode a chunk of "
+                f"over {_MOST_UNASKED_VALUES:,} values, give both time_horizon and action_dim."
+            )
+        return frames or own_frames, width or own_width
+
     def _unpadded(self, index: int, given: Any) -> tuple[list[int], bool]:
         """A copy of the ids before the terminator, and whether there is one."""
         if given is None:
@@ -167,7 +187,7 @@ class FastAdapter:
         row, terminator = plain_row(index, given), self.terminator_id
         if terminator in row:
             return row[: row.index(terminator)], True
-        if one_of("on_cut", self.on_cut, _ON_CUT) == "raise":
+        if self._on_cut == "raise":
             raise ActionCodec2Error(
                 f"{self._cut(index)} after {len(row)} ids. Allow longer rows and generate again; "
                 'or, if the actions are positions, set on_cut="hold".'
@@ -223,17 +243,17 @@ class FastAdapter:
         elif scale is not None:
             raise ActionCodec2Error("Pass scale or tolerance, not both; tolerance = 0.25 / scale.")
         size = whole_number("vocab_size", vocab_size, 2, MAX_VOCAB_SIZE)
+        for name in options:
+            one_of("An option of fit", name, _FIT_OPTIONS)
         chunks = _read_corpus(action_data)
-        lengths, width = {len(chunk) for chunk in chunks}, chunks[0].shape[1]
-        if time_horizon is None and len(lengths) == 1:
-            time_horizon = len(chunks[0])
-        if read_shape(None, action_dim)["action_dim"] not in (None, width):
-            raise ActionCodec2Error(f"action_dim is {action_dim}; the chunks have {width} columns.")
-        shape = read_shape(time_horizon, width)
-        space = normalised_space(width, positive_number("tolerance", tolerance))
+        shape = _fitted_shape(chunks, read_shape(time_horizon, action_dim))
+        space = normalised_space(chunks[0].shape[1], positive_number("tolerance", tolerance))
         codec = ActionCodec2(space, backend)
-        # No chunk is longer than the horizon, so each is one training window.
-        codec.fit(chunks, horizon=max(lengths), vocab_size=size - 1, states=None, **options)
+        try:
+            # No chunk is longer than the horizon, so each is one training window.
+            codec.fit(chunks, horizon=max(map(len, chunks)), vocab_size=size - 1, **options)
+        except TooFewIdsError as error:
+            raise TooFewIdsError(size, error.needed + 1) from None
         return _assembled(cls, Adapted.fitted(codec), shape, "raise")
 
     def save_pretrained(
@@ -316,7 +336,8 @@ def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: 
 
 
 def _read_corpus(action_data: Any) -> list[Reals]:
-    given = action_data if isinstance(action_data, Iterable) else ()
+    is_iterable = isinstance(action_data, Iterable) and getattr(action_data, "ndim", None) != 0
+    given = action_data if is_iterable else ()
     chunks = [as_reals(f"Chunk {index}", chunk) for index, chunk in enumerate(given)]
     if not chunks:
         raise ActionCodec2Error(f"action_data is {show(action_data)}; pass at least one chunk.")
@@ -327,3 +348,17 @@ def _read_corpus(action_data: Any) -> list[Reals]:
                 "(frames, columns) that all have the same columns."
             )
     return chunks
+
+
+def _fitted_shape(chunks: list[Reals], given: Shape) -> Shape:
+    lengths, width = {len(chunk) for chunk in chunks}, chunks[0].shape[1]
+    frames = given["time_horizon"]
+    if frames not in (None, *lengths):
+        raise ActionCodec2Error(
+            f"time_horizon is {frames}; the chunks' lengths are {show(sorted(lengths))}."
+        )
+    if given["action_dim"] not in (None, width):
+        raise ActionCodec2Error(
+            f"action_dim is {given['action_dim']}; the chunks have {width} columns."
+        )
+    return read_shape(len(chunks[0]) if len(lengths) == 1 else frames, width)
