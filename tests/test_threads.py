@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from motion import chunks_of, episodes_of
+from tqdm.auto import tqdm
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
 
@@ -124,3 +125,15 @@ codec.encode(actions)
 def test_a_process_ends_cleanly_while_daemon_threads_are_in_the_kernels(native):
     ended = subprocess.run([sys.executable, "-c", DAEMONS], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_an_interrupt_between_merges_ends_the_fit_and_spoils_nothing(codec, monkeypatch, threads):
+    def interrupt(bar, merges):
+        if bar.total:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tqdm, "update", interrupt)
+        fit(threads=threads)
+    assert fit(threads=threads).fingerprint == codec.fingerprint
