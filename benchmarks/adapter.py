@@ -16,6 +16,7 @@ from actioncodec2 import FastAdapter
 from actioncodec2.arrays import Floats
 from actioncodec2.report import fast
 
+from .against_fast import fast_jobs
 from .command import Column, Row, Table, argument_parser, publish
 from .protocol import VOCAB_SIZE, Array, Split, corpus_names, load_split
 from .shipped_fast import DEFAULT_SCALE, ShippedFast
@@ -60,14 +61,11 @@ def scores(name: str, lengths: Any, errors: Array) -> Row:
 def speedups(adapter: FastAdapter, training: Array, test: Array) -> Row:
     """With one chunk a call, as hosts make them."""
     _, horizon, width = test.shape
-    shipped = ShippedFast.fit(training, VOCAB_SIZE)
-    their_rows, rows = shipped.encode(test), adapter(test)
-    theirs = {
-        "encode": lambda: [shipped.encode(chunk) for chunk in test[:, None]],
-        "decode": lambda: [shipped.decode([row], horizon, width) for row in their_rows],
-    }
+    singles, rows = list(test[:, None]), adapter(test)
+    jobs = fast_jobs(ShippedFast.fit(training, VOCAB_SIZE), test)
+    theirs = {"encode": jobs["fast_encode_one"], "decode": jobs["fast_decode_one"]}
     ours = {
-        "encode": lambda: [adapter(chunk) for chunk in test[:, None]],
+        "encode": lambda: [adapter(chunk) for chunk in singles],
         "decode": lambda: [
             adapter.decode([row], time_horizon=horizon, action_dim=width) for row in rows
         ],

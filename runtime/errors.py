@@ -48,7 +48,7 @@ class TooFewIdsError(_DetailedError):
             f"vocab_size is {given}, but this action space needs {needed} ids before any merge. "
             "Raise vocab_size, or the tolerances."
         )
-        self.given, self.needed = given, needed
+        self.needed = needed
 
 
 class RowError(_DetailedError):

@@ -8,6 +8,7 @@ nothing checks against the data.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..limits import MAX_COLUMNS, MAX_HORIZON
 
@@ -27,7 +28,7 @@ class Openings:
     def _escape(self) -> int:
         return self.base - 1
 
-    @property
+    @cached_property
     def _places(self) -> list[int]:
         places = [1]
         while places[0] * self.base < _LONG_NUMBERS:

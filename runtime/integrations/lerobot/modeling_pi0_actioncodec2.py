@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
 
-from ...checks import one_of
 from ...errors import ActionCodec2Error, warn
 from ...storage.hub import DOWNLOAD_OPTIONS
 from ..framing import Framing, TextTokenizer
@@ -30,8 +29,8 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         # First, so that bad settings are refused before billions of weights are made.
-        one_of("on_cut", config.on_cut, ("raise", "hold"))
         adapter = adapter_for(config, _checkpoint)
+        adapter.on_cut = config.on_cut
         config.action_tokenizer_fingerprint = adapter.fingerprint
         if config.max_decoding_steps < config.max_action_tokens:
             warn(
