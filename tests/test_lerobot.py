@@ -267,6 +267,10 @@ def test_too_few_decoding_steps_warn_at_once_and_a_cut_row_is_never_silent(
     with pytest.warns(ActionCodec2Warning, match="was cut"):
         held = after(policy.predict_action_chunk(before(observation())))
     assert_near(held[:, 0], ACTIONS[:, 0])
+    whole = load(checkpoint, use_kv_cache=use_kv_cache)[0].predict_action_chunk(
+        before(observation())
+    )
+    assert torch.equal(held[:, 0], after(whole)[:, 0])
     policy.config.on_cut = "raise"
     with pytest.raises(ActionCodec2Error, match="no terminator"):
         policy.select_action(before(observation()))

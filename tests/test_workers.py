@@ -53,7 +53,8 @@ def reopen():
 def loader():
     from torch.utils.data import DataLoader
     codec = load()
-    codec.encode(actions, states, threads=2)  # A thread pool that lived on would hang a fork.
+    # A thread pool that lived on would hang a fork. Only a large batch gets a second thread.
+    codec.encode(actions.repeat(200, axis=0), states.repeat(200, axis=0), threads=2)
     examples = [{"at": at} for at in range(len(rows))]
     for method, workers in ("fork", 2), ("spawn", 1):
         batches = DataLoader(examples, batch_size=None, collate_fn=partial(tokenize, codec),
