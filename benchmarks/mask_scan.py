@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actioncodec2.tokens.cursor import Cursor, moves_after
-from actioncodec2.tokens.rules import FRAME_BITS
+from actioncodec2.tokens.merges import FRAME_BITS
 from actioncodec2.tokens.tracks import RowFormat, Track
 
 

@@ -14,11 +14,11 @@ import numpy as np
 import safetensors.numpy
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, ActionSpace
-from actioncodec2.core.engine import NumpyEngine
-from actioncodec2.core.planning import make_tables
-from actioncodec2.core.sealing import _checksum, sealed
-from actioncodec2.core.serialization import fingerprint_of, from_artifact, to_artifact
+from actioncodec2.engine.backends import NumpyEngine
+from actioncodec2.fitting.planning import make_tables
 from actioncodec2.storage import load_artifact, save_artifact
+from actioncodec2.storage.sealing import _checksum, sealed
+from actioncodec2.storage.serialization import fingerprint_of, from_artifact, to_artifact
 
 from .choices import Choices, require
 from .damage import MANIFEST, TABLES, VOCABULARY, Files, damaged

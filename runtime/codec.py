@@ -10,14 +10,12 @@ import numpy as np
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import one_of, positive_number, show, whole_number
-from .core import budget, calls, pickling, publishing
-from .core.definition import FitSummary
-from .core.engine import NumpyEngine, make_engine
-from .core.padding import as_batch, as_tensors
-from .core.sealing import check_digests, check_samples
-from .core.serialization import fingerprint_of, from_artifact
-from .core.transcoding import decode_rows, encode_chunks
-from .core.unfitted import bundled_lexicon, over_lexicon
+from .engine import arguments as calls
+from .engine import budget
+from .engine.backends import NumpyEngine, make_engine
+from .engine.definition import FitSummary
+from .engine.padding import as_batch, as_tensors
+from .engine.transcoding import decode_rows, encode_chunks
 from .errors import ActionCodec2Error
 from .generation.calls import GenerationCalls
 from .kernels import load_native
@@ -25,12 +23,15 @@ from .limits import MAX_HORIZON, MAX_VOCAB_SIZE
 from .spaces.component import Motion
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace, errors_in_tolerances
-from .storage import load_artifact
+from .storage import load_artifact, pickling, publishing
+from .storage.bundled import bundled_lexicon, over_lexicon
+from .storage.sealing import check_digests, check_samples
+from .storage.serialization import fingerprint_of, from_artifact
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
-    from .report.evaluation import Evaluation
+    from .fitting.evaluation import Evaluation
 
 _PARSES = ("shortest", "merge")
 
@@ -138,7 +139,7 @@ class ActionCodec2(GenerationCalls):
                 takes a uniform sample of them, chosen by `seed`.
         """
         # Imported here because the progress bar's library is slow to load.
-        from .core.fitting import FitSettings, fit_definition
+        from .fitting.fitter import FitSettings, fit_definition
 
         rate = None if fps is None else positive_number("fps", fps)
         if horizon is None and rate is None:
@@ -330,7 +331,7 @@ class ActionCodec2(GenerationCalls):
 
         Pass the result to `save_pretrained` or `push_to_hub` as `evaluation=`, for the model card.
         """
-        from .report.evaluation import evaluate
+        from .fitting.evaluation import evaluate
 
         return evaluate(self._engine, episodes, _states_of(episodes, states), horizon, fps)
 

@@ -19,15 +19,15 @@ import numpy as np
 
 from actioncodec2 import ActionSpace, Levels, Linear, Rotation
 from actioncodec2.arrays import Cells, Floats, Integers
-from actioncodec2.core.definition import Lexicon
-from actioncodec2.core.engine import make_engine
-from actioncodec2.core.planning import TRACK_WIDTH, blank_lexicon
-from actioncodec2.core.sealing import sealed
-from actioncodec2.core.unfitted import over_lexicon
+from actioncodec2.engine.backends import make_engine
+from actioncodec2.engine.definition import Lexicon
+from actioncodec2.fitting.planning import TRACK_WIDTH, blank_lexicon
 from actioncodec2.spaces import so3
 from actioncodec2.spaces.component import Component, Start
 from actioncodec2.spaces.presets import resolve_space
 from actioncodec2.storage import save_artifact
+from actioncodec2.storage.bundled import over_lexicon
+from actioncodec2.storage.sealing import sealed
 from actioncodec2.tokens.backends import train_rules
 from actioncodec2.tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, FastAdapter, Levels, Linear, Rotation
-from actioncodec2.core.sealing import sealed
 from actioncodec2.storage import save_artifact
+from actioncodec2.storage.sealing import sealed
 from fuzz.subjects import episode, rest
 
 HORIZON = 10

@@ -10,7 +10,7 @@ import numpy as np
 from loopback_hub import TOKEN
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear
-from actioncodec2.cli.synthetic import synthetic_episode
+from actioncodec2.pipeline.synthetic import synthetic_episode
 
 EPISODE = synthetic_episode(np.random.default_rng(0))[:, :3]
 

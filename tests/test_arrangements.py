@@ -3,7 +3,7 @@ import pytest
 from motion import chunks_of, episodes_of, random_row
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
-from actioncodec2.core import fitting
+from actioncodec2.fitting import fitter as fitting
 
 
 def fitted(episodes, parts=None, backend="auto", vocab_size=600):

@@ -9,8 +9,8 @@ from huggingface_hub import ModelCard
 from motion import chunks_of, episodes_of, joint_codec
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
-from actioncodec2.core.card import with_card
-from actioncodec2.core.sealing import sealed
+from actioncodec2.storage.card import with_card
+from actioncodec2.storage.sealing import sealed
 
 HOSTILE = [
     *("a|b", "a\\|b", "ends\\", "`", "``x` ", " ", "```\n# Title", "\n---\nlicense: mit\n---\n"),

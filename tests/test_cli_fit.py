@@ -9,7 +9,7 @@ from loopback_hub import LoopbackHub
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.cli import main
 from actioncodec2.cli.common import byte_size
-from actioncodec2.cli.space_file import read_space, space_text
+from actioncodec2.pipeline.space_file import read_space, space_text
 from actioncodec2.spaces.presets import _PRESETS
 
 QUICK = "--fps", 10, "--vocab-size", 400

@@ -9,7 +9,7 @@ import pytest
 from commands import arm, run, saved
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, load_episodes
-from actioncodec2.core.serialization import from_artifact, to_artifact
+from actioncodec2.storage.serialization import from_artifact, to_artifact
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 

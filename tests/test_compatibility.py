@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, FastAdapter, SparseLayout
-from actioncodec2.core import serialization
-from actioncodec2.core.serialization import fingerprint_of
-from actioncodec2.tokens.rules import Rules
+from actioncodec2.storage import serialization
+from actioncodec2.storage.serialization import fingerprint_of
+from actioncodec2.tokens.merges import Rules
 
 ROOT = Path(__file__).parent.parent
 FIXTURE = ROOT / "tests" / "fixtures" / "format_1"

@@ -11,12 +11,12 @@ from motion import joint_codec, wander
 
 from actioncodec2 import load_episodes
 from actioncodec2.cli import main
-from actioncodec2.cli.proposal import survey
-from actioncodec2.cli.scanning import ShardScan
-from actioncodec2.cli.training import _apart
-from actioncodec2.core.windows import WindowSample
-from actioncodec2.data.engines import Engine, running
 from actioncodec2.data.holdout import training_part
+from actioncodec2.fitting.windows import WindowSample
+from actioncodec2.pipeline.proposal import survey
+from actioncodec2.pipeline.runners import Engine, running
+from actioncodec2.pipeline.scanning import ShardScan
+from actioncodec2.pipeline.training import _apart
 
 SHARDS = [[300, 41, 7], [900], [260], [1200, 500, 12, 333, 700, 1], [450, 450], [2100]]
 

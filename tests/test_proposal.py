@@ -5,10 +5,10 @@ import pytest
 from commands import arm, pushes
 
 from actioncodec2 import ActionCodec2Error, Levels, Linear, Rotation
-from actioncodec2.cli.proposal.clues import from_state
-from actioncodec2.cli.proposal.propose import Columns
-from actioncodec2.cli.proposal.survey import Survey
-from actioncodec2.cli.proposal.tolerances import parse_tolerance
+from actioncodec2.pipeline.proposal.clues import from_state
+from actioncodec2.pipeline.proposal.propose import Columns
+from actioncodec2.pipeline.proposal.survey import Survey
+from actioncodec2.pipeline.proposal.tolerances import parse_tolerance
 from actioncodec2.spaces.space import owner
 
 

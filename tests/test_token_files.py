@@ -88,8 +88,8 @@ def test_every_frame_comes_back(run, codec, data, tmp_path, stride):
 
 
 def test_blocks_do_not_change_the_rows(run, codec, data, tokens, tmp_path, monkeypatch):
-    monkeypatch.setattr("actioncodec2.data.token_chunks._BLOCK_VALUES", 72)
-    monkeypatch.setattr("actioncodec2.data.token_files._READ_VALUES", 108)
+    monkeypatch.setattr("actioncodec2.pipeline.token_chunks._BLOCK_VALUES", 72)
+    monkeypatch.setattr("actioncodec2.pipeline.token_files._READ_VALUES", 108)
     run("encode", codec, data, "--out", tmp_path / "small")
     assert pq.ParquetFile(tmp_path / "small" / "part-000000.parquet").num_row_groups == 3
     assert pq.read_table(tmp_path / "small") == pq.read_table(tokens)
@@ -188,7 +188,7 @@ def test_mistakes_leave_no_folder(run, codec, data, tmp_path):
 KILLED_WHILE_WRITING = """
 import os, signal, sys
 from actioncodec2.cli import main
-from actioncodec2.data.token_chunks import ChunkCoder
+from actioncodec2.pipeline.token_chunks import ChunkCoder
 encode = ChunkCoder.encode
 def dying(self, shard):
     yield from encode(self, shard)

@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error
-from actioncodec2.core.sealing import _checksum
 from actioncodec2.jsonio import JsonReader
+from actioncodec2.storage.sealing import _checksum
 from fuzz.damage import MANIFEST, TABLES, VOCABULARY
 from fuzz.hostile import CASES, FIXTURE, put, write_case, write_edited
 

@@ -31,9 +31,9 @@ def add_parser(subparsers: Any) -> None:
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     from ..data.own_files import DECODED_NAME
-    from ..data.token_chunks import ChunkCoder
-    from ..data.token_folder import open_finished
-    from ..data.token_jobs import decoded_episodes, write_actions
+    from ..pipeline.token_chunks import ChunkCoder
+    from ..pipeline.token_folder import open_finished
+    from ..pipeline.token_jobs import decoded_episodes, write_actions
 
     out, codec = options.out, common.open_codec(options)
     if out.exists() and not (out.is_dir() and all(n.startswith(".") for n in os.listdir(out))):

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..codec import ActionCodec2
+from ..pipeline.synthetic import FPS, JOINTS, synthetic_episode
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
 from .common import add_backend_argument, say, shows_progress
-from .synthetic import FPS, JOINTS, synthetic_episode
 
 _HORIZON = 30
 _TRAINING_EPISODES = 24

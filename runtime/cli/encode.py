@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 from ..arrays import thread_count
 from ..checks import whole_number
 from ..codec import ActionCodec2
-from ..core.calls import read_clock
+from ..engine.arguments import read_clock
 from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_HORIZON
+from ..pipeline.agreement import check_anchor, check_names
 from ..storage.staging import exclusive
 from . import common
-from .agreement import check_anchor, check_names
 from .engine_options import add_engine_arguments, open_engine
 
 if TYPE_CHECKING:
     from ..data.episode import EpisodeSource
-    from ..data.token_files import Header
-    from ..data.token_folder import Manifest
+    from ..pipeline.token_files import Header
+    from ..pipeline.token_folder import Manifest
 
 
 def add_parser(subparsers: Any) -> None:
@@ -49,7 +49,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _header(options: argparse.Namespace, codec: ActionCodec2, source: EpisodeSource) -> Header:
-    from ..data.token_files import Header
+    from ..pipeline.token_files import Header
 
     fit = codec.fit_summary
     fitted_fps = fit.fps if fit else None
@@ -99,10 +99,10 @@ def totals(manifest: Manifest) -> dict[str, Any]:
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
-    from ..data.token_chunks import ChunkCoder
-    from ..data.token_files import import_arrow
-    from ..data.token_folder import Manifest, Part, begin
-    from ..data.token_jobs import EncodeShard
+    from ..pipeline.token_chunks import ChunkCoder
+    from ..pipeline.token_files import import_arrow
+    from ..pipeline.token_folder import Manifest, Part, begin
+    from ..pipeline.token_jobs import EncodeShard
 
     import_arrow()
     threads, starting = thread_count(options.threads), open_engine(options)

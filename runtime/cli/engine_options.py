@@ -10,7 +10,7 @@ from ..checks import whole_number
 from ..errors import ActionCodec2Error
 
 if TYPE_CHECKING:
-    from ..data.engines import Engine
+    from ..pipeline.runners import Engine
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_engine(options: argparse.Namespace) -> AbstractContextManager[Engine]:
-    from ..data.engines import running
+    from ..pipeline.runners import running
 
     if options.engine != "ray" and (options.workers, options.ray_address) != (None, None):
         raise ActionCodec2Error("--workers and --ray-address need --engine ray.")

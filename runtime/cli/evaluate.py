@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..checks import show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error, warn
-from .agreement import check_anchor, check_names
+from ..pipeline.agreement import check_anchor, check_names
 from .common import (
     add_codec_arguments,
     add_data_arguments,
@@ -56,10 +56,10 @@ def add_parser(subparsers: Any) -> None:
 def run(options: argparse.Namespace) -> dict[str, Any]:
     # Imported here so that --help and the other verbs never load the readers or the trainer.
     from ..data.holdout import describe_holdout, frames_before_stretch
+    from ..fitting.evaluation import read_timing
+    from ..fitting.round_trip import RoundTrip
     from ..report import comparison, findings, page, summary
-    from ..report.evaluation import read_timing
-    from ..report.round_trip import RoundTrip
-    from ..report.survey import survey
+    from ..report.samples import survey
 
     seed = whole_number("--seed", options.seed, 0, 2**64)
     target = None if options.report is None else _report_path(options.report)

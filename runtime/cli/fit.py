@@ -17,16 +17,16 @@ import numpy as np
 
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
+from ..pipeline.agreement import uses_anchor
+from ..pipeline.proposal.survey import Survey
 from ..spaces.space import ActionSpace, label
 from . import fit_options
-from .agreement import uses_anchor
 from .common import as_operand, command, data_words, open_data, printable, progress, say
 from .engine_options import add_engine_arguments, open_engine
-from .proposal.survey import Survey
 
 if TYPE_CHECKING:
     from ..data.episode import Episode, EpisodeSource
-    from ..report.evaluation import Evaluation
+    from ..fitting.evaluation import Evaluation
 
 _FEWEST_FRAMES = 5
 
@@ -46,8 +46,9 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
 def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     # Imported here so that --help and the other verbs start quickly.
     from ..data.holdout import describe_holdout
-    from . import fit_space, training
-    from .scanning import ShardScan
+    from ..pipeline import training
+    from ..pipeline.scanning import ShardScan
+    from . import fit_space
 
     fit_options.check_numbers(options)
     folder, given = fit_options.checked_folder(options.out), fit_space.given_space(options)

@@ -14,6 +14,7 @@ from ..errors import ActionCodec2Error, warn
 from ..kernels import load_native
 from ..kernels.project_files import code_files
 from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
+from ..pipeline.proposal.tolerances import parse_tolerance
 from ..spaces.component import MODES
 from ..spaces.presets import _PRESETS
 from ..storage.hub import hub_errors
@@ -21,10 +22,9 @@ from ..storage.loading import as_folder
 from ..storage.manifest import TABLES_NAME, vocabulary_name
 from ..storage.ownership import Ownership
 from .common import add_backend_argument, add_data_arguments, byte_size, shows_progress
-from .proposal.tolerances import parse_tolerance
 
 if TYPE_CHECKING:
-    from ..core.fitting import FitSettings
+    from ..fitting.fitter import FitSettings
 
 VOCAB_SIZE, MAX_MEMORY = 2048, 256 * 2**20
 
@@ -117,7 +117,7 @@ def check_push(options: argparse.Namespace) -> None:
 
 
 def read_settings(options: argparse.Namespace, recorded_fps: float | None) -> FitSettings:
-    from ..core.fitting import FitSettings
+    from ..fitting.fitter import FitSettings
 
     fps = options.fps or recorded_fps
     if fps is None and options.horizon is None:

@@ -13,15 +13,15 @@ import numpy as np
 
 from ..data.episode import Episode, EpisodeSource
 from ..errors import ActionCodec2Error, warn
+from ..pipeline.agreement import check_names
+from ..pipeline.proposal import clues
+from ..pipeline.proposal.propose import Columns, modes_of
+from ..pipeline.proposal.survey import Survey
+from ..pipeline.proposal.tolerances import Tolerance, with_tolerances
+from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
 from ..spaces.space import ActionSpace
-from .agreement import check_names
 from .common import open_data, printable, say
 from .describe import space_lines
-from .proposal import clues
-from .proposal.propose import Columns, modes_of
-from .proposal.survey import Survey
-from .proposal.tolerances import Tolerance, with_tolerances
-from .space_file import FILE_NAME, read_space, save_proposal
 
 _USUAL = Tolerance(share=0.01)
 _STATE_EPISODES, _STATE_FRAMES = 20, 1000

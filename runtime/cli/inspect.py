@@ -16,9 +16,9 @@ from typing import Any
 
 from ..checks import show, whole_number
 from ..codec import ActionCodec2
+from ..engine import meanings
 from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_HORIZON
-from . import meanings
 from .common import add_codec_arguments, as_operand, command, open_codec, printable, say
 from .describe import space_lines
 

@@ -1,1 +1,1 @@
-"""What lies behind `ActionCodec2`: its definition, fitting, and the engines that run it."""
+"""The import paths that the first release's pickles name. Nothing else belongs here."""

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..pipeline.token_files import FORMAT as TOKENS
+from ..pipeline.token_files import METADATA_KEY
+from ..pipeline.token_folder import MANIFEST_NAME
 from .layout import frame_rate, require
-from .token_files import FORMAT as TOKENS
-from .token_files import METADATA_KEY
-from .token_folder import MANIFEST_NAME
 
 DECODED, DECODED_NAME = "actioncodec2-actions", "actions.parquet"
 _PART_NAME = re.compile(r"part-\d+\.parquet")

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from ..arrays import Reals, as_row
-from ..core import calls
-from ..core.engine import NumpyEngine
+from ..engine import arguments as calls
+from ..engine.backends import NumpyEngine
 from ..errors import ActionCodec2Error
 from ..tokens.grammar import Grammar
 from .chunk import ChunkSpec, DecodedBatch

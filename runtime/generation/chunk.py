@@ -11,9 +11,9 @@ import numpy as np
 
 from ..arrays import Flags, Integers, Reals, as_row
 from ..checks import one_of
-from ..core import calls
-from ..core.engine import NumpyEngine, check_start
-from ..core.transcoding import decode_rows
+from ..engine import arguments as calls
+from ..engine.backends import NumpyEngine, check_start
+from ..engine.transcoding import decode_rows
 from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Motion, Start
 from ..spaces.levels import Levels

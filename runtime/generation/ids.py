@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Integers, as_id, as_row, as_rows
 from ..checks import show, whole_number
-from ..core.padding import as_tensors
+from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
 
 if TYPE_CHECKING:

@@ -10,20 +10,20 @@ import numpy as np
 
 from ..checks import UPGRADE, fields, show, whole_number
 from ..codec import ActionCodec2
-from ..core.calls import read_flag
-from ..core.card import _HEAD
-from ..core.definition import Definition, TrackPlan
-from ..core.engine import make_engine
-from ..core.planning import make_tables
-from ..core.sealing import _checksum, check_samples, sealed
-from ..core.serialization import digest, fingerprint_of, from_artifact
-from ..core.unfitted import bundled_lexicon
+from ..engine.arguments import read_flag
+from ..engine.backends import make_engine
+from ..engine.definition import Definition, TrackPlan
 from ..errors import ActionCodec2Error
+from ..fitting.planning import make_tables
 from ..limits import MAX_COLUMNS, MAX_HORIZON
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
 from ..storage import Artifact
+from ..storage.bundled import bundled_lexicon
+from ..storage.card import _HEAD
 from ..storage.loading import ADAPTER_FIELD
+from ..storage.sealing import _checksum, check_samples, sealed
+from ..storage.serialization import digest, fingerprint_of, from_artifact
 from .openings import COMMON_WIDTHS, Openings
 
 Shape = Mapping[str, int | None]

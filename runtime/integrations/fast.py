@@ -12,12 +12,12 @@ import numpy as np
 from ..arrays import Reals, Rows, as_reals, plain_row, split_rows
 from ..checks import one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
-from ..core.pickling import importable
 from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
 from ..spaces.component import Start
 from ..storage import place_artifact
 from ..storage.loading import load_adapter_artifact
+from ..storage.pickling import importable
 from .adapted import Adapted, Shape, normalised_space, read_shape
 
 if TYPE_CHECKING:

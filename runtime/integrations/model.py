@@ -9,8 +9,8 @@ import torch
 from transformers import PretrainedConfig, PreTrainedModel
 
 from ..codec import ActionCodec2
-from ..core.pickling import importable
 from ..errors import ActionCodec2Error
+from ..storage.pickling import importable
 
 _AUTOMATIC_DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 # `Trainer` and accelerate pass these to every model. This one has no weights for them to concern.

@@ -14,8 +14,8 @@ from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
 from .levels import LevelsQuantizer
-from .linear import LinearQuantizer
-from .rotation import RotationQuantizer
+from .rotation_steps import RotationQuantizer
+from .steps import LinearQuantizer
 from .tables import PrimitiveTable
 from .waypoints import WaypointQuantizer
 

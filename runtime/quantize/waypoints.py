@@ -15,8 +15,8 @@ from ..arrays import Floats, Integers, Reals
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.linear import Linear
-from .linear import LinearDecoder, LinearQuantizer
 from .point_search import Bounds, ChannelSearch, aligned_points, prices_for
+from .steps import LinearDecoder, LinearQuantizer
 from .tables import PrimitiveTable
 
 # Chunks are searched in blocks of about this many segments, to bound the memory.

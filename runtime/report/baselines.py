@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..fitting.evaluation import Tally
 from ..spaces import so3
 from ..spaces.component import Component, Motion, Start
 from ..spaces.levels import Levels
@@ -15,7 +16,6 @@ from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace, errors_in_tolerances
 from . import fast
-from .evaluation import Tally
 
 Chunks = tuple[Floats, Start]
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..fitting.evaluation import Tally
+from ..fitting.round_trip import Coded
 from ..spaces import so3
 from ..spaces.component import Component, Motion
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
 from . import charts
-from .evaluation import Tally
 from .markup import figure, group, paragraph, table, text
-from .round_trip import Coded
 
 _PLOTTED_FRAMES = 300
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arrays import Floats
-from ..core.engine import make_engine
-from ..core.fitting import FitSettings, Fitter
+from ..engine.backends import make_engine
 from ..errors import ActionCodec2Error, ActionCodec2Warning
+from ..fitting.fitter import FitSettings, Fitter
+from ..fitting.round_trip import RoundTrip
 from ..spaces.component import Component, Motion
 from ..spaces.space import ActionSpace
 from .baselines import Score, binned, fast_baseline, score
-from .round_trip import RoundTrip
-from .survey import Part, Survey
+from .samples import Part, Survey
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 STEPS = len(FACTORS) + 2

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..arrays import Integers
-from ..core.windows import WindowBatch
 from ..errors import ActionCodec2Error
+from ..fitting.evaluation import Tally
+from ..fitting.round_trip import Coded, RoundTrip
+from ..fitting.windows import WindowBatch
 from ..generation.chunk import ChunkSpec
 from ..generation.stream import stream_from
-from .evaluation import Tally
-from .round_trip import Coded, RoundTrip
-from .survey import Part, Survey
+from .samples import Part, Survey
 
 Standing = Literal["held_out", "training", "unknown"]
 

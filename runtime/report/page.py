@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..fitting.round_trip import RoundTrip
 from . import charts
 from .columns import column_errors, errors_section, trajectory_grid
 from .comparison import REFITTED, Comparison
 from .findings import Example, Findings
 from .markup import document, figure, group, note, paragraph, table, text
-from .round_trip import RoundTrip
 
 
 @dataclass(frozen=True)

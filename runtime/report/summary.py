@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..checks import show
+from ..fitting.round_trip import RoundTrip
 from .baselines import Score
 from .columns import column_errors
 from .comparison import Comparison
 from .findings import Findings
-from .round_trip import RoundTrip
-from .survey import Survey
+from .samples import Survey
 
 # Held-out rows are always somewhat longer than training ones; this much longer is worth a word.
 _OVERFITTED = 1.5

@@ -18,7 +18,7 @@ from .cursor import Cursor, read_row
 from .layout import NO_ATOM, SparseLayout, dense_cells, sparse_frames
 from .masks import Masks
 from .merge_order import MergeParser
-from .rules import Rules
+from .merges import Rules
 from .shortest import ShortestParser
 from .tracks import RowFormat
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..checks import show
 from ..errors import ActionCodec2Error, RowError
-from .rules import FRAME_BITS, lowest_bit
+from .merges import FRAME_BITS, lowest_bit
 from .tracks import RowFormat, SpeedLimit, Track
 
 Moves = dict[tuple[int, int, int], float]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Flags
 from .cursor import Cursor, moves_after
-from .rules import FRAME_BITS
+from .merges import FRAME_BITS
 from .tracks import RowFormat, Track
 
 _CACHED_MASKS = 512

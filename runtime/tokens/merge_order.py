@@ -11,7 +11,7 @@ instance rooted after the first may touch a frame that the second closes. Any ot
 from __future__ import annotations
 
 from .layout import NO_ATOM
-from .rules import FRAME_BITS, Merge, Rules, set_bits
+from .merges import FRAME_BITS, Merge, Rules, set_bits
 
 
 def atom_roots(rules: Rules, frames: list[list[int]]) -> list[int]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .layout import NO_ATOM
 from .merge_order import atom_roots, in_row_order
-from .rules import FRAME, FRAME_BITS, Rules, lowest_bit, set_bits
+from .merges import FRAME, FRAME_BITS, Rules, lowest_bit, set_bits
 
 PARSER_VERSION = 1
 # Twice this shortens rows by under 1%, and takes a third longer.

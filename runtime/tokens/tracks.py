@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .layout import absolute_slots, atoms_of
-from .rules import FRAME_BITS, Rules
+from .merges import FRAME_BITS, Rules
 
 
 class SpeedLimit(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..arrays import Cells, Integers
 from .layout import NO_ATOM, SparseLayout, atoms_of, sparse_frames
-from .rules import EVERY_FRAME, FRAME, FRAME_BITS, lowest_bit, span_of
+from .merges import EVERY_FRAME, FRAME, FRAME_BITS, lowest_bit, span_of
 
 Pair = tuple[int, int, int]
 MIN_OCCURRENCES = 2

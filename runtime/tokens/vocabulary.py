@@ -20,7 +20,7 @@ from ..jsonio import read_json, write_atomically
 from ..limits import MAX_HORIZON, MAX_LOOKAHEAD, MAX_VOCAB_SIZE
 from .backends import NumpyRows, rows_backend, train_rules
 from .layout import SparseLayout, checked_cells
-from .rules import Rules
+from .merges import Rules
 from .tracks import RowFormat, Track
 
 FORMAT = "actioncodec2_sparse_bpe"

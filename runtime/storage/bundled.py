@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from functools import cache
 
+from ..engine.definition import Definition, Lexicon, TrackPlan
 from ..errors import ActionCodec2Error, warn
+from ..fitting.planning import make_tables, plan_groups, seat_in, shared_lexicon
+from ..fitting.sizing import unfitted_sizes
 from ..limits import MAX_VOCAB_SIZE
 from ..spaces.space import ActionSpace
-from ..storage import bundled_folder, load_artifact
-from .definition import Definition, Lexicon, TrackPlan
-from .planning import make_tables, plan_groups, seat_in, shared_lexicon
+from . import bundled_folder, load_artifact
 from .sealing import check_digests
 from .serialization import from_artifact
-from .sizing import unfitted_sizes
 
 
 @cache

@@ -10,15 +10,15 @@ import numpy as np
 
 from ..arrays import Floats, Reals, Rows
 from ..checks import show
-from ..core import calls
-from ..core.engine import NumpyEngine, make_engine
-from ..core.recorded import as_recorded, window_start
-from ..core.transcoding import decode_rows, encode_chunks
-from ..core.windows import WindowBatch
+from ..engine import arguments as calls
+from ..engine.backends import NumpyEngine, make_engine
+from ..engine.transcoding import decode_rows, encode_chunks
 from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Motion, Start
 from ..spaces.resample import to_codec_rate
 from ..spaces.space import ActionSpace, errors_in_tolerances, label
+from .recorded import as_recorded, window_start
+from .windows import WindowBatch
 
 
 class Coded(NamedTuple):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..arrays import Integers, Reals, Rows
-from ..core.engine import make_engine
-from ..core.recorded import as_recorded, window_start
-from ..core.transcoding import decode_rows, encode_chunks
-from ..core.windows import HISTORY, WindowBatch
+from ..engine.backends import make_engine
+from ..engine.transcoding import decode_rows, encode_chunks
 from ..errors import ActionCodec2Error, ChunkError
+from ..fitting.recorded import as_recorded, window_start
+from ..fitting.windows import HISTORY, WindowBatch
 from ..spaces.component import Component, Motion, Start
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace, label
@@ -21,7 +21,7 @@ from .token_files import Chunks, Header
 
 if TYPE_CHECKING:
     from ..codec import ActionCodec2
-    from .episode import Episode
+    from ..data.episode import Episode
 
 _BLOCK_VALUES = 1 << 19
 

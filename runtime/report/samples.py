@@ -10,12 +10,12 @@ import numpy as np
 
 from ..arrays import Flags, require_finite
 from ..checks import show
-from ..core.definition import FitSummary
-from ..core.windows import WindowBatch, WindowSample
 from ..data.episode import Episode
 from ..data.holdout import Piece, split
+from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
-from .evaluation import is_what_fit_saw
+from ..fitting.evaluation import is_what_fit_saw
+from ..fitting.windows import WindowBatch, WindowSample
 
 # Narrow windows cost more in bookkeeping than in values.
 _MOST_FRAMES = 2**22

@@ -8,18 +8,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..checks import show
+from ..engine.definition import Definition
 from ..errors import ActionCodec2Error
 from ..spaces.component import Motion
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace, owner
-from ..storage import Artifact
-from .definition import Definition
+from . import Artifact
 from .serialization import fingerprint_of
 
 if TYPE_CHECKING:
-    from ..report.evaluation import Evaluation
+    from ..fitting.evaluation import Evaluation
 
 # It names no licence: that of the fitted tables depends on the data, and is the publisher's to say.
 _HEAD = """---

@@ -11,13 +11,13 @@ import numpy as np
 
 from ..arrays import Floats
 from ..checks import positive_number
-from ..core import calls
-from ..core.definition import FitSummary
-from ..core.engine import NumpyEngine
-from ..core.serialization import fingerprint_of
-from ..core.windows import WindowBatch, WindowSample
+from ..engine import arguments as calls
+from ..engine.backends import NumpyEngine
+from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
+from ..storage.serialization import fingerprint_of
 from .round_trip import RoundTrip
+from .windows import WindowBatch, WindowSample
 
 # Short episodes are gathered up to this many values, so that the kernels get batches.
 _GATHERED_VALUES = 1 << 16

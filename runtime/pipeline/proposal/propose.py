@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats
+from ...cli.common import printable
 from ...errors import ActionCodec2Error
 from ...spaces.component import Component
 from ...spaces.levels import Levels
 from ...spaces.linear import Linear
 from ...spaces.rotation import Rotation
 from ...spaces.space import ActionSpace
-from ..common import printable
 from . import clues
 from .clues import Clue
 from .rotations import Found, find_rotations, names_euler_angles

@@ -10,14 +10,14 @@ from typing import Any
 from tqdm import tqdm
 
 from ..codec import ActionCodec2
-from ..core.definition import Definition
-from ..core.engine import make_engine
-from ..core.fitting import FitSettings
-from ..core.unusual import least_peak
-from ..core.windows import Scan, WindowSample
 from ..data.episode import Episode, EpisodeSource
 from ..data.holdout import held_out_part, training_part
-from ..report.evaluation import Evaluation
+from ..engine.backends import make_engine
+from ..engine.definition import Definition
+from ..engine.unusual import least_peak
+from ..fitting.evaluation import Evaluation
+from ..fitting.fitter import FitSettings
+from ..fitting.windows import Scan, WindowSample
 from ..spaces.space import ActionSpace
 from .proposal.survey import Survey
 

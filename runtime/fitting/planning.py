@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from ..engine.definition import Lexicon, TrackPlan
 from ..errors import ActionCodec2Error
 from ..limits import MAX_REACH, MAX_SLOTS
 from ..quantize.tables import PrimitiveTable, custom_entries, table_for
@@ -17,9 +18,8 @@ from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace, label, owner
 from ..tokens.layout import SparseLayout
-from ..tokens.rules import Rules
+from ..tokens.merges import Rules
 from ..tokens.shortest import SEARCH_LOOKAHEAD, WHOLE_TOKEN
-from .definition import Lexicon, TrackPlan
 
 Group = tuple[int, ...]
 TRACK_WIDTH = 8

@@ -22,7 +22,9 @@ from ..checks import (
     show,
     whole_number,
 )
+from ..engine.definition import Definition, FitSummary, Lexicon, TrackPlan
 from ..errors import ActionCodec2Error
+from ..fitting.planning import has_room, make_tables, moving_channels
 from ..limits import (
     MAX_BEAM_WIDTH,
     MAX_COLUMNS,
@@ -37,12 +39,10 @@ from ..limits import (
 from ..quantize.tables import ROUNDING, PrimitiveTable, own_tolerance
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
-from ..storage import Artifact
-from ..tokens.rules import Rules
+from ..tokens.merges import Rules
 from ..tokens.shortest import PARSER_VERSION, SEARCH_LOOKAHEAD, WHOLE_TOKEN
 from ..tokens.vocabulary import read_vocabulary, rules_to_dict
-from .definition import Definition, FitSummary, Lexicon, TrackPlan
-from .planning import has_room, make_tables, moving_channels
+from . import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
 

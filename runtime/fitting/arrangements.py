@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Cells, Floats
+from ..engine.definition import Definition
 from ..spaces.levels import Levels
 from ..spaces.space import ActionSpace, owner
-from .definition import Definition
 from .planning import TRACK_WIDTH, Group, channel_units
 
 # A channel that moves this much less often than the busiest counts as idle.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..storage import Artifact, place_artifact
+from . import Artifact, place_artifact
 from .card import with_card
 from .sealing import sealed
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
     from ..codec import ActionCodec2
-    from ..report.evaluation import Evaluation
+    from ..fitting.evaluation import Evaluation
 
 
 def save(
@@ -33,7 +33,7 @@ def push(
     codec: ActionCodec2, repo_id: str, evaluation: Evaluation | None, **options: Any
 ) -> CommitInfo:
     # Imported here because the Hub's client is slow to load.
-    from ..storage.pushing import push_artifact
+    from .pushing import push_artifact
 
     engine = codec._engine
     artifact = sealed(engine)

@@ -12,16 +12,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..arrays import Cells
+from ..engine.definition import Definition, FitSummary, TrackPlan
+from ..engine.unusual import least_peak, warn_of_far_levels
 from ..errors import ActionCodec2Error, TooFewIdsError
 from ..spaces.space import ActionSpace
 from ..tokens.backends import rows_backend, train_rules
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
-from .definition import Definition, FitSummary, TrackPlan
 from .planning import in_sequence, make_tables, plan_groups, shared_lexicon
 from .recorded import window_cells
 from .sizing import fitted_sizes
-from .unusual import least_peak, warn_of_far_levels
 from .windows import WindowBatch, WindowSample
 
 # What training holds at its peak on noisy motion, the dearest kind: so much for each frame of each

@@ -14,6 +14,8 @@ import numpy as np
 
 from ..arrays import Floats, Rows, as_reals, as_row
 from ..checks import fields, listed
+from ..engine.backends import NumpyEngine
+from ..engine.definition import Definition
 from ..errors import ActionCodec2Error, ChunkError
 from ..limits import MAX_SAMPLES
 from ..spaces.component import Start
@@ -21,10 +23,8 @@ from ..spaces.linear import Linear
 from ..spaces.representations import REPRESENTATIONS
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
-from ..storage import Artifact
 from ..tokens.grammar import Grammar
-from .definition import Definition
-from .engine import NumpyEngine
+from . import Artifact
 from .serialization import digest, fingerprint_of, to_artifact
 
 _SAMPLES, _FRAMES, _TOKENS_PER_TRACK = 2, 12, 6

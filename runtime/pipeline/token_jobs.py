@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Reals
+from ..data.own_files import decoded_metadata
 from ..errors import ActionCodec2Error
-from .own_files import decoded_metadata
 from .token_chunks import ChunkCoder
 from .token_files import (
     REDO,
@@ -31,7 +31,7 @@ from .token_folder import Manifest, Written, check_digest, part_path
 
 if TYPE_CHECKING:
     from ..codec import ActionCodec2
-    from .episode import Shard
+    from ..data.episode import Shard
 
 _GROUP_VALUES = 1 << 20
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...cli.common import positive
 from ...errors import ActionCodec2Error
 from ...spaces import so3
 from ...spaces.component import Component
@@ -16,7 +17,6 @@ from ...spaces.levels import Levels
 from ...spaces.linear import Linear
 from ...spaces.rotation import Rotation
 from ...spaces.space import ActionSpace
-from ..common import positive
 from .survey import Survey
 
 _FINEST_ANGLE = 1e-4

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.windows import Scan, WindowSample
-from ..data.engines import Engine
+from ..cli.proposal import survey as surveying
 from ..data.episode import EpisodeSource, Shard
 from ..data.holdout import _ONE_IN
-from .proposal import survey as surveying
+from ..fitting.windows import Scan, WindowSample
 from .proposal.survey import Survey
+from .runners import Engine
 from .training import _apart
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..quantize.linear import LinearQuantizer
 from ..quantize.point_search import PASSES
 from ..quantize.quantizer import Quantizer
-from ..quantize.rotation import RotationQuantizer
+from ..quantize.rotation_steps import RotationQuantizer
+from ..quantize.steps import LinearQuantizer
 from ..quantize.waypoints import WaypointQuantizer
 from ..spaces.component import MODES, Motion
 from ..spaces.representations import REPRESENTATIONS

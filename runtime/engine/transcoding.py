@@ -15,8 +15,8 @@ from ..spaces.resample import Clock, to_caller_rate, to_codec_rate
 from ..spaces.rotation import Rotation
 from ..spaces.smoothing import smoothed
 from ..spaces.space import ActionSpace, to_actions, to_trajectories
-from .calls import read_clock
-from .engine import NumpyEngine, check_start
+from .arguments import read_clock
+from .backends import NumpyEngine, check_start
 from .unusual import warn_if_unusual
 
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Cells, Reals
+from ..engine.backends import make_engine
+from ..engine.definition import Definition
 from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Motion, Start
 from ..spaces.linear import Linear
 from ..spaces.resample import Clock, to_codec_rate
 from ..spaces.space import ActionSpace, label
-from .definition import Definition
-from .engine import make_engine
 from .windows import WindowBatch
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..core.definition import Definition
 from ..errors import ActionCodec2Error
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
@@ -13,7 +12,8 @@ from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace, owner
 from ..tokens.cursor import Cursor
 from ..tokens.layout import atoms_of
-from ..tokens.rules import FRAME_BITS
+from ..tokens.merges import FRAME_BITS
+from .definition import Definition
 
 
 def _cell_effect(definition: Definition, column: int, digit: int, entry: int) -> tuple[str, float]:

@@ -1,0 +1,1 @@
+"""A codec's unchanging definition, and encoding and decoding by it."""

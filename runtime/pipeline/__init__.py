@@ -1,0 +1,1 @@
+"""Whole jobs on a dataset: propose a space, fit, evaluate and write token files."""
