@@ -1,4 +1,4 @@
-"""Writes a small codec and what it gives, for tests/test_compatibility.py to check for ever.
+"""Writes a small codec and what it gives, for the compatibility tests to check for ever.
 
 python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--waypoints | --adapters]
 """

@@ -7,10 +7,10 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from loopback_hub import TOKEN
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear
 from actioncodec2.pipeline.synthetic import synthetic_episode
+from tests.loopback_hub import TOKEN
 
 EPISODE = synthetic_episode(np.random.default_rng(0))[:, :3]
 

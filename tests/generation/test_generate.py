@@ -1,0 +1,246 @@
+import numpy as np
+import pytest
+
+from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, IdMap, Penalties
+from tests.small_codecs import chunk_of, small_codec
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+EOS, PAD, MARKER, OFFSET = 1, 0, 9, 20
+PROMPTS = torch.tensor([[PAD, PAD, 5, 6], [3, 4, 5, 7]])
+
+
+def language_model(seed=0, dtype=torch.float32):
+    torch.manual_seed(seed)
+    config = transformers.LlamaConfig(
+        vocab_size=256,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        initializer_range=0.3,
+        eos_token_id=EOS,
+        bos_token_id=2,
+        pad_token_id=PAD,
+    )
+    return transformers.LlamaForCausalLM(config).to(dtype).eval()
+
+
+def generated(processor, model=None, prompts=PROMPTS, **options):
+    options.setdefault("max_new_tokens", processor.max_new_tokens)
+    return (model or language_model()).generate(
+        prompts, attention_mask=prompts != PAD, logits_processor=[processor], **options
+    )
+
+
+def processor_for(name="tracks", horizon=3, **options):
+    codec = small_codec(name)
+    if "id_map" not in options:
+        options["token_offset"] = OFFSET
+    processor = codec.logits_processor(horizon, prompt_length=4, eos_token_id=EOS, **options)
+    return processor, chunk_of(codec)[1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"do_sample": True, "num_return_sequences": 3, "top_k": 5},
+        {"num_beams": 3, "num_return_sequences": 2},
+        {"num_beams": 3, "do_sample": True},
+        {"min_new_tokens": 500},
+        {"return_dict_in_generate": True},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Unfeasible length")
+def test_every_way_to_generate_gives_whole_rows(options):
+    processor, state = processor_for(id_map=IdMap.reversed_tail(160, 256, skip=10))
+    for seed in range(2):
+        batch = processor.decode(generated(processor, language_model(seed), **options), state)
+        assert np.isfinite(batch.actions).all() and not batch.truncated.any()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_with_large_penalties(dtype):
+    processor, state = processor_for(penalties=Penalties(presence=1e9))
+    scores = processor(PROMPTS, torch.zeros(2, 256, dtype=dtype))
+    assert scores.dtype == dtype and scores[:, OFFSET + 160 :].isneginf().all()
+    output = generated(processor, language_model(dtype=dtype), do_sample=True)
+    assert not processor.decode(output, state).truncated.any()
+
+
+def test_assisted_decoding_equals_greedy_and_streams():
+    processor, state = processor_for()
+    plain, streamer = generated(processor, prompts=PROMPTS[1:]), processor.streamer(state)
+    options = {"assistant_model": language_model(1), "streamer": streamer}
+    assert torch.equal(generated(processor, prompts=PROMPTS[1:], **options), plain)
+    assert np.array_equal(list(streamer), processor.decode(plain, state).actions[0])
+
+
+def test_embeddings_as_the_prompt():
+    (processor, state), model = processor_for(), language_model()
+    processor.prompt_length = 0
+    embeddings = model.get_input_embeddings()(PROMPTS)
+    output = model.generate(
+        inputs_embeds=embeddings, logits_processor=[processor], max_new_tokens=200
+    )
+    assert not processor.decode(output, state).truncated.any()
+    processor.prompt_length = 5
+    with pytest.raises(ActionCodec2Error, match="prompt_length is 5"):
+        generated(processor)
+
+
+def test_cut_and_forced_rows_are_flagged():
+    processor, state = processor_for("joints", 30)
+    assert processor.decode(generated(processor, max_new_tokens=3), state).truncated.all()
+    with pytest.warns(ActionCodec2Warning, match="forced_eos_token_id"):
+        output = generated(processor, max_new_tokens=3, forced_eos_token_id=EOS)
+    generated(processor, max_new_tokens=6)
+    assert (output[:, -1] == EOS).all() and processor.decode(output, state).truncated.all()
+    processor, state = processor_for("tracks", 30, max_tokens=6)
+    output = generated(processor)
+    assert (output == EOS).any(dim=1).all() and processor.decode(output, state).truncated.all()
+
+
+@pytest.mark.parametrize("score", [-torch.inf, torch.nan])
+def test_no_row_is_left_without_an_id(score):
+    processor, state = processor_for()
+    ids = PROMPTS
+    with pytest.warns(ActionCodec2Warning, match="counts as cut"):
+        while not (ids[:, -1] == EOS).all():
+            scores = processor(ids, torch.full((2, 256), score))
+            assert scores.isfinite().any(dim=1).all() and not scores.isnan().any()
+            ids = torch.cat([ids, scores.argmax(dim=1, keepdim=True)], dim=1)
+    batch = processor.decode(ids, state)
+    assert batch.truncated.all() and np.allclose(batch.actions, state)
+
+
+def test_a_row_that_left_the_grammar_can_only_end():
+    processor, state = processor_for("joints")
+    ids = torch.tensor([[3, 4, 5, 6, 7, OFFSET], [3, 4, 5, 6, EOS, PAD]])
+    assert processor(ids, torch.zeros(2, 256)).isfinite().nonzero()[:, 1].tolist() == [EOS, EOS]
+    batch = processor.decode(ids, state, errors="return")
+    assert "id 7 at position 0 is not an action id" in batch.errors[0] and not batch.errors[1]
+    with pytest.raises(ActionCodec2Error, match="100 logits"):
+        processor(ids, torch.zeros(2, 100))
+
+
+def test_text_is_free_until_the_marker():
+    processor, state = processor_for("joints", start_marker=[8, MARKER])
+    ids, scores = (
+        torch.tensor([[3, 4, 5, 6, MARKER, 8], [3, 4, 5, 6, 8, MARKER]]),
+        torch.rand(2, 256),
+    )
+    masked = processor(ids, scores.clone())
+    assert torch.equal(masked[0], scores[0]) and masked[1, 2:OFFSET].isneginf().all()
+    assert "no start marker" in processor.decode(ids, state, errors="return").errors[0]
+    ends_in_marker = torch.tensor([[3, 4, 8, MARKER]])
+    assert processor(ends_in_marker, scores[:1])[0, 2:OFFSET].isneginf().all()
+
+
+def test_penalties_lower_repeated_ids():
+    processor, _ = processor_for("joints", 9, penalties=Penalties(presence=2))
+    plain, _ = processor_for("joints", 9)
+    codec = small_codec("joints")
+    grammar = codec.grammar(9)
+    idle = next(t for t in range(160) if grammar.front(grammar.advance(grammar.initial(), t)))
+    output = torch.tensor([[3, 4, 5, 6, OFFSET + idle]])
+    lost = plain(output, torch.zeros(1, 256)) - processor(output, torch.zeros(1, 256))
+    assert (lost > 0).nonzero()[:, 1].tolist() == [OFFSET + idle] and lost[0, OFFSET + idle] == 2
+
+
+def test_a_control_loop_on_another_thread_gets_the_decoded_frames():
+    processor, state = processor_for("gripper", 8)
+    streamer, outputs = processor.streamer(state), []
+    model = language_model()
+    thread = streamer.start(lambda **more: outputs.append(model.generate(PROMPTS[1:], **more)))
+    frames = list(streamer)
+    thread.join()
+    assert np.array_equal(frames, processor.decode(outputs[0], state).actions[0])
+    assert streamer.executed_steps == 8 and not streamer.truncated and not streamer.late_ticks
+
+
+@pytest.mark.parametrize("name", ["gripper", "deltas", "second order"])
+def test_late_tokens_pause_the_chunk_and_lose_nothing(name):
+    codec, (processor, state) = small_codec(name), processor_for(name, 20)
+    (row,) = codec.encode(chunk_of(codec, 20)[0], state)
+    streamer, commands, progress = processor.streamer(state), [], []
+    for ids in [PROMPTS[1:], *([OFFSET + token] for token in row), [EOS]]:
+        streamer.put(torch.as_tensor(ids))
+        late = streamer.late_ticks
+        while streamer.late_ticks < late + 2 and (command := streamer.next_frame()) is not None:
+            commands.append(command)
+            progress.append(streamer.executed_steps)
+
+    def positions(actions):
+        path = np.array(actions, np.float64)
+        if name == "second order":
+            path[:, 1] = path[:, 1].cumsum().cumsum()
+            return path - [state[0], 0]
+        return path.cumsum(axis=0) if name == "deltas" else path - state
+
+    planned = np.vstack([0 * state, positions(codec.decode(row, 20, state)[0])])
+    np.testing.assert_allclose(positions(commands), planned[progress], atol=1e-5)
+    assert progress[-1] == 20 and streamer.late_ticks == len(commands) - 20 > 2
+
+
+def test_the_loop_hears_of_a_bad_or_missing_end():
+    processor, state = processor_for("joints", 5)
+    cut, bad = processor.streamer(state), processor.streamer(state)
+    cut.put(PROMPTS[1:])
+    cut.end()
+    assert cut.truncated and np.allclose(list(cut), np.tile(state, (5, 1)))
+    bad.put(PROMPTS[1:])
+    for call in (lambda: bad.put(torch.tensor([7])), bad.next_frame):
+        with pytest.raises(ActionCodec2Error, match="not an action id"):
+            call()
+    with pytest.raises(ActionCodec2Error, match="one sequence"):
+        generated(processor, streamer=processor.streamer(state))
+
+
+def test_a_streamer_replans_from_the_frames_handed_out():
+    processor, state = processor_for("joints", 8)
+    streamer = processor.streamer(state)
+    generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+    frames = [streamer.next_frame() for _ in range(3)]
+    assert (streamer.replan().current_state == frames[-1]).all()
+    assert streamer.next_frame() is None
+
+
+def test_a_crash_in_generate_reaches_the_loop():
+    processor, state = processor_for()
+    streamer = processor.streamer(state)
+    streamer.start(lambda **options: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        list(streamer)
+
+
+def test_a_stale_prompt_length_never_replays_the_last_chunk():
+    processor, state = processor_for("joints")
+    streamer = processor.streamer(state)
+    first = generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+    longer = torch.cat([first, PROMPTS[1:]], dim=1)
+    with pytest.raises(ActionCodec2Error, match="prompt_length"):
+        processor.decode(generated(processor, prompts=longer), state)
+    with pytest.raises(ActionCodec2Error, match="prompt_length"):
+        generated(processor, prompts=longer, streamer=processor.streamer(state))
+    with pytest.raises(ActionCodec2Error, match="one generate call"):
+        generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+
+
+def test_a_row_that_was_stopped_and_padded_is_truncated():
+    processor, state = processor_for("joints", 30)
+    cut = generated(processor, max_new_tokens=4)
+    padded = processor.decode(torch.nn.functional.pad(cut, (0, 3), value=PAD), state)
+    assert padded.truncated.all() and (padded.actions == processor.decode(cut, state).actions).all()
+
+
+def test_one_rows_nan_does_not_cut_its_neighbour():
+    processor, state = processor_for("joints")
+    scores = torch.zeros(2, 256)
+    scores[0], scores[1, OFFSET] = torch.nan, 1
+    with pytest.warns(ActionCodec2Warning):
+        chosen = processor(PROMPTS[[1, 1]], scores).argmax(dim=1, keepdim=True)
+    output = torch.cat([PROMPTS[[1, 1]], chosen, torch.full((2, 1), EOS)], dim=1)
+    assert processor.decode(output, state).truncated.tolist() == [True, False]

@@ -1,0 +1,114 @@
+"""The class for openpi's tokenizer hook, against the layout that openpi's own class builds."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
+from actioncodec2.integrations.openpi import OpenPiTokenizer
+from tests.motion import episodes_of
+from tests.text_tokenizers import (
+    SIZE,
+    CharacterPieces,
+    sentencepiece_tokenizer,
+    transformers_tokenizer,
+)
+
+ACTIONS = episodes_of(7, count=1, frames=16)[0]
+STATE = np.array([-1.0, 0.0, 0.999, 1.5, -1.5])
+PROMPT = " Pick_up the CUP "
+
+
+@pytest.fixture(scope="module")
+def adapter():
+    return FastAdapter(0.01)
+
+
+@pytest.fixture(scope="module", params=["characters", "sentencepiece", "transformers"])
+def text(request):
+    """A tokenizer, its plain `encode`, and its BOS and EOS ids."""
+    if request.param == "characters":
+        return (tokenizer := CharacterPieces()), tokenizer.encode, 2, 1
+    pytest.importorskip(request.param)
+    if request.param == "sentencepiece":
+        return (tokenizer := sentencepiece_tokenizer()), tokenizer.encode, 1, 2
+    return (tokenizer := transformers_tokenizer()), lambda s: tokenizer.encode(s)[1:], 2, 1
+
+
+def plain(adapter, max_len=250, **options):
+    return OpenPiTokenizer(max_len, text_tokenizer=CharacterPieces(), adapter=adapter, **options)
+
+
+def test_the_sequence_and_its_masks_are_openpis(adapter, text):
+    text_tokenizer, encode, bos, eos = text
+    made = OpenPiTokenizer(250, text_tokenizer=text_tokenizer, adapter=adapter)
+    tokenizer = pickle.loads(pickle.dumps(made))
+    prefix = [bos, *encode("Task: pick up the cup, State: 0 128 255 255 -1;\n")]
+    row = [SIZE - 1 - 128 - token for token in adapter(ACTIONS)[0]]
+    for actions, target in [(None, []), (ACTIONS, [*encode("Action: "), *row, *encode("|"), eos])]:
+        tokens, mask, causal, loss = tokenizer.tokenize(PROMPT, STATE, actions)
+        padding = [0] * (250 - len(prefix) - len(target))
+        assert tokens.tolist() == prefix + target + padding
+        assert mask.tolist() == [1] * len(prefix + target) + padding
+        assert causal.tolist() == loss.tolist() == [0] * len(prefix) + [1] * len(target) + padding
+        assert (mask.dtype, loss.dtype, causal.dtype.kind) == (bool, bool, "i")
+    for output in (tokens, tokens[len(prefix) :].astype(np.int32), tokens.astype(np.float32)):
+        back = tokenizer.extract_actions(output, 16, 7)
+        assert back.shape == (16, 7) and np.abs(back - ACTIONS).max() <= 0.01
+
+
+def test_a_sequence_that_does_not_fit_raises(adapter):
+    length = int(plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[1].sum())
+    assert plain(adapter, length).tokenize(PROMPT, STATE, ACTIONS)[1].all()
+    with pytest.raises(ActionCodec2Error, match=f"raise it to at least {length}"):
+        plain(adapter, length - 1).tokenize(PROMPT, STATE, ACTIONS)
+    with pytest.raises(ActionCodec2Error, match="max_token_len is 9"):
+        plain(adapter, 9).tokenize(PROMPT, STATE, None)
+
+
+def test_bad_output_never_becomes_motion(adapter):
+    tokenizer = plain(adapter)
+    tokens, _, _, loss = tokenizer.tokenize(PROMPT, STATE, ACTIONS)
+    output = tokens[loss]
+    for cut in range(len(output) - 2):
+        with pytest.raises(ActionCodec2Error, match="no 'Action: '|no terminator"):
+            tokenizer.extract_actions(np.pad(output[:cut], (0, 5)), 16, 7)
+    for intruder in (0, 1, 50, SIZE - 1):
+        with pytest.raises(ActionCodec2Error, match="no terminator"):
+            tokenizer.extract_actions(np.insert(output, 12, intruder), 16, 7)
+    with pytest.warns(ActionCodec2Warning, match="was cut"):
+        held = plain(FastAdapter(0.01, on_cut="hold")).extract_actions(output[:-6], 16, 7)
+    assert np.abs(held[0] - ACTIONS[0]).max() <= 0.01 and (held[-1] == held[-2]).all()
+
+
+def test_a_model_that_is_wider_than_its_data_is_refused(adapter):
+    tokens = plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0]
+    with pytest.raises(ActionCodec2Error, match="7 columns, .* action_dim is 8"):
+        plain(adapter).extract_actions(tokens, 16, 8)
+
+
+def test_a_saved_adapter_is_loaded_and_pinned(adapter, tmp_path):
+    adapter.save_pretrained(tmp_path)
+    tokens = plain(tmp_path, fingerprint=adapter.fingerprint).tokenize(PROMPT, STATE, ACTIONS)[0]
+    assert np.array_equal(tokens, plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0])
+    with pytest.raises(ActionCodec2Error, match="other motion"):
+        plain(FastAdapter(0.02), fingerprint=adapter.fingerprint)
+
+
+def test_bad_arguments_are_named(adapter):
+    def built(text_tokenizer):
+        return OpenPiTokenizer(99, text_tokenizer=text_tokenizer, adapter=adapter)
+
+    for call, message in [
+        (lambda: built("paligemma"), "SentencePieceProcessor"),
+        (lambda: built(CharacterPieces(2000)), "model_vocab_size is 2000"),
+        (lambda: built(CharacterPieces(2200)), "smaller vocab_size"),
+        (lambda: plain(ActionCodec2("libero")), "pass a FastAdapter"),
+        (lambda: plain(adapter).tokenize(b"go", STATE), "must be a str"),
+        (lambda: plain(adapter).tokenize("go", [0.0, np.nan]), "state holds nan"),
+        (lambda: plain(adapter).tokenize("go", STATE[None]), "one vector"),
+        (lambda: plain(adapter).tokenize("go", STATE, ACTIONS[None]), "actions has shape"),
+    ]:
+        with pytest.raises(ActionCodec2Error, match=message):
+            call()

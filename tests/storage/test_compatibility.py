@@ -1,0 +1,159 @@
+"""A codec saved by the first release gives the same ids and motion for ever.
+
+If one of these tests fails, mend the library: the fixture never changes.
+"""
+
+import copy
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, FastAdapter, SparseLayout
+from actioncodec2.storage import serialization
+from actioncodec2.storage.serialization import fingerprint_of
+from actioncodec2.tokens.merges import Rules
+
+ROOT = Path(__file__).parents[2]
+FIXTURE = ROOT / "tests" / "fixtures" / "format_1"
+EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
+HORIZON, STATE = len(EXPECTED["actions"][0]), EXPECTED["state"]
+
+
+@pytest.fixture(scope="module")
+def codec(backend):
+    return ActionCodec2.from_pretrained(FIXTURE, backend=backend)
+
+
+@pytest.fixture(scope="module")
+def definition():
+    return ActionCodec2.from_pretrained(FIXTURE, backend="numpy")._engine.definition
+
+
+def test_the_fixture_is_the_first_release_s(codec):
+    first = "6c7f12fbb4b87249d8e6b9c6ec34f8371a8957e10ec3e36d373f93c7204f526e"
+    assert codec.fingerprint == EXPECTED["fingerprint"] == first
+    assert codec.vocab_size == EXPECTED["vocab_size"]
+
+
+@pytest.mark.parametrize("parse", ["shortest", "merge"])
+def test_it_gives_the_same_ids_and_motion(codec, parse):
+    rows = EXPECTED["rows"][parse]
+    assert codec.encode(EXPECTED["actions"], STATE, parse=parse) == rows
+    decoded = codec.decode(rows, HORIZON, STATE, dtype="float64")
+    np.testing.assert_allclose(decoded, EXPECTED["decoded"], rtol=0, atol=1e-11)
+
+
+def test_cut_rows_hold_as_they_did(codec):
+    held = codec.decode(EXPECTED["cut_rows"], HORIZON, STATE, complete=False, dtype="float64")
+    np.testing.assert_allclose(held, EXPECTED["cut_decoded"], rtol=0, atol=1e-11)
+
+
+def test_waypoints_are_chosen_and_followed_as_they_were(backend):
+    folder = FIXTURE.with_name("format_1_waypoints")
+    saved = json.loads((folder / "expected.json").read_text())
+    codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    for parse, rows in saved["rows"].items():
+        assert codec.encode(saved["actions"], saved["state"], parse=parse) == rows
+    whole, cut = saved["rows"]["shortest"], saved["cut_rows"]
+    for rows, complete, key in (whole, True, "decoded"), (cut, False, "cut_decoded"):
+        back = codec.decode(rows, HORIZON, saved["state"], complete=complete, dtype="float64")
+        np.testing.assert_allclose(back, saved[key], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["fitted", "any_width"])
+def test_adapters_give_the_same_rows_and_motion(backend, name):
+    folder = FIXTURE.with_name("format_1_adapters") / name
+    saved = json.loads((folder / "expected.json").read_text())
+    adapter = FastAdapter.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    for case in saved["cases"]:
+        assert adapter(case["actions"]) == [case["row"]]
+        (back,) = adapter.decode([case["row"]], time_horizon=len(case["actions"]))
+        np.testing.assert_allclose(back, case["decoded"], rtol=0, atol=1e-6)
+
+
+def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):
+    codec.save_pretrained(tmp_path)
+    ActionCodec2.from_pretrained(tmp_path, backend="numpy", fingerprint=EXPECTED["fingerprint"])
+    with pytest.raises(ActionCodec2Error, match="ids mean other motion"):
+        ActionCodec2.from_pretrained(tmp_path, backend="numpy", fingerprint="0" * 64)
+
+
+def test_the_script_never_overwrites_a_fixture(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "fixture")
+    command = [sys.executable, "-m", "scripts.build_format_fixture", folder]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 2 and "never changes" in result.stderr
+
+
+def test_the_fingerprint_follows_the_documented_recipe(definition):
+    saved = json.loads((FIXTURE / "processor_config.json").read_text())["codec"]
+    deciding = {k: saved[k] for k in ("codec_fps", "dtype", "parser", "vocabularies", "tracks")}
+    deciding["action_space"] = [
+        {key: value for key, value in part.items() if key != "unit" and value is not None}
+        for part in saved["action_space"]["components"]
+    ]
+    arrays = serialization.to_artifact(definition).tables
+    tables = {name: (array + 0.0).astype("<f8").tobytes().hex() for name, array in arrays.items()}
+    whole = [deciding, [json.loads((FIXTURE / "sparse_bpe.json").read_text())], tables]
+    text = json.dumps(whole, sort_keys=True, separators=(",", ":"))
+    assert hashlib.sha256(text.encode()).hexdigest() == saved["fingerprint"]
+
+
+def test_every_argument_of_a_component_but_its_unit_changes_the_fingerprint(definition):
+    for at, part in enumerate(definition.space.components):
+        for name in part._arguments():
+            # Unchecked, so that each argument changes alone and later ones are covered too.
+            changed, space = copy.copy(part), copy.copy(definition.space)
+            vars(changed)[name] = "other"
+            space._components = (*space.components[:at], changed, *space.components[at + 1 :])
+            same = fingerprint_of(replace(definition, space=space)) == EXPECTED["fingerprint"]
+            assert same == (name == "unit"), (at, name)
+
+
+def test_every_other_deciding_field_changes_the_fingerprint(definition, monkeypatch):
+    (lexicon,), table, track = definition.lexicons, definition.tables[0], definition.tracks[0]
+    layout, merges = lexicon.rules.layout, lexicon.rules.temporal
+    bins, zero = layout.bins, layout.zero
+    rules = [
+        Rules(layout, 8, [], merges[:-1]),
+        Rules(layout, 9, [], merges),
+        Rules(layout, 8, [], []),
+        Rules(layout, 8, [[0, 20]], []),
+        Rules(SparseLayout([7, *bins[1:]], zero), 8, [], []),
+        Rules(SparseLayout(bins, [1, *zero[1:]]), 8, [], []),
+    ]
+    lexicons = [
+        *(replace(lexicon, rules=other) for other in rules),
+        replace(lexicon, first_id=1),
+        replace(lexicon, lanes=lexicon.lanes[::-1]),
+        replace(lexicon, level_slots=(0,)),
+        replace(lexicon, weights=(1, *lexicon.weights[1:])),
+    ]
+    tables = [replace(table, margin=table.margin * 2), replace(table, digits=table.digits[::-1])]
+    tracks = [track._replace(lexicon=1), track._replace(columns=track.columns[::-1])]
+    changes = [
+        {},
+        {"dtype": "float64"},
+        {"codec_fps": 15.0},
+        {"beam_width": 9},
+        {"tracks": definition.tracks[::-1]},
+        *({"lexicons": (other,)} for other in lexicons),
+        *({"tables": {**definition.tables, 0: other}} for other in tables),
+        *({"tracks": (other, *definition.tracks[1:])} for other in tracks),
+    ]
+    prints = [fingerprint_of(replace(definition, **change)) for change in changes]
+    monkeypatch.setattr(serialization, "PARSER_VERSION", 99)
+    prints.append(fingerprint_of(definition))
+    assert len(set(prints)) == len(prints)
+
+
+def test_labels_and_the_fit_summary_leave_the_fingerprint(definition):
+    unnamed = ActionSpace(definition.space.components)
+    assert fingerprint_of(replace(definition, space=unnamed, fit=None)) == EXPECTED["fingerprint"]
