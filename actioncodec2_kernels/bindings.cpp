@@ -49,8 +49,10 @@ std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) 
   return std::make_shared<BoundFormat>(read_tracks(specs, beam_width));
 }
 
-BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::dict& spec) {
-  return {bound, read_codec(bound->format, spec)};
+BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,
+                      const std::vector<double>& low, const std::vector<double>& high,
+                      const std::vector<double>& small, bool single_precision) {
+  return {bound, Codec(bound->format, read_specs(specs), {low, high, small}, single_precision)};
 }
 
 CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {
@@ -314,5 +316,6 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
       .def("encode", &encode)
       .def("decode_float32", &decode<float>)
       .def("decode_float64", &decode<double>);
+  m.attr("kinds") = Kinds::names();
   m.def("train", &train);
 }

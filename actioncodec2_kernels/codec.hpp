@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "cursor.hpp"
-#include "levels.hpp"
-#include "rotation.hpp"
-#include "waypoints.hpp"
+#include "kinds.hpp"
 
 namespace actioncodec2 {
 
@@ -46,38 +44,24 @@ struct Batch {
 
 class Codec {
  public:
-  Codec(std::shared_ptr<const RowFormat> format, std::vector<LinearColumn> lines,
-        std::vector<WaypointColumns> waypoints, std::vector<RotationColumns> rotations,
-        std::vector<LevelsColumn> levels, Watch watch, bool single_precision)
+  Codec(std::shared_ptr<const RowFormat> format, const std::vector<Spec>& specs, Watch watch,
+        bool single_precision)
       : format_(std::move(format)),
-        lines_(std::move(lines)),
-        waypoints_(std::move(waypoints)),
-        rotations_(std::move(rotations)),
-        levels_(std::move(levels)),
         watch_(std::move(watch)),
         single_precision_(single_precision),
         idle_(format_->slots, -1) {
     require(watch_.high.size() == width() && watch_.small.size() == width(), "bad watch");
     for (const Track& track : format_->tracks) effects_.emplace_back(track.vocabulary->atom_count);
-    const auto add_line = [&](const LinearColumn& line) {
-      add_channel(line.channel, {line.column}, false);
-      needs_state_ |= line.needs_state();
-    };
-    for (const LinearColumn& line : lines_) add_line(line);
-    for (const WaypointColumns& part : waypoints_) {
-      require(part.longest >= 1 && part.longest <= kMaxSegment && !part.prices.empty() &&
-                  part.bounds.size() == part.lines.size(),
-              "bad waypoints");
-      for (const LinearColumn& line : part.lines) add_line(line);
+    for (const Spec& spec : specs) {
+      for (const int column : spec.integers("columns"))
+        require(size_t(column) < width(), "bad column");
+      primitives_.push_back({Kinds::make(spec), channels_});
+      const auto seat = [&](const auto& kind) {
+        for (const Channel& channel : spec.channels) add_channel(channel, kind.kAbsolute);
+        needs_state_ |= kind.needs_state();
+      };
+      std::visit(seat, primitives_.back().primitive);
     }
-    for (const RotationColumns& part : rotations_) {
-      require(count(part.channels) == 3 && count(part.columns) == so3::width_of(part.form) &&
-                  (!part.anchor || part.anchor->size() == part.columns.size()),
-              "bad rotation");
-      for (const Channel& channel : part.channels) add_channel(channel, part.columns, false);
-      needs_state_ |= part.needs_state();
-    }
-    for (const LevelsColumn& level : levels_) add_channel(level.channel, {level.column}, true);
   }
 
   const RowFormat& format() const { return *format_; }
@@ -122,7 +106,7 @@ class Codec {
       final[at] =
           read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
       if (final[at] != kRefused) {
-        final[at] = settled(steps.data(), int(final[at]), int(horizon));
+        final[at] = final_frames(steps.data(), int(final[at]), int(horizon));
         if (reconstruct(steps.data(), int(final[at]), batch[at])) continue;
       }
       final[at] = kRefused;
@@ -138,8 +122,21 @@ class Codec {
     size_t channel = 0;
   };
 
-  void add_channel(const Channel& channel, const std::vector<int>& columns, bool is_level) {
-    for (const int column : columns) require(size_t(column) < width(), "bad column");
+  // A primitive, and where its channels start among a chunk's steps.
+  struct Seated {
+    Kinds::Any primitive;
+    size_t first_channel;
+  };
+
+  // Calls visit(primitive, first channel) for each, as its own kind.
+  template <class Visit>
+  void for_primitives(Visit&& visit) const {
+    for (const Seated& seated : primitives_) {
+      std::visit([&](const auto& kind) { visit(kind, seated.first_channel); }, seated.primitive);
+    }
+  }
+
+  void add_channel(const Channel& channel, bool is_absolute) {
     for (const Channel::Digit& digit : channel.digits) {
       require(size_t(digit.slot) < format_->slots && idle_[digit.slot] < 0, "bad slot");
       size_t track = format_->tracks.size() - 1;
@@ -149,12 +146,12 @@ class Codec {
       require(
           digit.first_cell >= 0 && digit.first_cell + count(digit.entries) <= vocabulary.bins[slot],
           "a table does not fit its slot");
-      idle_[digit.slot] = Cell(is_level ? digit.first_cell : digit.first_cell + digit.zero);
+      idle_[digit.slot] = Cell(is_absolute ? digit.first_cell : digit.first_cell + digit.zero);
       for (int atom = 0; atom < vocabulary.atom_count; ++atom) {
         const int index = vocabulary.atom_cells[atom] - digit.first_cell;
         if (vocabulary.atom_slots[atom] != slot || index < 0 || index >= count(digit.entries))
           continue;
-        effects_[track][atom] = {is_level ? index + 1.0 : digit.entries[index], channels_};
+        effects_[track][atom] = {is_absolute ? index + 1.0 : digit.entries[index], channels_};
       }
     }
     ++channels_;
@@ -194,40 +191,31 @@ class Codec {
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       std::copy(idle_.begin(), idle_.end(), rows.frame(frame));
     }
-    bool coded = true, unusual = is_unusual(chunk);
-    for (const auto& line : lines_) coded &= line.quantize(chunk, single_precision_, rows);
-    for (const auto& part : waypoints_) coded &= part.quantize(chunk, single_precision_, rows);
-    for (const auto& part : rotations_) coded &= part.quantize(chunk, single_precision_, rows);
-    for (const auto& level : levels_)
-      coded &= level.quantize(chunk, single_precision_, rows, unusual);
+    Encoding out{rows, single_precision_, is_unusual(chunk)};
+    bool coded = true;
+    for_primitives([&](const auto& kind, size_t) { coded &= kind.encode(chunk, out); });
     // Read first, so that threads do not pass its cache line to and fro.
-    if (unusual && !outcome.unusual) outcome.unusual = true;
+    if (out.unusual && !outcome.unusual) outcome.unusual = true;
     return coded;
   }
 
-  // Waypoints leave some closed frames open, and then every column holds from the first of them.
-  int settled(const double* steps, int closed, int horizon) const {
+  // Every column holds from the first frame that any primitive leaves open.
+  int final_frames(const double* steps, int closed, int horizon) const {
+    if (closed == horizon) return horizon;
     int final = closed;
-    steps += lines_.size() * horizon;
-    for (const WaypointColumns& part : waypoints_) {
-      final = std::min(final, part.settled(steps, closed, horizon));
-      steps += part.lines.size() * horizon;
-    }
+    for_primitives([&](const auto& kind, size_t first) {
+      final = std::min(final, kind.final_frames(steps + first * horizon, closed, horizon));
+    });
     return final;
   }
 
   template <class Real>
   bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
     if (!has_valid_start(chunk)) return false;
-    const auto take = [&](int channels) {
-      return std::exchange(steps, steps + channels * chunk.horizon);
-    };
     bool valid = true;
-    for (const auto& line : lines_) valid &= line.reconstruct(take(1), final, chunk);
-    for (const auto& part : waypoints_)
-      valid &= part.reconstruct(take(count(part.lines)), final, chunk);
-    for (const auto& part : rotations_) valid &= part.reconstruct(take(3), final, chunk);
-    for (const auto& level : levels_) valid &= level.reconstruct(take(1), final, chunk);
+    for_primitives([&](const auto& kind, size_t first) {
+      valid &= kind.decode(steps + first * chunk.horizon, final, chunk);
+    });
     return valid;
   }
 
@@ -235,10 +223,7 @@ class Codec {
   static constexpr double kLargestStart = 1e20;
 
   std::shared_ptr<const RowFormat> format_;
-  std::vector<LinearColumn> lines_;
-  std::vector<WaypointColumns> waypoints_;
-  std::vector<RotationColumns> rotations_;
-  std::vector<LevelsColumn> levels_;
+  std::vector<Seated> primitives_;
   Watch watch_;
   bool single_precision_, needs_state_ = false;
   // A frame in which nothing moves.

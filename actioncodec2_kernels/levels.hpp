@@ -1,13 +1,14 @@
 // Snapping one column to its levels, as in quantize/levels.py.
 #pragma once
 
-#include <optional>
-
-#include "channel.hpp"
+#include "primitive.hpp"
 
 namespace actioncodec2 {
 
-struct LevelsColumn {
+struct LevelChoice : Primitive {
+  static constexpr const char* kName = "level";
+  static constexpr bool kAbsolute = true;
+
   Channel channel;
   int column;
   // How far a value may lie from its level; beyond that it is refused if `strict`, else unusual.
@@ -15,29 +16,35 @@ struct LevelsColumn {
   bool strict;
   std::optional<double> anchor;
 
+  explicit LevelChoice(const Spec& spec)
+      : channel(spec.channels.at(0)),
+        column(spec.integer("columns")),
+        near(spec.number("near")),
+        strict(spec.integer("strict")),
+        anchor(spec.maybe("anchor")) {}
+
   int index_of(double value) const {
     return channel.nearest_index(value, 0, count(channel.entries()) - 1);
   }
 
   template <class Real>
-  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows,
-                bool& unusual) const {
+  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
     const Channel::Digit& digit = channel.digits[0];
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       const double value = chunk.at(frame, column);
       const int index = index_of(value);
-      if (!(std::abs(value - returned(digit.entries[index], single_precision && strict)) <= near)) {
+      if (!(std::abs(value - returned(digit.entries[index], out.single_precision && strict)) <=
+            near)) {
         if (strict || !std::isfinite(value)) return false;
-        unusual = true;
+        out.unusual = true;
       }
-      rows.frame(frame)[digit.slot] = Cell(digit.first_cell + index);
+      out.rows.frame(frame)[digit.slot] = Cell(digit.first_cell + index);
     }
     return true;
   }
 
-  // `stated` holds, per frame, one more than the index of the level that starts there, or zero.
   template <class Real>
-  bool reconstruct(const double* stated, int final, const Chunk<Real>& chunk) const {
+  bool decode(const double* stated, int final, const Chunk<Real>& chunk) const {
     int index = 0;
     if (final == 0) {
       if (!anchor && !chunk.state) return false;

@@ -1,20 +1,37 @@
 // Straight lines through a few points, for the columns of one track, as in quantize/waypoints.py.
 #pragma once
 
-#include "linear.hpp"
 #include "point_search.hpp"
+#include "steps.hpp"
 
 namespace actioncodec2 {
 
-struct WaypointColumns {
-  std::vector<LinearColumn> lines;
+struct Waypoints : Primitive {
+  static constexpr const char* kName = "waypoint";
+
+  std::vector<Steps> lines;
   std::vector<PointBounds> bounds;
   int longest, passes;
   // By how many other columns have a point at that time.
   std::vector<std::int32_t> prices;
 
+  explicit Waypoints(const Spec& spec)
+      : longest(spec.integer("longest")),
+        passes(spec.integer("passes")),
+        prices(spec.integers("prices")) {
+    for (size_t at = 0; at < spec.channels.size(); ++at) {
+      lines.emplace_back(spec, at);
+      const auto bound = [&](size_t which) { return spec.number("bounds", 3 * at + which); };
+      bounds.push_back({bound(0), bound(1), bound(2)});
+    }
+    require(!lines.empty() && longest >= 1 && longest <= kMaxSegment && !prices.empty(),
+            "bad waypoints");
+  }
+
+  bool needs_state() const { return lines[0].needs_state(); }
+
   template <class Real>
-  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
+  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
     thread_local Scratch scratch;
     if (scratch.searches.size() < lines.size()) scratch.searches.resize(lines.size());
     for (size_t at = 0; at < lines.size(); ++at) {
@@ -24,16 +41,16 @@ struct WaypointColumns {
     if (!align(chunk.horizon, scratch)) return false;
     scratch.steps.resize(chunk.horizon);
     for (size_t at = 0; at < lines.size(); ++at) {
-      const LinearColumn& line = lines[at];
+      const Steps& line = lines[at];
       const PointSearch& search = scratch.searches[at];
       for (int frame = 0; frame < chunk.horizon; ++frame) {
         const double move = search.moves[frame + 1];
         const double cell = search.stated[frame + 1] ? move + (move >= 0) : 0;
         scratch.steps[frame] = cell * line.channel.spacing;
-        line.channel.put_steps(std::int64_t(cell), rows.frame(frame));
+        line.channel.put_steps(std::int64_t(cell), out.rows.frame(frame));
       }
-      const LinearColumn::Start start = line.start_of(chunk);
-      LinearColumn::Checker checker(line, start, single_precision);
+      const Steps::Start start = line.start_of(chunk);
+      Steps::Checker checker(line, start, out.single_precision);
       bool kept = true;
       follow(line, start, scratch.steps.data(), chunk.horizon, chunk.horizon,
              [&](int frame, double position) {
@@ -45,9 +62,7 @@ struct WaypointColumns {
     return true;
   }
 
-  // How many frames no later point can change. `steps` is (columns, horizon).
-  int settled(const double* steps, int closed, int horizon) const {
-    if (closed == horizon) return horizon;
+  int final_frames(const double* steps, int closed, int horizon) const {
     int least = closed;
     for (size_t at = 0; at < lines.size(); ++at, steps += horizon) {
       int last = closed;
@@ -58,11 +73,11 @@ struct WaypointColumns {
   }
 
   template <class Real>
-  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
-    for (const LinearColumn& line : lines) {
-      const LinearColumn::Start start = line.start_of(chunk);
+  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
+    for (const Steps& line : lines) {
+      const Steps::Start start = line.start_of(chunk);
       if (start.lunges) return false;
-      LinearColumn::Writer writer(line.mode, start);
+      Steps::Writer writer(line.mode, start);
       follow(line, start, steps, final, chunk.horizon, [&](int frame, double position) {
         chunk.at(frame, line.column) = Real(writer.write(position));
       });
@@ -79,10 +94,10 @@ struct WaypointColumns {
   };
 
   template <class Real>
-  static bool read_target(const LinearColumn& line, const Chunk<const Real>& chunk,
+  static bool read_target(const Steps& line, const Chunk<const Real>& chunk,
                           std::vector<double>& target) {
-    const LinearColumn::Start start = line.start_of(chunk);
-    LinearColumn::Reader wanted(line.mode, start);
+    const Steps::Start start = line.start_of(chunk);
+    Steps::Reader wanted(line.mode, start);
     target.assign(chunk.horizon + 1, 0);
     bool valid = !start.lunges;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
@@ -114,8 +129,8 @@ struct WaypointColumns {
 
   // Calls visit(frame, position) for each frame; from frame `final` on, the position holds.
   template <class Visit>
-  void follow(const LinearColumn& line, const LinearColumn::Start& start, const double* steps,
-              int final, int horizon, Visit&& visit) const {
+  void follow(const Steps& line, const Steps::Start& start, const double* steps, int final,
+              int horizon, Visit&& visit) const {
     double reached = 0, move = 0, along = 0, position = 0;
     for (int time = 1, begins = 0, coming = 0; time <= horizon; ++time) {
       if (time > coming) {

@@ -63,7 +63,7 @@ def distinct_states(codec: ActionCodec2, episodes: Sequence[Array]) -> dict[Plac
     chunks = cut_chunks([Episode(actions, None) for actions in episodes], FPS, 1, FPS // 3)
     grammar, states = codec.grammar(FPS), {}
     for row in codec.encode(chunks.actions, current_state=chunks.anchors):
-        state, cursor = grammar.initial(), Cursor(codec._engine.rows.format, FPS)
+        state, cursor = grammar.initial(), Cursor(codec.engine.rows.format, FPS)
         for token in row:
             state = grammar.advance(state, token)
             cursor.advance(token)
@@ -77,7 +77,7 @@ def measure_masks(name: str, vocab_size: int, episodes: int) -> Row:
     training = arm_episodes(space.width, episodes, seed=0)
     codec = ActionCodec2(space, "native").fit(training, FPS, vocab_size=vocab_size, progress=False)
     states = distinct_states(codec, arm_episodes(space.width, max(1, episodes // 8), seed=1))
-    rows: Any = codec._engine.rows
+    rows: Any = codec.engine.rows
     grammar, scan = codec.grammar(FPS), Scan(rows.format)
     out = np.zeros(-(-codec.vocab_size // 32), np.int32)
     calls: dict[str, Callable[[list[GrammarState]], object]] = {

@@ -39,7 +39,7 @@ def place_of(cursor: Cursor) -> Place:
     return Place(
         turn,
         front > 0,
-        min(cursor.horizon - front, track.rules.lookahead + 1),
+        min(cursor.horizon - front, track.vocabulary.lookahead + 1),
         _packed(cursor.taken[turn], track),
         cursor.unstated[turn],
         cursor.open_tracks > 1 and not cursor.unstated[turn],
@@ -64,19 +64,20 @@ class _TrackScan:
     """Tokens lie along the last axis of every table, which is the fast way round for NumPy."""
 
     def __init__(self, track: Track) -> None:
-        rules, self._limits = track.rules, track.limits
-        self.ids = slice(track.first_id, track.first_id + rules.size)
-        windows = b"".join(_packed(window, track) for window in rules.windows)
-        self._windows = np.frombuffer(windows, "<u4").reshape(rules.size, -1).T.copy()
-        self._extents = np.array(rules.extents, np.int16)
-        self._leaves_open = np.array([not closed & 1 for closed in rules.closes])
+        vocabulary, self._limits = track.vocabulary, track.limits
+        self.ids = slice(track.first_id, track.first_id + vocabulary.size)
+        windows = b"".join(_packed(window, track) for window in vocabulary.windows)
+        self._windows = np.frombuffer(windows, "<u4").reshape(vocabulary.size, -1).T.copy()
+        self._extents = np.array(vocabulary.extents, np.int16)
+        self._leaves_open = np.array([not closed & 1 for closed in vocabulary.closes])
         self._usable = [
             np.array(track.usable)
-            & [not moves_after(track, {}, front, token)[1] for token in range(rules.size)]
+            & [not moves_after(track, {}, front, token)[1] for token in range(vocabulary.size)]
             for front in (0, 1)
         ]
         self._steps = [
-            np.zeros((rules.lookahead, len(limit.channels), rules.size)) for limit in track.limits
+            np.zeros((vocabulary.lookahead, len(limit.channels), vocabulary.size))
+            for limit in track.limits
         ]
         for token, atoms in enumerate(track.steps):
             for offset, limit, channel, size in atoms:
@@ -97,4 +98,4 @@ class _TrackScan:
 
 
 def _packed(window: int, track: Track) -> bytes:
-    return window.to_bytes(FRAME_BITS // 8 * track.rules.lookahead, "little")
+    return window.to_bytes(FRAME_BITS // 8 * track.vocabulary.lookahead, "little")

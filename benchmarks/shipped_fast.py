@@ -39,7 +39,7 @@ class ShippedFast:
             max_token_length=10_000,
             show_progress=False,
         )
-        bpe = ByteLevelBPETokenizer()._tokenizer
+        bpe = ByteLevelBPETokenizer()._tokenizer  # noqa: SLF001
         bpe.train_from_iterator((_text(row) for row in integers - lowest), trainer)
         wrapped = PreTrainedTokenizerFast(tokenizer_object=bpe, clean_up_tokenization_spaces=False)
         return cls(wrapped, scale, lowest)

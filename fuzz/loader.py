@@ -17,7 +17,7 @@ from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, A
 from actioncodec2.engine.backends import NumpyEngine
 from actioncodec2.fitting.planning import make_tables
 from actioncodec2.storage import load_artifact, save_artifact
-from actioncodec2.storage.sealing import _checksum, sealed
+from actioncodec2.storage.sealing import checksum_of, sealed
 from actioncodec2.storage.serialization import fingerprint_of, from_artifact, to_artifact
 
 from .choices import Choices, require
@@ -29,19 +29,19 @@ from .subjects import SPACES, episode, fitted, rest
 @cache
 def _saved(index: int, backend: str) -> Files:
     with tempfile.TemporaryDirectory() as folder:
-        save_artifact(sealed(fitted(index, backend)._engine), folder, code=False)
+        save_artifact(sealed(fitted(index, backend).engine), folder, code=False)
         return {name: Path(folder, name).read_bytes() for name in (MANIFEST, VOCABULARY, TABLES)}
 
 
 def _match_tables(folder: Path, original: ActionCodec2) -> None:
     """Write the tables that an edited action space calls for, as a careful forger would."""
-    old = original._engine.definition
+    old = original.engine.definition
     with suppress(Exception):  # Whatever fails here is the loader's to refuse.
         space = ActionSpace.from_dict(load_artifact(folder).description["action_space"])
         if space != old.space:
             ratios = space.tolerances / old.space.tolerances
             margins = {at: table.margin * ratios[at] for at, table in old.tables.items()}
-            tables = make_tables(space, old.lexicons, old.tracks, margins)
+            tables = make_tables(space, old.seatings, old.tracks, margins)
             arrays = to_artifact(replace(old, space=space, tables=tables)).tables
             (folder / TABLES).write_bytes(safetensors.numpy.save(arrays))
 
@@ -55,7 +55,7 @@ def _reseal(folder: Path, new_samples: bool) -> None:
         if new_samples:
             description = sealed(NumpyEngine(definition)).description
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        manifest["codec"] = description | {"checksum": _checksum(description)}
+        manifest["codec"] = description | {"checksum": checksum_of(description)}
         (folder / MANIFEST).write_text(json.dumps(manifest))
 
 

@@ -87,7 +87,7 @@ def check_row(
     _spoil(choices, row, codec.vocab_size)
     legal = _is_legal(codec.grammar(horizon, fps=fps), row, complete)
 
-    dtype = choices.pick((codec._engine.definition.dtype, "float64"))
+    dtype = choices.pick((codec.engine.definition.dtype, "float64"))
     options = {"horizon": horizon, "complete": complete, "fps": fps, "dtype": dtype}
     options |= {"current_state": start[0], "previous_first_order": start[1]}
     actions = _decoded(codec, row, options)

@@ -1,37 +1,81 @@
 """An action tokenizer for robot learning, with a guaranteed tolerance and rows that stream."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .codec import ActionCodec2
+from .data.episode import Episode, EpisodeSource
 from .data.loading import load_episodes
+from .engine.definition import FitSummary
 from .errors import ActionCodec2Error, ActionCodec2Warning
+from .fitting.evaluation import Evaluation
+from .generation.chunk import DecodedBatch
 from .generation.ids import IdMap
 from .generation.penalties import Penalties
 from .generation.sampling import sample
+from .generation.stream import ActionStream
+from .generation.streamer import ActionStreamer
 from .integrations.fast import FastAdapter
 from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import print_action_spaces
 from .spaces.rotation import Rotation
 from .spaces.space import ActionSpace
-from .tokens.grammar import SparseGrammar
+from .tokens.grammar import Grammar, GrammarState, SparseGrammar
 from .tokens.layout import SparseLayout
 from .tokens.vocabulary import SparseVocabulary, fit_sparse_vocabulary
 
+if TYPE_CHECKING:
+    from .generation.logits import ActionLogitsProcessor as ActionLogitsProcessor
+    from .pipeline.measuring import evaluate
+    from .pipeline.proposal.columns import Proposal
+    from .pipeline.proposal.propose import propose_action_space
+    from .report.summary import Report
+
+# Loaded on first use, since a robot that only decodes should not wait for them.
+_LAZY = {
+    "ActionLogitsProcessor": "generation.logits",
+    "Proposal": "pipeline.proposal.columns",
+    "Report": "report.summary",
+    "evaluate": "pipeline.measuring",
+    "propose_action_space": "pipeline.proposal.propose",
+}
+# `ActionLogitsProcessor` is left out, or `import *` would need torch.
 __all__ = [
     "ActionCodec2",
     "ActionCodec2Error",
     "ActionCodec2Warning",
     "ActionSpace",
+    "ActionStream",
+    "ActionStreamer",
+    "DecodedBatch",
+    "Episode",
+    "EpisodeSource",
+    "Evaluation",
     "FastAdapter",
+    "FitSummary",
+    "Grammar",
+    "GrammarState",
     "IdMap",
     "Levels",
     "Linear",
     "Penalties",
+    "Proposal",
+    "Report",
     "Rotation",
     "SparseGrammar",
     "SparseLayout",
     "SparseVocabulary",
+    "evaluate",
     "fit_sparse_vocabulary",
     "load_episodes",
     "print_action_spaces",
+    "propose_action_space",
     "sample",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_LAZY[name]}", __name__), name)

@@ -87,3 +87,8 @@ def fields(
         if key not in value:
             raise ActionCodec2Error(f"{name} lacks the field {key!r}.")
     return value
+
+
+def printable(text: str) -> str:
+    """One line that cannot move a terminal's cursor: names come from other people's files."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -10,28 +10,29 @@ import numpy as np
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import one_of, positive_number, show, whole_number
-from .engine import arguments as calls
-from .engine import budget
+from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
-from .engine.definition import FitSummary
+from .engine.definition import Definition, FitSummary
 from .engine.padding import as_batch, as_tensors
 from .engine.transcoding import decode_rows, encode_chunks
 from .errors import ActionCodec2Error
+from .fitting.evaluation import Evaluation, measure_episodes
+from .fitting.fitter import Fitter, read_sample
+from .fitting.planning import over_seating
+from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from .generation.calls import GenerationCalls
 from .kernels import load_native
-from .limits import MAX_HORIZON, MAX_VOCAB_SIZE
-from .spaces.component import Motion
+from .remote import importable
+from .spaces.episodes import recordings
 from .spaces.presets import print_action_spaces, resolve_space
-from .spaces.space import ActionSpace, errors_in_tolerances
+from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
-from .storage.bundled import bundled_lexicon, over_lexicon
+from .storage.bundled import bundled_seating
 from .storage.sealing import check_digests, check_samples
 from .storage.serialization import fingerprint_of, from_artifact
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
-
-    from .fitting.evaluation import Evaluation
 
 _PARSES = ("shortest", "merge")
 
@@ -67,18 +68,24 @@ class ActionCodec2(GenerationCalls):
         self._built: NumpyEngine | None = None
 
     @property
-    def _engine(self) -> NumpyEngine:
+    def engine(self) -> NumpyEngine:
+        """What runs the codec's definition. It serves the library, and may change."""
         if self._built is None:
-            definition = over_lexicon(self._space, bundled_lexicon(), self._codec_fps, True)
+            definition = over_seating(self._space, bundled_seating(), self._codec_fps, True)
             engine = make_engine(definition, self._backend)
             self._built = self._built or engine
         return self._built
 
     @classmethod
-    def _running(cls, engine: NumpyEngine, backend: str) -> ActionCodec2:
-        codec = cls(engine.space, backend, codec_fps=engine.definition.codec_fps)
-        codec._built = engine
+    def from_definition(cls, definition: Definition, backend: str) -> ActionCodec2:
+        """The codec that runs a definition. It serves the library, and may change."""
+        codec = cls(definition.space, backend, codec_fps=definition.codec_fps)
+        codec._built = make_engine(definition, backend)
         return codec
+
+    def with_definition(self, definition: Definition) -> ActionCodec2:
+        """`from_definition`, with this codec's choice of backend."""
+        return self.from_definition(definition, self._backend)
 
     @property
     def action_space(self) -> ActionSpace:
@@ -96,7 +103,7 @@ class ActionCodec2(GenerationCalls):
     @property
     def vocab_size(self) -> int:
         """The number of ids that a row can hold. A small corpus may not fill the size asked for."""
-        return self._engine.rows.format.vocab_size
+        return self.engine.rows.format.vocab_size
 
     @property
     def pad_token_id(self) -> int:
@@ -106,7 +113,7 @@ class ActionCodec2(GenerationCalls):
     @property
     def fingerprint(self) -> str:
         """A SHA-256 digest of all that decides ids and decoded values."""
-        return fingerprint_of(self._engine.definition)
+        return fingerprint_of(self.engine.definition)
 
     @property
     def fit_summary(self) -> FitSummary | None:
@@ -118,11 +125,11 @@ class ActionCodec2(GenerationCalls):
         episodes: Iterable[Any],
         fps: float | None = None,
         horizon: int | None = None,
-        vocab_size: int = 2048,
+        vocab_size: int = VOCAB_SIZE,
         states: Iterable[Any] | None = None,
         *,
         stride: int | None = None,
-        max_memory: int = 256 * 2**20,
+        max_memory: int = MAX_MEMORY,
         seed: int = 0,
         threads: int | None = None,
         progress: bool = True,
@@ -138,28 +145,20 @@ class ActionCodec2(GenerationCalls):
             max_memory: Roughly the bytes that training may take. If the windows need more, it
                 takes a uniform sample of them, chosen by `seed`.
         """
-        # Imported here because the progress bar's library is slow to load.
-        from .fitting.fitter import FitSettings, fit_definition
-
-        rate = None if fps is None else positive_number("fps", fps)
-        if horizon is None and rate is None:
-            raise ActionCodec2Error("fit needs horizon=, the frames in a chunk, or fps=.")
-        frames = max(1, round(rate or 0)) if horizon is None else horizon
-        frames = whole_number("horizon", frames, 1, MAX_HORIZON)
-        calls.read_clock(self._codec_fps, frames, rate)
         settings = FitSettings(
-            rate,
-            self._codec_fps,
-            frames,
-            max(1, frames // 10) if stride is None else whole_number("stride", stride, 1, 2**31),
-            whole_number("vocab_size", vocab_size, 1, MAX_VOCAB_SIZE),
-            whole_number("max_memory, in bytes,", max_memory, 2**20, 2**62),
-            whole_number("seed", seed, 0, 2**64),
+            fps,
+            horizon,
+            vocab_size,
             self._backend,
-            thread_count(threads),
-            progress,
+            codec_fps=self._codec_fps,
+            stride=stride,
+            max_memory=max_memory,
+            seed=seed,
+            threads=threads,
+            progress=progress,
         )
-        definition = fit_definition(self._space, episodes, _states_of(episodes, states), settings)
+        sample = read_sample(self._space, recordings(episodes, states, self._space.width), settings)
+        definition = Fitter(self._space, sample, settings, sample.census).fitted()
         self._built = make_engine(definition, self._backend)
         return self
 
@@ -194,11 +193,11 @@ class ActionCodec2(GenerationCalls):
                 instead, and the result is (rows, frames): decode each with its own horizon.
             threads: How many to use: one by default, or -1 for all cores.
         """
-        engine, width = self._engine, self._space.width
+        engine, width = self.engine, self._space.width
         if parse not in _PARSES:
             one_of("parse", parse, _PARSES)
-        chunks = calls.read_actions(actions, width)
-        start = calls.read_start(current_state, previous_first_order, len(chunks), width)
+        chunks = arguments.read_actions(actions, width)
+        start = arguments.read_start(current_state, previous_first_order, len(chunks), width)
         shortest = parse == "shortest"
         rows = encode_chunks(engine, chunks, start, fps, shortest, thread_count(threads))
         if max_tokens is None and overflow == "raise":
@@ -235,17 +234,19 @@ class ActionCodec2(GenerationCalls):
             smooth: Take out the staircase. The bound is then 1.5 tolerances.
             dtype: float32 (the default) or float64.
         """
-        engine, frames = self._engine, calls.read_horizon(horizon)
-        batch = calls.read_rows(rows, attention_mask, frames)
+        engine, frames = self.engine, arguments.read_horizon(horizon)
+        batch = arguments.read_rows(rows, attention_mask, frames)
         return decode_rows(
             engine,
             batch,
             frames,
-            calls.read_complete(complete, len(batch)),
-            calls.read_start(current_state, previous_first_order, len(batch), self._space.width),
+            arguments.read_complete(complete, len(batch)),
+            arguments.read_start(
+                current_state, previous_first_order, len(batch), self._space.width
+            ),
             fps,
-            calls.read_dtype(engine.definition, dtype),
-            smooth is not False and calls.read_flag("smooth", smooth),
+            arguments.read_dtype(engine.definition, dtype),
+            smooth is not False and arguments.read_flag("smooth", smooth),
             thread_count(threads),
         )[0]
 
@@ -287,16 +288,15 @@ class ActionCodec2(GenerationCalls):
         options |= {"previous_first_order": previous_first_order, "dtype": "float64"}
         actions = self.decode(rows, horizon, current_state, **options)
         batch, frames, width = actions.shape
-        start = calls.read_start(current_state, previous_first_order, batch, width)
+        start = arguments.read_start(current_state, previous_first_order, batch, width)
         counts = as_array("executed_steps", frames if executed_steps is None else executed_steps)
         if counts.shape not in ((), (batch,)):
             raise ActionCodec2Error(f"executed_steps must be one count, or {batch}.")
         done = [whole_number("executed_steps", n, 0, frames) for n in np.resize(counts, batch)]
         steps = np.zeros((batch, frames + 1, width))
         steps[:, 0] = 0.0 if start.velocity is None else start.velocity
-        for part in self._space.components:
-            if isinstance(part, Motion):
-                steps[:, 1:, part._channels] = part._increments(part._to_trajectory(actions, start))
+        for part in self._space.moving:
+            steps[:, 1:, part.channels] = part.increments(part.to_trajectory(actions, start))
         return steps[np.arange(batch), done]
 
     def measure_error(
@@ -309,15 +309,15 @@ class ActionCodec2(GenerationCalls):
         smooth: bool = False,
     ) -> Floats:
         """The error of a round trip at your own frames, in tolerances: (B, T, D)."""
-        chunks = calls.read_actions(actions, self._space.width)
+        chunks = arguments.read_actions(actions, self._space.width)
         shared: dict[str, Any] = {"previous_first_order": previous_first_order, "fps": fps}
         rows = self.encode(chunks, current_state, parse="merge", **shared)
-        dtype = self._engine.definition.dtype
+        dtype = self.engine.definition.dtype
         back = self.decode(
             rows, chunks.shape[1], current_state, smooth=smooth, dtype=dtype, **shared
         )
-        start = calls.read_start(current_state, previous_first_order, *chunks.shape[::2])
-        return errors_in_tolerances(self._space, chunks, back, start)
+        start = arguments.read_start(current_state, previous_first_order, *chunks.shape[::2])
+        return self._space.errors(chunks, back, start)
 
     def evaluate(
         self,
@@ -331,19 +331,17 @@ class ActionCodec2(GenerationCalls):
 
         Pass the result to `save_pretrained` or `push_to_hub` as `evaluation=`, for the model card.
         """
-        from .fitting.evaluation import evaluate
-
-        return evaluate(self._engine, episodes, _states_of(episodes, states), horizon, fps)
+        return measure_episodes(self.engine, episodes, states, horizon, fps, self.fingerprint)
 
     def for_action_space(
         self, action_space: ActionSpace | str, *, gripper: str | None = None
     ) -> ActionCodec2:
         """A new codec for another action space, over this one's vocabulary."""
-        space, definition = resolve_space(action_space, gripper), self._engine.definition
+        space, definition = resolve_space(action_space, gripper), self.engine.definition
         if space != self._space:
-            lexicon = definition.lexicons[0]
-            definition = over_lexicon(space, lexicon, self._codec_fps, definition.fit is None)
-        return self._running(make_engine(definition, self._backend), self._backend)
+            seating = definition.seatings[0]
+            definition = over_seating(space, seating, self._codec_fps, definition.fit is None)
+        return self.with_definition(definition)
 
     def save_pretrained(
         self,
@@ -362,7 +360,7 @@ class ActionCodec2(GenerationCalls):
             code: False writes the data alone, which only `from_pretrained` loads.
         """
         return publishing.save(
-            self, save_directory, evaluation, variant=variant, subfolder=subfolder, code=code
+            self.engine, save_directory, evaluation, variant=variant, subfolder=subfolder, code=code
         )
 
     def push_to_hub(
@@ -384,7 +382,7 @@ class ActionCodec2(GenerationCalls):
         The repository, and the branch `revision`, are made if they are missing.
         """
         return publishing.push(
-            self,
+            self.engine,
             repo_id,
             evaluation,
             variant=variant,
@@ -419,8 +417,8 @@ class ActionCodec2(GenerationCalls):
         artifact = load_artifact(source, **hub_options)
         definition = from_artifact(artifact)
         check_digests(artifact, definition)
-        codec = cls._running(make_engine(definition, backend), backend)
-        check_samples(artifact, codec._engine)
+        codec = cls.from_definition(definition, backend)
+        check_samples(artifact, codec.engine)
         if action_space is not None or gripper is not None:
             codec = codec.for_action_space(action_space or codec.action_space, gripper=gripper)
         if fingerprint is not None and fingerprint != codec.fingerprint:
@@ -431,13 +429,14 @@ class ActionCodec2(GenerationCalls):
         return codec
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.reduced(self)
+        text = pickling.to_text(self.engine.definition)
+        return importable((restored, (type(self), self._backend, text)))
 
     def __repr__(self) -> str:
         state = "fitted" if self.fit_summary else "not fitted"
         return f"<ActionCodec2: {self._space.width} columns, {state}, backend {self.backend}>"
 
 
-def _states_of(episodes: Any, states: Any) -> Any:
-    """A dataset that was loaded with its states brings them along."""
-    return episodes if states is None and getattr(episodes, "has_states", False) else states
+def restored(kind: type[ActionCodec2], backend: str, text: str) -> ActionCodec2:
+    """What a pickle calls. It holds plain data, since the kernels' objects do not pickle."""
+    return kind.from_definition(pickling.from_text(text), backend)

@@ -19,7 +19,7 @@ class ActionCodec2Warning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue an `ActionCodec2Warning` that points at the caller's own line."""
-    level, frame = 1, sys._getframe()
+    level, frame = 1, sys._getframe()  # noqa: SLF001
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, ActionCodec2Warning, stacklevel=level)
@@ -38,6 +38,10 @@ class ChunkError(_DetailedError):
     def __init__(self, chunk: int, frame: int, column: int, reason: str) -> None:
         super().__init__(f"Chunk {chunk}, frame {frame}, column {column}: {reason}")
         self.chunk, self.frame, self.column, self.reason = chunk, frame, column, reason
+
+    def in_chunk(self, chunk: int) -> ChunkError:
+        """The same error, for a chunk that was coded alone and has this place in its batch."""
+        return ChunkError(chunk, self.frame, self.column, self.reason)
 
 
 class TooFewIdsError(_DetailedError):

@@ -1,4 +1,4 @@
-"""Reads JSON that nobody vouches for, and writes files that are never seen half written."""
+"""Reads JSON that nobody vouches for."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import json
 import math
 import os
 import stat
-import uuid
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,20 +110,6 @@ def read_json(path: str | os.PathLike[str], *, max_bytes: int = MAX_JSON_BYTES) 
             repeats a key, or holds a number that is not finite.
     """
     return JsonReader(max_bytes).read(path)
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace the file at `path`, so that a reader or a crash finds the old or the new contents."""
-    target = Path(path)
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

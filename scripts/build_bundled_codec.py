@@ -20,15 +20,14 @@ import numpy as np
 from actioncodec2 import ActionSpace, Levels, Linear, Rotation
 from actioncodec2.arrays import Cells, Floats, Integers
 from actioncodec2.engine.backends import make_engine
-from actioncodec2.engine.definition import Lexicon
-from actioncodec2.fitting.planning import TRACK_WIDTH, blank_lexicon
+from actioncodec2.engine.definition import Seating
+from actioncodec2.fitting.planning import TRACK_WIDTH, blank_seating, over_seating
 from actioncodec2.spaces import so3
 from actioncodec2.spaces.component import Component, Start
 from actioncodec2.spaces.presets import resolve_space
 from actioncodec2.storage import save_artifact
-from actioncodec2.storage.bundled import over_lexicon
 from actioncodec2.storage.sealing import sealed
-from actioncodec2.tokens.backends import train_rules
+from actioncodec2.tokens.backends import train_vocabulary
 from actioncodec2.tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 
 # 1,871 steps: over 2,000 tolerances even for a rotation, whose steps are the shortest.
@@ -87,7 +86,7 @@ def load(folder: Path, name: str) -> Corpus:
     )
 
 
-def draw(corpus: Corpus, lexicon: Lexicon, random: np.random.Generator) -> Cells:
+def draw(corpus: Corpus, seating: Seating, random: np.random.Generator) -> Cells:
     """The cells of a few windows of one imagined robot."""
     available = corpus.positions.shape[1]
     width = min(available, random.choice(list(WIDTHS), p=list(WIDTHS.values())))
@@ -116,16 +115,16 @@ def draw(corpus: Corpus, lexicon: Lexicon, random: np.random.Generator) -> Cells
     if corpus.gripper is not None and width < TRACK_WIDTH and random.random() < 0.7:
         components.append(Levels([width], [0, 1]))
         paths = np.dstack([paths, abs(corpus.gripper[frames] - random.integers(2))])
-    definition = over_lexicon(ActionSpace(components), lexicon, None, False)
+    definition = over_seating(ActionSpace(components), seating, None, False)
     return make_engine(definition, "auto").quantize(paths[:, 1:].copy(), Start(), 1)
 
 
-def batches(folder: Path, lexicon: Lexicon) -> Iterator[Cells]:
+def batches(folder: Path, seating: Seating) -> Iterator[Cells]:
     random = np.random.default_rng(0)
     for name, share in SHARES.items():
         corpus = load(folder, name)
         for _ in range(round(share * DRAWS)):
-            yield draw(corpus, lexicon, random)
+            yield draw(corpus, seating, random)
 
 
 def main() -> None:
@@ -133,11 +132,13 @@ def main() -> None:
     parser.add_argument("corpora", type=Path, help="a folder of NAME.npz and NAME.json")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent.parent)
     options = parser.parse_args()
-    blank = blank_lexicon([RADICES] * TRACK_WIDTH, [LEVELS])
-    cells, sizes = list(batches(options.corpora, blank)), (blank.rules.size, TOKENS)
-    rules, uses = train_rules(blank.rules.layout, cells, sizes, SEARCH_LOOKAHEAD, "auto", 1, int)
-    lexicon = replace(blank, rules=rules, weights=tuple(usual_shares(rules, uses)))
-    definition = over_lexicon(resolve_space("single_eef_delta"), lexicon, None, False)
+    blank = blank_seating([RADICES] * TRACK_WIDTH, [LEVELS])
+    cells, sizes = list(batches(options.corpora, blank)), (blank.vocabulary.size, TOKENS)
+    vocabulary, uses = train_vocabulary(
+        blank.vocabulary.layout, cells, sizes, SEARCH_LOOKAHEAD, "auto", 1, int
+    )
+    seating = replace(blank, vocabulary=vocabulary, weights=tuple(usual_shares(vocabulary, uses)))
+    definition = over_seating(resolve_space("single_eef_delta"), seating, None, False)
     save_artifact(sealed(make_engine(definition, "auto")), options.out, code=False)
 
 

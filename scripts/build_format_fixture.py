@@ -76,7 +76,8 @@ def write_adapters(folder: Path) -> None:
         ("fitted", fitted, [(HORIZON, 9), (3, 9)]),
         ("any_width", FastAdapter(backend="numpy"), [(HORIZON, 7), (4, 19), (2, 33), (70, 1)]),
     ]:
-        save_artifact(adapter._adapted.to_artifact(adapter._shape, name), folder / name, code=False)
+        artifact = adapter._adapted.to_artifact(adapter._shape, name)  # noqa: SLF001
+        save_artifact(artifact, folder / name, code=False)
         cases = []
         for frames, width in shapes:
             (row,) = adapter(actions := chunk(frames, width))
@@ -101,7 +102,7 @@ def main() -> None:
     episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
     codec = ActionCodec2(space, "numpy")
     codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)
-    save_artifact(sealed(codec._engine), folder, code=False)
+    save_artifact(sealed(codec.engine), folder, code=False)
     (folder / "expected.json").write_text(json.dumps(expectations(codec)) + "\n")
 
 

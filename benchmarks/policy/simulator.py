@@ -18,7 +18,7 @@ class Table:
     def __init__(self, seed: int) -> None:
         self.env = PushTEnv()
         # It only counts contacts.
-        self.env._handle_collision = lambda *_: None
+        self.env._handle_collision = lambda *_: None  # noqa: SLF001
         self.env.reset(seed=seed)
 
     def state(self) -> tuple[float, ...]:

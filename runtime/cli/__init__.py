@@ -17,8 +17,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
+from ..checks import printable
 from ..errors import ActionCodec2Error, ActionCodec2Warning
-from .common import printable
 
 __all__ = ["main"]
 

@@ -7,10 +7,11 @@ import math
 import re
 import shlex
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ..checks import printable
 from ..codec import ActionCodec2
+from ..pipeline.proposal.tolerances import Tolerance
 
 if TYPE_CHECKING:
     from ..data.episode import EpisodeSource
@@ -37,6 +38,21 @@ def positive(text: str) -> float:
     if not 0 < number < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
     return number
+
+
+def parse_tolerance(text: str) -> Tolerance:
+    """An argparse type."""
+    try:
+        if not text.strip().endswith("%"):
+            return Tolerance(values=tuple(map(positive, text.split(","))))
+        if (percent := positive(text.strip()[:-1])) < 100:
+            return Tolerance(percent / 100)
+    except argparse.ArgumentTypeError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a positive value (0.005), a list with one for each column "
+        "(0.005,0.005,0.02) or a percentage under 100 (1%); decimals take a point"
+    )
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -106,27 +122,12 @@ def open_codec(options: argparse.Namespace) -> ActionCodec2:
     return ActionCodec2.from_pretrained(options.codec, backend=options.backend, **given)
 
 
-def printable(text: str) -> str:
-    """One line that cannot move a terminal's cursor: names come from other people's files."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def say(options: argparse.Namespace, text: str = "") -> None:
     """Print for a person. Under --json it goes to stderr, since stdout is the document's."""
     stream = sys.stderr if options.json else sys.stdout
     encoding = stream.encoding or "utf-8"
     lines = "\n".join(printable(line) for line in text.split("\n"))
     print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-def progress(
-    options: argparse.Namespace, iterable: Iterable[Any] | None = None, **settings: Any
-) -> Any:
-    """A tqdm bar on stderr, drawn if `shows_progress`. `settings` are tqdm's."""
-    from tqdm import tqdm
-
-    usual: dict[str, Any] = {"leave": False, "disable": not shows_progress(options)}
-    return tqdm(iterable, file=sys.stderr, **usual | settings)
 
 
 def shows_progress(options: argparse.Namespace) -> bool:

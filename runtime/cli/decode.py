@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
 from ..arrays import thread_count
-from ..errors import ActionCodec2Error
-from ..spaces.component import Motion
 from . import common
-from .encode import totals
 
 
 def add_parser(subparsers: Any) -> None:
@@ -30,25 +26,15 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
-    from ..data.own_files import DECODED_NAME
-    from ..pipeline.token_chunks import ChunkCoder
-    from ..pipeline.token_folder import open_finished
-    from ..pipeline.token_jobs import decoded_episodes, write_actions
+    from ..pipeline.tokenizing import decode_folder
 
-    out, codec = options.out, common.open_codec(options)
-    if out.exists() and not (out.is_dir() and all(n.startswith(".") for n in os.listdir(out))):
-        raise ActionCodec2Error(f"{out} is already in use; give --out a new or empty folder.")
-    manifest = open_finished(options.tokens, codec.fingerprint)
-    result = totals(manifest) | {"out": str(out)}
-    coder = ChunkCoder(codec, manifest.header, thread_count(options.threads))
-    episodes = decoded_episodes(options.tokens, manifest, coder)
-    out.mkdir(parents=True, exist_ok=True)
-    bar = common.progress(options, episodes, total=result["episodes"], desc="Decoding")
-    write_actions(out / DECODED_NAME, bar, coder, manifest.header.fps, codec.action_space.names)
+    codec, threads = common.open_codec(options), thread_count(options.threads)
+    result = decode_folder(
+        codec, options.tokens, options.out, threads, common.shows_progress(options)
+    )
     text = "Decoded {episodes:,} episodes ({frames:,} frames) into {out}."
     common.say(options, text.format(**result))
-    moving = (part for part in codec.action_space.components if isinstance(part, Motion))
-    if any(part.mode in ("delta", "acceleration") for part in moving):
+    if any(part.sums for part in codec.action_space.components):
         common.say(
             options,
             "For increments the tolerance holds on the sum from each chunk's start. Summed over "

@@ -5,23 +5,22 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from ..checks import printable
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
-from ..spaces.presets import summary
-from ..spaces.space import ActionSpace, owner
-from .common import printable
+from ..spaces.space import ActionSpace
 
 _MOST_LEVELS_SHOWN = 5
 
 
 def _coding(space: ActionSpace, column: int) -> str:
-    part = owner(space, column)
+    part = space.owner(column)
     if isinstance(part, Levels) and len(part.values) <= _MOST_LEVELS_SHOWN:
         return "levels " + ", ".join(f"{value:g}" for value in part.values)
     if not isinstance(part, Linear):
         first = part.columns[0]
         is_first = column == first or isinstance(part, Levels)
-        return summary(part) if is_first else f"the same rotation as column {first}"
+        return part.summary() if is_first else f"the same rotation as column {first}"
     at = part.columns.index(column)
     text = f"{part.mode} within {part.tolerance[at]:g} {part.unit or ''}".rstrip()
     text += "" if part.scale[at] == 1 else f", scale {part.scale[at]:g}"

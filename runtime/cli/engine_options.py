@@ -10,7 +10,7 @@ from ..checks import whole_number
 from ..errors import ActionCodec2Error
 
 if TYPE_CHECKING:
-    from ..pipeline.runners import Engine
+    from ..pipeline.runners import Runner
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_engine(options: argparse.Namespace) -> AbstractContextManager[Engine]:
+def open_engine(options: argparse.Namespace) -> AbstractContextManager[Runner]:
     from ..pipeline.runners import running
 
     if options.engine != "ray" and (options.workers, options.ray_address) != (None, None):

@@ -8,27 +8,26 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..checks import printable
 from ..codec import ActionCodec2
+from ..data.episode import EpisodeSource
+from ..data.holdout import describe_holdout
 from ..errors import ActionCodec2Error
+from ..fitting.evaluation import Evaluation
+from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..pipeline.agreement import uses_anchor
-from ..pipeline.proposal.survey import Survey
-from ..spaces.space import ActionSpace, label
-from . import fit_options
-from .common import as_operand, command, data_words, open_data, printable, progress, say
+from ..pipeline.training import FitJob
+from ..spaces.space import ActionSpace
+from ..storage.destination import checked_folder
+from . import fit_options, fit_space
+from .common import as_operand, command, data_words, open_data, say
 from .engine_options import add_engine_arguments, open_engine
-
-if TYPE_CHECKING:
-    from ..data.episode import Episode, EpisodeSource
-    from ..fitting.evaluation import Evaluation
-
-_FEWEST_FRAMES = 5
 
 
 def add_parser(subparsers: Any) -> None:
@@ -44,33 +43,15 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
-    # Imported here so that --help and the other verbs start quickly.
-    from ..data.holdout import describe_holdout
-    from ..pipeline import training
-    from ..pipeline.scanning import ShardScan
-    from . import fit_space
-
     fit_options.check_numbers(options)
-    folder, given = fit_options.checked_folder(options.out), fit_space.given_space(options)
+    folder, given = checked_folder(options.out), fit_space.given_space(options)
     fit_options.check_push(options)
     source = open_data(options)
-    settings = fit_options.read_settings(options, source.fps)
-
-    def episodes() -> Iterator[Episode]:
-        with progress(options, desc="Reading", unit=" frames", unit_scale=True) as bar:
-            for episode in source:
-                fit_space.check_width(options, given, episode.actions.shape[1])
-                bar.update(len(episode.actions))
-                yield episode
-
-    engine = stack.enter_context(open_engine(options))
-    scan = ShardScan.of(source, engine) if options.engine == "ray" else None
-    survey = scan.survey(options.seed) if scan else Survey(episodes(), options.seed)
-    fit_space.check_width(options, given, survey.width)
-    if survey.frames < _FEWEST_FRAMES:
-        raise ActionCodec2Error(
-            f"The data has {survey.frames} frames; holding some out takes {_FEWEST_FRAMES} or more."
-        )
+    settings = fit_options.read_settings(options, source)
+    fit_space.check_width(options, given, source.width)
+    runner = stack.enter_context(open_engine(options))
+    job = FitJob(source, settings, runner if options.engine == "ray" else None)
+    survey = job.survey
     result: dict[str, Any] = {
         "out": str(folder),
         "format": source.format,
@@ -87,8 +68,8 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     space, proposal = fit_space.settle_space(options, given, source, survey)
     _tell(options, Anchor=_anchor_text(options, source, space))
 
-    codec = training.train(space, source, survey, settings, scan)
-    evaluation, is_sample = training.measure(codec, source, survey, settings)
+    codec = job.train(space)
+    evaluation, is_sample = job.measure(codec)
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(options, codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
@@ -98,7 +79,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     if evaluation.max_error > 1:
         errors = np.divide(evaluation.column_max_error, space.tolerances)
         result["error"] = (
-            f"The bound is broken: {label(space, int(errors.argmax()))} is off by "
+            f"The bound is broken: {space.label(int(errors.argmax()))} is off by "
             f"{evaluation.max_error:.3g} tolerances, so the codec is saved but not fit for use. If "
             "that column has levels, the data lies between them: make it linear, and fit again."
         )
@@ -156,8 +137,8 @@ def _suggest(options: argparse.Namespace, folder: Path, proposal: dict[str, Any]
     data, out = data_words(options), as_operand(folder)
     _tell(options, Saved=str(folder), Report=command("eval", out, *data, "--report=report.html"))
     if proposal:
-        usual = {"horizon": None, "vocab_size": fit_options.VOCAB_SIZE, "seed": 0}
-        usual["max_memory"] = fit_options.MAX_MEMORY
+        usual = {"horizon": None, "vocab_size": VOCAB_SIZE, "seed": 0}
+        usual["max_memory"] = MAX_MEMORY
         changed = (name for name, value in usual.items() if getattr(options, name) != value)
         flags = [f"--{name.replace('_', '-')}={getattr(options, name)}" for name in changed]
         again = command("fit", *data, f"--out={out}", f"--action-space={proposal['file']}", *flags)

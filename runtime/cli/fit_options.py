@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import argparse
-import os
-import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..arrays import thread_count
 from ..checks import whole_number
-from ..errors import ActionCodec2Error, warn
+from ..data.episode import EpisodeSource
+from ..errors import ActionCodec2Error
+from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from ..kernels import load_native
-from ..kernels.project_files import code_files
 from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
-from ..pipeline.proposal.tolerances import parse_tolerance
+from ..pipeline.training import fit_timing
 from ..spaces.component import MODES
-from ..spaces.presets import _PRESETS
-from ..storage.hub import hub_errors
-from ..storage.loading import as_folder
-from ..storage.manifest import TABLES_NAME, vocabulary_name
-from ..storage.ownership import Ownership
-from .common import add_backend_argument, add_data_arguments, byte_size, shows_progress
-
-if TYPE_CHECKING:
-    from ..fitting.fitter import FitSettings
-
-VOCAB_SIZE, MAX_MEMORY = 2048, 256 * 2**20
+from ..spaces.presets import PRESETS
+from ..storage.destination import check_repository
+from .common import (
+    add_backend_argument,
+    add_data_arguments,
+    byte_size,
+    parse_tolerance,
+    shows_progress,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--action-space",
         metavar="NAME|FILE",
-        help=f"a JSON file such as a saved proposal, or a preset: {', '.join(_PRESETS)} "
+        help=f"a JSON file such as a saved proposal, or a preset: {', '.join(PRESETS)} "
         "(default: propose one from the data)",
     )
     add(
@@ -82,63 +77,16 @@ def check_numbers(options: argparse.Namespace) -> None:
         whole_number("--horizon", options.horizon, 1, MAX_HORIZON)
 
 
-def checked_folder(name: str) -> Path:
-    """`--out`, once it is known that a codec can be saved there. Nothing is made."""
-    folder = as_folder(name)
-    existing = next(
-        p for p in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(p)
-    )
-    if not existing.is_dir():
-        raise ActionCodec2Error(f"{existing} is not a folder; give --out another name.")
-    try:
-        tempfile.TemporaryFile(dir=existing).close()
-    except OSError as error:
-        raise ActionCodec2Error(
-            f"Cannot write into {existing}: {error.strerror}. Give --out a writable folder."
-        ) from None
-    if folder.is_dir():
-        files = {name: path.read_bytes() for name, path in code_files().items()}
-        Ownership(folder).writable(files | {TABLES_NAME: b"", vocabulary_name(0): b""})
-    return folder
-
-
 def check_push(options: argparse.Namespace) -> None:
-    if options.push is None:
-        if options.private:
-            raise ActionCodec2Error("--private applies to --push REPO; give both or neither.")
-        return
-    from huggingface_hub import get_token
-    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
-
-    with hub_errors(options.push):
-        validate_repo_id(options.push)
-    if get_token() is None:
-        raise ActionCodec2Error("--push needs a token; set HF_TOKEN or run `hf auth login`.")
+    if options.push is not None:
+        check_repository(options.push)
+    elif options.private:
+        raise ActionCodec2Error("--private applies to --push REPO; give both or neither.")
 
 
-def read_settings(options: argparse.Namespace, recorded_fps: float | None) -> FitSettings:
-    from ..fitting.fitter import FitSettings
-
-    fps = options.fps or recorded_fps
-    if fps is None and options.horizon is None:
-        raise ActionCodec2Error(
-            "The data does not record its frame rate. Pass --fps, and a chunk is one second "
-            "long; or pass --horizon, the frames in a chunk."
-        )
-    if fps and recorded_fps and abs(fps / recorded_fps - 1) > 0.01:
-        warn(f"The data says {recorded_fps:g} fps and --fps says {fps:g}. No frame is resampled.")
-    horizon = options.horizon or max(1, round(fps or 0))
-    whole_number("A second's frames, the default --horizon,", horizon, 1, MAX_HORIZON)
+def read_settings(options: argparse.Namespace, source: EpisodeSource) -> FitSettings:
+    timing = fit_timing(source, options.fps, options.horizon)
     load_native(options.backend)
-    return FitSettings(
-        fps=fps,
-        codec_fps=None,
-        horizon=horizon,
-        stride=max(1, horizon // 10),
-        vocab_size=options.vocab_size,
-        max_memory=options.max_memory,
-        seed=options.seed,
-        backend=options.backend,
-        threads=thread_count(options.threads),
-        progress=shows_progress(options),
-    )
+    more = {name: getattr(options, name) for name in ("max_memory", "seed", "threads")}
+    more["progress"] = shows_progress(options)
+    return FitSettings(*timing, options.vocab_size, options.backend, **more)

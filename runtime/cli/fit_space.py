@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import warnings
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..data.episode import Episode, EpisodeSource
+from ..checks import printable
+from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
-from ..pipeline.agreement import check_names
-from ..pipeline.proposal import clues
-from ..pipeline.proposal.propose import Columns, modes_of
+from ..pipeline.proposal.columns import modes_of
+from ..pipeline.proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..pipeline.proposal.survey import Survey
-from ..pipeline.proposal.tolerances import Tolerance, with_tolerances
 from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
 from ..spaces.space import ActionSpace
-from .common import open_data, printable, say
+from .common import say
 from .describe import space_lines
-
-_USUAL = Tolerance(share=0.01)
-_STATE_EPISODES, _STATE_FRAMES = 20, 1000
 
 
 def given_space(options: argparse.Namespace) -> ActionSpace | None:
@@ -45,7 +36,7 @@ def check_width(options: argparse.Namespace, space: ActionSpace | None, width: i
             f"The action space {options.action_space} has {space.width} columns, and the data has "
             f"{width}. Choose the action with --column, or leave out --action-space for a proposal."
         )
-    (options.tolerance or _USUAL).check_width(width)
+    (options.tolerance or USUAL_TOLERANCE).check_width(width)
 
 
 def settle_space(
@@ -55,25 +46,16 @@ def settle_space(
     survey: Survey,
 ) -> tuple[ActionSpace, dict[str, Any] | None]:
     """The space, which is also printed, and for --json the story of a proposal."""
-    columns = Columns(survey, source.names, _clues_from_state(options, source))
     if given is not None:
-        check_names(given, source.names, "action space")
-        space = ActionSpace(given.components, given.names or source.names)
-        reasons: dict[int, str] = {}
-        if options.tolerance:
-            space, reasons = with_tolerances(space, options.tolerance, survey)
+        space, reasons = adopted(given, source, survey, options.tolerance)
         say(options, "\n".join(["Action space", *space_lines(space, reasons)]))
-        for doubt in columns.doubts(modes_of(space)):
-            warn(doubt)
         return space, None
-    space, mode, reasons, doubts = columns.propose(options.mode, options.tolerance or _USUAL)
+    wanted = options.tolerance or USUAL_TOLERANCE
+    space, mode, each = columns_of(source, survey).propose(options.mode, wanted)
+    reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
-    say(
-        options,
-        "\n".join([f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons)]),
-    )
-    for doubt in doubts:
-        warn(doubt)
+    title = f"Proposed action space ({mode}, {basis})"
+    say(options, "\n".join([title, *space_lines(space, reasons)]))
     return space, {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
 
 
@@ -87,29 +69,3 @@ def keep_proposal(options: argparse.Namespace, space: ActionSpace, folder: Path)
         )
     say(options, f"{'Proposal':<10}{printable(str(path))}")
     return str(path)
-
-
-def _clues_from_state(options: argparse.Namespace, source: EpisodeSource) -> dict[int, clues.Clue]:
-    """The observed state is the best witness to the mode, even where it anchors nothing."""
-    field = options.state_column or next(iter(source.state_candidates), None)
-    if field is None:
-        return {}
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            both = open_data(argparse.Namespace(**vars(options) | {"state_column": field}))
-            runs = list(_first_runs(iter(both)))
-    except ActionCodec2Error:  # A field that nobody asked for must not stop the fit.
-        return {}
-    found = {
-        column: clues.from_state([(a[:, column], s[:, column]) for a, s in runs], field)
-        for column in range(runs[0][0].shape[1] if runs else 0)
-    }
-    return {column: clue for column, clue in found.items() if clue}
-
-
-def _first_runs(episodes: Iterator[Episode]) -> Iterator[tuple[Any, Any]]:
-    for episode in islice(episodes, _STATE_EPISODES):
-        if episode.states is not None:
-            both = episode.actions[:_STATE_FRAMES], episode.states[:_STATE_FRAMES]
-            yield both[0].astype(np.float64), both[1].astype(np.float64)

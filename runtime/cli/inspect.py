@@ -14,12 +14,11 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from ..checks import show, whole_number
+from ..checks import printable, show, whole_number
 from ..codec import ActionCodec2
 from ..engine import meanings
-from ..errors import ActionCodec2Error, warn
-from ..limits import MAX_HORIZON
-from .common import add_codec_arguments, as_operand, command, open_codec, printable, say
+from ..errors import ActionCodec2Error
+from .common import add_codec_arguments, as_operand, command, open_codec, say
 from .describe import space_lines
 
 
@@ -45,7 +44,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     if not options.ids:
         return _summary(options, codec)
     ids = [whole_number("An id", int(word), 0, codec.vocab_size - 1) for word in words]
-    result = _explained(options, codec, ids)
+    result = meanings.explained(codec.engine.definition, ids, options.horizon, options.each)
     if result["is_row"]:
         say(
             options,
@@ -54,22 +53,6 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     for token in result["tokens"]:
         say(options, "\n".join(map(printable, _token_lines(token))))
     return result
-
-
-def _explained(options: argparse.Namespace, codec: ActionCodec2, ids: list[int]) -> dict[str, Any]:
-    definition, fit = codec._engine.definition, codec.fit_summary
-    horizon = (fit.horizon if fit else MAX_HORIZON) if options.horizon is None else options.horizon
-    whole_number("--horizon", horizon, 1, MAX_HORIZON)
-    if codec.codec_fps and options.horizon is None:
-        horizon = MAX_HORIZON  # A row's frames are then the codec's, not those it was fitted with.
-    if len(ids) != 1 and not options.each:
-        try:
-            tokens, is_whole = meanings.in_row(definition, ids, horizon)
-            return {"is_row": True, "is_whole": is_whole, "tokens": tokens}
-        except ActionCodec2Error as error:
-            warn(f"These ids are not a row: {error}. Each is explained on its own.")
-    tokens = [token for token_id in ids for token in meanings.alone(definition, token_id)]
-    return {"is_row": False, "is_whole": False, "tokens": tokens}
 
 
 def _token_lines(token: dict[str, Any]) -> Iterator[str]:
@@ -98,9 +81,9 @@ def _effect_text(effect: dict[str, Any]) -> str:
 
 
 def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]:
-    definition, space, fit = codec._engine.definition, codec.action_space, codec.fit_summary
+    definition, space, fit = codec.engine.definition, codec.action_space, codec.fit_summary
     tracks: list[dict[str, Any]] = [
-        {"columns": list(plan.columns), "first_id": track.first_id, "ids": track.rules.size}
+        {"columns": list(plan.columns), "first_id": track.first_id, "ids": track.vocabulary.size}
         for plan, track in zip(definition.tracks, definition.row_format.tracks, strict=True)
     ]
     lines = [f"Fingerprint  {codec.fingerprint}", f"Vocabulary   {codec.vocab_size} ids"]

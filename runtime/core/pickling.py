@@ -1,3 +1,3 @@
 """Where the first release's pickles find the function that rebuilds a codec."""
 
-from ..storage.pickling import _restored  # noqa: F401
+from ..codec import restored as _restored  # noqa: F401

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Reals, as_reals
 from ..errors import ActionCodec2Error, warn
+from ..spaces.episodes import recordings
 from .layout import Read, Table, reading
 
 _CHECKED_FRAMES = 1 << 16
@@ -41,6 +42,10 @@ class Shard:
     _actions: Mapping[str, int] = field(repr=False)
     _states: Mapping[str, int] = field(repr=False)
 
+    def with_states(self, key: str) -> Shard:
+        """The same shard, which also reads a field of the action's width as the state."""
+        return replace(self, _states={key: sum(self._actions.values())})
+
     def __iter__(self) -> Iterator[Episode]:
         with reading(self.name):
             for label, table in self._read(tuple({**self._actions, **self._states})):
@@ -62,7 +67,8 @@ class EpisodeSource:
         columns: The fields that are read, side by side, as the action.
         fps: The frame rate, if the dataset records one.
         names: A name for each column of the action, if the dataset has them.
-        has_states: Whether the episodes have `states`.
+        width: The number of columns of the action.
+        state_columns: The fields that are read as the observed state, if any.
         state_candidates: Fields of the action's width that look like the observed state.
         shards: The episodes in parts, in a stable order.
     """
@@ -71,13 +77,29 @@ class EpisodeSource:
     columns: tuple[str, ...]
     fps: float | None
     names: tuple[str, ...] | None
-    has_states: bool
+    width: int
+    state_columns: tuple[str, ...]
     state_candidates: tuple[str, ...]
     shards: tuple[Shard, ...] = field(repr=False)
+
+    @property
+    def has_states(self) -> bool:
+        """Whether the episodes have `states`."""
+        return bool(self.state_columns)
 
     def __iter__(self) -> Iterator[Episode]:
         for shard in self.shards:
             yield from shard
+
+
+def as_source(episodes: Any, states: Any) -> EpisodeSource:
+    """What `load_episodes` gave, or else arrays (T_i, D) and their states, as such a source."""
+    if isinstance(episodes, EpisodeSource) and states is None:
+        return episodes
+    own: Any = [Episode(str(at), *pair) for at, pair in enumerate(recordings(episodes, states))]
+    observed = () if own[0].states is None else ("the state",)
+    fps, names = getattr(episodes, "fps", None), getattr(episodes, "names", None)
+    return EpisodeSource("arrays", (), fps, names, own[0].actions.shape[1], observed, (), (own,))
 
 
 def _require_one_length(name: str, table: Table) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from .episode import Episode
 
-_ONE_IN = 5
+ONE_IN = 5
 
 
 class Piece(NamedTuple):
@@ -22,17 +22,22 @@ class Piece(NamedTuple):
     episode: Episode
 
 
+def is_held_out(number: int) -> bool:
+    """For an episode of a dataset that has five or more."""
+    return number % ONE_IN == ONE_IN - 1
+
+
 def frames_before_stretch(source: Iterable[Episode]) -> int | None:
     """Where the held-out stretch of time begins; None if there are episodes enough to spare."""
-    lengths = [len(episode.actions) for episode in islice(source, _ONE_IN)]
+    lengths = [len(episode.actions) for episode in islice(source, ONE_IN)]
     # One stretch, as a fifth of each short episode might not hold a whole chunk.
-    return None if len(lengths) == _ONE_IN else sum(lengths) - sum(lengths) // _ONE_IN
+    return None if len(lengths) == ONE_IN else sum(lengths) - sum(lengths) // ONE_IN
 
 
 def split(number: int, episode: Episode, frames_before: int, stretch: int | None) -> list[Piece]:
     """One episode's pieces. `stretch` is what `frames_before_stretch` returned."""
     if stretch is None:
-        return [Piece(number, 0, number % _ONE_IN == _ONE_IN - 1, episode)]
+        return [Piece(number, 0, is_held_out(number), episode)]
     left = stretch - frames_before
     if not 0 < left < len(episode.actions):
         return [Piece(number, 0, left <= 0, episode)]
@@ -55,23 +60,14 @@ def _cut(episode: Episode, frames: slice) -> Episode:
     return replace(episode, actions=episode.actions[frames], states=states)
 
 
-@dataclass(frozen=True)
-class _Part:
-    source: Iterable[Episode]
-    is_held_out: bool
-
-    def __iter__(self) -> Iterator[Episode]:
-        return (p.episode for p in pieces(self.source) if p.is_held_out == self.is_held_out)
+def training_part(source: Iterable[Episode]) -> Iterator[Episode]:
+    """All that is not held out."""
+    return (piece.episode for piece in pieces(source) if not piece.is_held_out)
 
 
-def training_part(source: Iterable[Episode]) -> Iterable[Episode]:
-    """All that is not held out. Like `source`, it is lazy and can be read again."""
-    return _Part(source, False)
-
-
-def held_out_part(source: Iterable[Episode]) -> Iterable[Episode]:
+def held_out_part(source: Iterable[Episode]) -> Iterator[Episode]:
     """Every fifth episode or, of fewer than five, the last fifth of the frames (rounded down)."""
-    return _Part(source, True)
+    return (piece.episode for piece in pieces(source) if piece.is_held_out)
 
 
 def describe_holdout(source: Iterable[Episode]) -> str:

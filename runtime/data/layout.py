@@ -22,7 +22,7 @@ Read = Callable[[Sequence[str]], Iterator[tuple[str, Table]]]
 """From fields to each episode's label and rows. It must pickle."""
 
 
-class Part(NamedTuple):
+class ShardPlan(NamedTuple):
     """A shard before its fields are chosen. `name` is empty if it is the whole file or store."""
 
     name: str
@@ -32,10 +32,10 @@ class Part(NamedTuple):
 
 @dataclass
 class Layout:
-    """The numeric fields with their widths, and the parts that hold them."""
+    """The numeric fields with their widths, and the shards that hold them."""
 
     fields: dict[str, int]
-    parts: list[Part]
+    shards: list[ShardPlan]
     fps: float | None = None
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # In a spreadsheet each field is one column, and together they are the action.

@@ -67,7 +67,7 @@ def load_episodes(
     is_spreadsheet = all(layout.is_spreadsheet for layout in layouts.values())
     names = _column_names(columns, widths, known, is_spreadsheet)
     return EpisodeSource(
-        kind, columns, _common_rate(layouts), names, bool(states), candidates, tuple(shards)
+        kind, columns, _common_rate(layouts), names, width, states, candidates, tuple(shards)
     )
 
 
@@ -132,7 +132,7 @@ def _require_one_width(layouts: dict[Path, Layout], keys: Sequence[str]) -> None
     for key in keys:
         model, width = next((u, lay.fields[key]) for u, lay in layouts.items() if key in lay.fields)
         for unit, layout in layouts.items():
-            if layout.parts and (own := layout.fields.get(key, 0)) != width:
+            if layout.shards and (own := layout.fields.get(key, 0)) != width:
                 raise ActionCodec2Error(
                     f"{key!r} has width {width} in {model}, but "
                     f"{f'width {own} in' if own else 'is missing from'} {unit}. Keep each kind of "
@@ -146,7 +146,7 @@ def _shards(
 ) -> list[Shard]:
     place = "/".join(unit.relative_to(root).parts) if root.is_dir() else root.name
     shards = []
-    for part in layout.parts:
+    for part in layout.shards:
         name = "/".join(filter(None, (place, part.name))) or "."
         with reading(name):
             facts = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, part.files)]

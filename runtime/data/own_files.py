@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..pipeline.token_files import FORMAT as TOKENS
-from ..pipeline.token_files import METADATA_KEY
-from ..pipeline.token_folder import MANIFEST_NAME
 from .layout import frame_rate, require
 
+TOKENS, METADATA_KEY = "actioncodec2-tokens", b"actioncodec2"
+# Readers of parquet folders skip names that start with "_" or ".".
+INDEX_NAME = "_tokens.json"
 DECODED, DECODED_NAME = "actioncodec2-actions", "actions.parquet"
 _PART_NAME = re.compile(r"part-\d+\.parquet")
 
@@ -20,8 +20,8 @@ _PART_NAME = re.compile(r"part-\d+\.parquet")
 def is_tokens(file: Path) -> bool:
     if not _PART_NAME.fullmatch(file.name):
         return False
-    # A damaged part has only the manifest to speak for it, and one from the Hub only its footer.
-    return file.with_name(MANIFEST_NAME).exists() or _note_in(file).get("format") == TOKENS
+    # A damaged part has only the listing to speak for it, and one from the Hub only its footer.
+    return file.with_name(INDEX_NAME).exists() or _note_in(file).get("format") == TOKENS
 
 
 def is_decoded(file: Path) -> bool:

@@ -12,11 +12,10 @@ from ..errors import ActionCodec2Error, ChunkError
 from ..kernels import load_native
 from ..limits import MAX_STATE
 from ..spaces.component import Start, missing_state
-from ..spaces.space import ActionSpace, to_actions
+from ..spaces.space import ActionSpace
 from ..tokens.backends import NativeRows, NumpyRows, backends_disagree
 from ..tokens.cursor import read_row
 from .definition import Definition
-from .native_spec import native_spec
 from .unusual import warn_if_unusual, watch_for
 
 # The rows, the first bad chunk, and whether any value deserves a warning.
@@ -24,6 +23,7 @@ _Encoded = tuple[Rows, int | None, bool]
 
 
 def check_start(space: ActionSpace, start: Start) -> None:
+    """Refuse a state or a step that is missing, not finite or absurdly large."""
     for name, values in zip(("current_state", "previous_first_order"), start, strict=True):
         if values is not None:
             require_finite(name, values, ("chunk", "column"))
@@ -34,12 +34,12 @@ def check_start(space: ActionSpace, start: Start) -> None:
                     f"the limit is {MAX_STATE:g}. Check that it was filled in."
                 )
     for part in space.components:
-        if start.state is None and part._needs_state:
+        if start.state is None and part.needs_state:
             raise missing_state(part)
 
 
 class NumpyEngine:
-    """Shapes arrive checked; values do not."""
+    """Runs a definition in NumPy. Shapes arrive checked; values do not."""
 
     name = "numpy"
 
@@ -72,7 +72,7 @@ class NumpyEngine:
         whole = [True] * len(rows) if complete is None else complete.tolist()
         cells, closed = self.rows.decode(as_rows(rows), horizon, whole)
         paths, final = self.definition.quantizer.reconstruct(cells, closed, start)
-        return to_actions(self.space, paths, start).astype(dtype, copy=False), final
+        return self.space.to_actions(paths, start).astype(dtype, copy=False), final
 
 
 class NativeEngine(NumpyEngine):
@@ -83,7 +83,12 @@ class NativeEngine(NumpyEngine):
     def __init__(self, definition: Definition, native: ModuleType) -> None:
         super().__init__(definition)
         self.rows = rows = NativeRows(definition.row_format, native)
-        self._kernel = native.Codec(rows.kernel, native_spec(definition.quantizer, self.watch))
+        specs, single = definition.quantizer.kernel_specs(), definition.dtype == "float32"
+        if unknown := sorted({spec[0] for spec in specs} - set(native.kinds)):
+            raise ActionCodec2Error(
+                f"The kernels have no primitive {unknown[0]!r}; pass backend='numpy'."
+            )
+        self._kernel = native.Codec(rows.kernel, specs, *self.watch, single)
         self._decoders = {
             "float32": self._kernel.decode_float32,
             "float64": self._kernel.decode_float64,
@@ -128,7 +133,7 @@ class NativeEngine(NumpyEngine):
             try:
                 super().decode(rows[one], horizon, whole, start.select(one), dtype, 1)
             except ChunkError as error:
-                raise ChunkError(bad, error.frame, error.column, error.reason) from None
+                raise error.in_chunk(bad) from None
             backends_disagree("a row")
         return actions, final
 
@@ -139,10 +144,11 @@ class NativeEngine(NumpyEngine):
         try:
             super().quantize(actions[one], start.select(one), 1)
         except ChunkError as error:
-            raise ChunkError(bad, error.frame, error.column, error.reason) from None
+            raise error.in_chunk(bad) from None
         backends_disagree("a chunk")
 
 
 def make_engine(definition: Definition, backend: str) -> NumpyEngine:
+    """The engine for "auto", "native" or "numpy"."""
     native = load_native(backend)
     return NumpyEngine(definition) if native is None else NativeEngine(definition, native)

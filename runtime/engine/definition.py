@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ..quantize.quantizer import Channel, Quantizer
-from ..quantize.tables import PrimitiveTable, step_caps
-from ..spaces.levels import Levels
-from ..spaces.linear import Linear
-from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, label, owner
-from ..tokens.layout import atoms_of
-from ..tokens.merges import Rules
+from ..quantize.kinds import kind_of
+from ..quantize.quantizer import Quantizer
+from ..quantize.tables import Channel, PrimitiveTable
+from ..spaces.space import ActionSpace
+from ..tokens.merges import Vocabulary
 from ..tokens.shortest import BEAM_WIDTH
 from ..tokens.tracks import RowFormat, SpeedLimit, Track
 
 
+def is_absolute(space: ActionSpace, column: int) -> bool:
+    """Whether a channel takes a slot that holds its cell, or else a lane of digits."""
+    return kind_of(space.owner(column)).is_absolute
+
+
 @dataclass(frozen=True)
-class Lexicon:
-    """A vocabulary with what its slots are for. Tracks may share one.
+class Seating:
+    """Which channel of a track sits in which slots of a vocabulary. Tracks may share one.
 
     Attributes:
         lanes: For a track's n-th moving channel, the slots of its digits, finest first.
@@ -29,28 +32,29 @@ class Lexicon:
         weights: By atom, its usual share of a token, which guides the search for a short row.
     """
 
-    rules: Rules
+    vocabulary: Vocabulary
     lanes: tuple[tuple[int, ...], ...]
     level_slots: tuple[int, ...]
     weights: tuple[int, ...]
     first_id: int = 0
 
     def radices(self, slots: Sequence[int]) -> list[int]:
-        return [(self.rules.layout.bins[slot] + 1) // 2 for slot in slots]
+        """For each slot, how many sizes its digit has, zero included."""
+        return [(self.vocabulary.layout.bins[slot] + 1) // 2 for slot in slots]
 
     def seats(self, space: ActionSpace, columns: Sequence[int]) -> dict[int, tuple[int, ...]]:
         """The slots of each of a track's channels. Those left over are inactive."""
         lanes, levels = iter(self.lanes), iter(self.level_slots)
         return {
-            column: (next(levels),) if isinstance(owner(space, column), Levels) else next(lanes)
+            column: (next(levels),) if is_absolute(space, column) else next(lanes)
             for column in columns
         }
 
 
 class TrackPlan(NamedTuple):
-    """A track's lexicon, and its channels. A rotation's are its first three columns."""
+    """A track's seating, and its channels. A rotation's are its first three columns."""
 
-    lexicon: int
+    seating: int
     columns: tuple[int, ...]
 
 
@@ -76,8 +80,10 @@ class FitSummary:
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A codec as data. `tables` is by channel, which is named by its column."""
+
     space: ActionSpace
-    lexicons: tuple[Lexicon, ...]
+    seatings: tuple[Seating, ...]
     tracks: tuple[TrackPlan, ...]
     tables: Mapping[int, PrimitiveTable]
     # The narrowest type in which decoded values keep the tolerance.
@@ -86,59 +92,60 @@ class Definition:
     beam_width: int = BEAM_WIDTH
     fit: FitSummary | None = None
 
-    def _seated(self, plan: TrackPlan) -> dict[int, Channel]:
-        lexicon, channels = self.lexicons[plan.lexicon], {}
-        for column, seat in lexicon.seats(self.space, plan.columns).items():
-            table = self.tables[column]
-            slots = seat[: len(table.digits)]
-            zeros = [lexicon.rules.layout.zero[slot] for slot in slots]
-            pairs = zip(zeros, table.zeros, strict=True)
-            firsts = [0 if zero is None else zero - own for zero, own in pairs]
-            channels[column] = Channel(table, slots, firsts)
-        return channels
-
     @cached_property
-    def row_format(self) -> RowFormat:
-        return RowFormat(tuple(self._track(plan) for plan in self.tracks), self.beam_width)
+    def slot_ranges(self) -> list[slice]:
+        """Where each track's slots lie among a frame's cells."""
+        counts = (self.seatings[plan.seating].vocabulary.layout.slots for plan in self.tracks)
+        return [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
 
     @cached_property
     def quantizer(self) -> Quantizer:
-        channels, ranges = {}, self.row_format.slot_ranges
-        for track, (plan, slots) in enumerate(zip(self.tracks, ranges, strict=True)):
-            for column, channel in self._seated(plan).items():
-                own = [slots.start + slot for slot in channel.slots]
-                channels[column] = channel._replace(slots=own, track=track)
-        return Quantizer(self.space, channels, ranges[-1].stop, self.dtype)
+        """Actions <-> cells."""
+        channels = {}
+        for track, (plan, place) in enumerate(zip(self.tracks, self.slot_ranges, strict=True)):
+            seating = self.seatings[plan.seating]
+            for column, seat in seating.seats(self.space, plan.columns).items():
+                table = self.tables[column]
+                slots = seat[: len(table.digits)]
+                zeros = [seating.vocabulary.layout.zero[slot] for slot in slots]
+                pairs = zip(zeros, table.zeros, strict=True)
+                firsts = [0 if zero is None else zero - own for zero, own in pairs]
+                channels[column] = Channel(table, [place.start + s for s in slots], firsts, track)
+        return Quantizer(self.space, channels, self.slot_ranges[-1].stop, self.dtype)
 
-    def _track(self, plan: TrackPlan) -> Track:
-        lexicon, channels = self.lexicons[plan.lexicon], self._seated(plan)
-        layout = lexicon.rules.layout
+    @cached_property
+    def row_format(self) -> RowFormat:
+        """Cells <-> rows."""
+        primitives = self.quantizer.primitives
+        limits = {limit[0][0]: limit for each in primitives for limit in each.speed_limits()}
+        tracks = (self._track(index, limits) for index in range(len(self.tracks)))
+        return RowFormat(tuple(tracks), self.beam_width)
+
+    def track_channels(self, track: int) -> dict[int, Channel]:
+        """One track's channels by column, with their slots counted from the track's first."""
+        first, channels = self.slot_ranges[track].start, self.quantizer.channels
+        return {
+            column: channels[column]._replace(slots=[s - first for s in channels[column].slots])
+            for column in self.tracks[track].columns
+        }
+
+    def _track(self, index: int, limits: Mapping[int, tuple[Sequence[int], float, float]]) -> Track:
+        seating, channels = self.seatings[self.tracks[index].seating], self.track_channels(index)
+        layout = seating.vocabulary.layout
         sizes: dict[tuple[int, int], float] = {(layout.slots, 0): 0.0}
         for table, slots, firsts, _ in channels.values():
             for entries, slot, first in zip(table.digits, slots, firsts, strict=True):
                 sizes |= {(slot, first + at): size for at, size in enumerate(abs(entries).tolist())}
         used = {slot for channel in channels.values() for slot in channel.slots}
-        return Track(
-            lexicon.rules,
-            lexicon.first_id,
-            tuple(slot in used for slot in range(layout.slots)),
-            [sizes.get(atom) for atom in atoms_of(layout)],
-            tuple(self._speed_limits(channels)),
-            lexicon.weights,
+        speeds = (
+            SpeedLimit(self.space.label(group[0]), [channels[c].slots for c in group], first, later)
+            for group, first, later in (limits[column] for column in channels if column in limits)
         )
-
-    def _speed_limits(self, channels: dict[int, Channel]) -> Iterator[SpeedLimit]:
-        for column, channel in channels.items():
-            part = owner(self.space, column)
-            if not isinstance(part, (Linear, Rotation)) or part.max_step is None:
-                continue
-            # These speeds depend on many atoms, so the decoder caps them instead.
-            if part.order == 2 or part.primitives == "waypoint":
-                continue
-            together = part._channels if isinstance(part, Rotation) else (column,)
-            if column == together[0]:
-                yield SpeedLimit(
-                    label(self.space, column),
-                    tuple(tuple(channels[axis].slots) for axis in together),
-                    *step_caps(part, column, channel.table.margin),
-                )
+        return Track(
+            seating.vocabulary,
+            seating.first_id,
+            tuple(slot in used for slot in range(layout.slots)),
+            [sizes.get(atom) for atom in layout.atoms],
+            tuple(speeds),
+            seating.weights,
+        )

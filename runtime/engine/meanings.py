@@ -5,29 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..errors import ActionCodec2Error
-from ..spaces.levels import Levels
-from ..spaces.linear import Linear
+from ..checks import whole_number
+from ..errors import ActionCodec2Error, warn
+from ..limits import MAX_HORIZON
 from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, owner
+from ..spaces.space import ActionSpace
 from ..tokens.cursor import Cursor
-from ..tokens.layout import atoms_of
 from ..tokens.merges import FRAME_BITS
 from .definition import Definition
-
-
-def _cell_effect(definition: Definition, column: int, digit: int, entry: int) -> tuple[str, float]:
-    """The kind and the physical size of one table entry. All knowledge of tables is here."""
-    part = owner(definition.space, column)
-    value = float(definition.tables[column].digits[digit][entry])
-    if isinstance(part, Levels):
-        return "level", value
-    assert isinstance(part, (Linear, Rotation))
-    if isinstance(part, Linear):
-        value *= part.scale[part.columns.index(column)]
-    if part.primitives == "waypoint":
-        return "waypoint", value
-    return "step" if part.order == 1 else "step_change", value
 
 
 def column_name(space: ActionSpace, column: int) -> str:
@@ -35,43 +20,39 @@ def column_name(space: ActionSpace, column: int) -> str:
 
 
 def _channel(space: ActionSpace, column: int) -> dict[str, Any]:
-    part = owner(space, column)
+    part = space.owner(column)
     if isinstance(part, Rotation):
         axis = "xyz"[part.columns.index(column)]
         span = f"{column_name(space, part.columns[0])} to {column_name(space, part.columns[-1])}"
         frame = "body" if part.side == "right" else "world"
         name = f"rotation ({span}) about {frame} {axis}"
         return {"columns": list(part.columns), "name": name, "unit": "rad"}
-    unit = part.unit if isinstance(part, Linear) else None
-    return {"columns": [column], "name": column_name(space, column), "unit": unit}
+    return {"columns": [column], "name": column_name(space, column), "unit": part.unit}
 
 
 def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str, Any]:
     """What a track's token does. Each effect's `offset` counts frames from the token's own."""
     track = definition.row_format.tracks[track_index]
-    rules, token = track.rules, token_id - track.first_id
+    vocabulary, token = track.vocabulary, token_id - track.first_id
     seats = {
         slot: (column, digit, channel.first_cells[digit])
-        for column, channel in definition._seated(definition.tracks[track_index]).items()
+        for column, channel in definition.track_channels(track_index).items()
         for digit, slot in enumerate(channel.slots)
     }
-    sums: dict[tuple[int, int, str], float] = {}
-    for offset, atom in rules.atoms[token]:
-        slot, cell = atoms_of(rules.layout)[atom]
+    sums: dict[tuple[int, int], float] = {}
+    for offset, atom in vocabulary.atoms[token]:
+        slot, cell = vocabulary.layout.atoms[atom]
         column, digit, first = seats[slot]
-        kind, value = _cell_effect(definition, column, digit, cell - first)
-        sums[offset, column, kind] = sums.get((offset, column, kind), 0.0) + value
-    for (offset, column, kind), value in sums.items():
-        # A point's cell is one grid step more than its move, unless that is negative.
-        if kind == "waypoint" and value > 0:
-            one_step = definition.tables[column].zeros[0] + 1
-            sums[offset, column, kind] -= _cell_effect(definition, column, 0, one_step)[1]
-    effects = [
-        {"offset": offset, **_channel(definition.space, column), "kind": kind, "value": value}
-        for (offset, column, kind), value in sorted(sums.items())
-    ]
-    ends = range(rules.extents[token])
-    closes = [at for at in ends if rules.closes[token] >> at * FRAME_BITS & 1]
+        entry = float(definition.tables[column].digits[digit][cell - first])
+        sums[offset, column] = sums.get((offset, column), 0.0) + entry
+    primitives = {c: each for each in definition.quantizer.primitives for c in each.part.channels}
+    effects = []
+    for (offset, column), entry in sorted(sums.items()):
+        kind, value = primitives[column].describe(column, entry)
+        named = _channel(definition.space, column)
+        effects.append({"offset": offset, **named, "kind": kind, "value": value})
+    ends = range(vocabulary.extents[token])
+    closes = [at for at in ends if vocabulary.closes[token] >> at * FRAME_BITS & 1]
     return {"id": token_id, "track": track_index, "effects": effects, "closes": closes}
 
 
@@ -87,7 +68,7 @@ def alone(definition: Definition, token_id: int) -> Iterator[dict[str, Any]]:
     tracks = [
         index
         for index, track in enumerate(definition.row_format.tracks)
-        if 0 <= token_id - track.first_id < track.rules.size
+        if 0 <= token_id - track.first_id < track.vocabulary.size
         and track.usable[token_id - track.first_id]
     ]
     yield from (meaning(definition, index, token_id) for index in tracks)
@@ -110,3 +91,22 @@ def in_row(
         token = _track_end(token_id, track) if is_end else meaning(definition, track, token_id)
         tokens.append(token | {"frame": frame})
     return tokens, not cursor.owed
+
+
+def explained(
+    definition: Definition, ids: Sequence[int], horizon: int | None, each: bool
+) -> dict[str, Any]:
+    """The ids as a row or, with `each` or if they are none, one by one."""
+    if horizon is None:
+        # With `codec_fps`, a row's frames are the codec's, not those that it was fitted with.
+        fit = None if definition.codec_fps else definition.fit
+        horizon = fit.horizon if fit else MAX_HORIZON
+    whole_number("--horizon", horizon, 1, MAX_HORIZON)
+    if len(ids) != 1 and not each:
+        try:
+            tokens, is_whole = in_row(definition, ids, horizon)
+            return {"is_row": True, "is_whole": is_whole, "tokens": tokens}
+        except ActionCodec2Error as error:
+            warn(f"These ids are not a row: {error}. Each is explained on its own.")
+    tokens = [token for token_id in ids for token in alone(definition, token_id)]
+    return {"is_row": False, "is_whole": False, "tokens": tokens}

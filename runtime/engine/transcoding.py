@@ -7,37 +7,44 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Integers, Reals, Rows, require_finite
+from ..arrays import Cells, Flags, Integers, Reals, Rows, require_finite
 from ..errors import ChunkError
-from ..spaces.component import Motion, Start
-from ..spaces.linear import Linear
+from ..spaces.component import Start
 from ..spaces.resample import Clock, to_caller_rate, to_codec_rate
-from ..spaces.rotation import Rotation
-from ..spaces.smoothing import smoothed
-from ..spaces.space import ActionSpace, to_actions, to_trajectories
+from ..spaces.space import ActionSpace
 from .arguments import read_clock
 from .backends import NumpyEngine, check_start
 from .unusual import warn_if_unusual
 
 
-def encode_chunks(
-    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
-) -> Rows:
+def quantize_chunks(
+    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, threads: int
+) -> Cells:
+    """Chunks (B, T, D) at `fps` as cells at the codec's rate. Errors name the caller's frame."""
     clock = read_clock(engine.definition.codec_fps, chunks.shape[1], fps)
     if clock is None:
-        return engine.encode(chunks, start, shortest, threads)
+        return engine.quantize(chunks, start, threads)
     # Resampling drops frames and wraps angles, so the caller's own values are checked first.
     check_start(engine.space, start)
     require_finite("actions", chunks, ("chunk", "frame", "column"))
-    engine.definition.quantizer.check_targets(chunks, start)
-    warn_if_unusual(engine.space, engine.watch, chunks)
+    engine.definition.quantizer.check(chunks, start)
     resampled = to_codec_rate(engine.space, chunks, start, clock)
     try:
-        cells = engine.quantize(resampled, clock.codec_start(start), threads)
+        return engine.quantize(resampled, clock.codec_start(start), threads)
     except ChunkError as error:
         frame = min(clock.horizon, math.ceil((error.frame + 1) / clock.ratio - 1e-9)) - 1
         reason = f"at the codec's rate, {error.reason}"
         raise ChunkError(error.chunk, frame, error.column, reason) from None
+
+
+def encode_chunks(
+    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
+) -> Rows:
+    """A row for each of the chunks (B, T, D), which are at the rate `fps`."""
+    if read_clock(engine.definition.codec_fps, chunks.shape[1], fps) is None:
+        return engine.encode(chunks, start, shortest, threads)
+    cells = quantize_chunks(engine, chunks, start, fps, threads)
+    warn_if_unusual(engine.space, engine.watch, chunks)
     return engine.rows.encode(cells, shortest, threads)
 
 
@@ -65,7 +72,7 @@ def decode_rows(
         if clock:
             paths = to_caller_rate(engine.space, paths, start, clock)
             final = _frames_covered(clock, final)
-        actions = to_actions(engine.space, paths, start).astype(dtype, copy=False)
+        actions = engine.space.to_actions(paths, start).astype(dtype, copy=False)
     if unmoved is not None:
         _hold_at_state(engine.space, actions, unmoved, start)
     return actions, final
@@ -74,14 +81,14 @@ def decode_rows(
 def _paths(
     engine: NumpyEngine, actions: Reals, final: Integers, start: Start, smooth: bool
 ) -> list[Any]:
-    paths = to_trajectories(engine.space, actions, start)
+    paths = engine.space.to_trajectories(actions, start)
     if not smooth:
         return paths
     # A cut row must hold still after its final frames, so it is left as it is.
     whole, tables = (final == actions.shape[1])[:, None, None], engine.definition.tables
     for index, part in enumerate(engine.space.components):
-        margins = np.array([tables[column].margin for column in part._channels])
-        paths[index] = np.where(whole, smoothed(part, paths[index], start, margins), paths[index])
+        margins = np.array([tables[column].margin for column in part.channels])
+        paths[index] = np.where(whole, part.smoothed(paths[index], start, margins), paths[index])
     return paths
 
 
@@ -91,8 +98,8 @@ def _frames_covered(clock: Clock, final: Integers) -> Integers:
 
 def _hold_at_state(space: ActionSpace, actions: Reals, unmoved: Flags, start: Start) -> None:
     """An anchor is only where steps count from. Before its first frame, the robot is elsewhere."""
-    for part in space.components:
-        if not (isinstance(part, Motion) and part._starts_nowhere):
+    for part in space.moving:
+        if not part.starts_nowhere:
             continue
         if start.state is None:
             reason = (
@@ -100,11 +107,6 @@ def _hold_at_state(space: ActionSpace, actions: Reals, unmoved: Flags, start: St
                 "Pass the last commanded one in current_state."
             )
             raise ChunkError(int(unmoved.argmax()), 0, part.columns[0], reason)
-        held = start.state[:, None, part.columns]
-        if isinstance(part, Rotation):
-            part._checked(np.where(unmoved[:, None, None], held, part.anchor or 0), "current_state")
-        elif isinstance(part, Linear):
-            low, high, inset = part._fence()
-            held = np.clip(held, low + inset, high - inset)
+        held = part.held(start.state[:, part.columns], unmoved)[:, None]
         moved = actions[:, :, part.columns]
         actions[:, :, part.columns] = np.where(unmoved[:, None, None], held, moved)

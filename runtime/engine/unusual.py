@@ -12,7 +12,7 @@ from ..errors import warn
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, label
+from ..spaces.space import ActionSpace
 from .definition import Definition
 
 # In ranges beyond the fitted one. Degrees for radians overshoot by far more, and a jump of twice
@@ -64,11 +64,13 @@ def watch_for(definition: Definition) -> Watch:
             if part.mode == "offset":
                 low, high = -span, span
             watch.low[at], watch.high[at] = low - _FAR * span, high + _FAR * span
-        elif (isinstance(part, Linear) and part.unit == "rad") or (
-            isinstance(part, Rotation) and len(at) == 3
+        elif (
+            isinstance(part, (Linear, Rotation))
+            and part.unit == "rad"
+            and len(part.channels) == len(at)
         ):
             turns = _MANY_TURNS if isinstance(part, Rotation) and not fit else 4 * np.pi
-            radians = 2.1 * np.pi if part.mode in ("delta", "acceleration") else turns
+            radians = 2.1 * np.pi if part.sums else turns
             size = np.divide(radians, part.scale) + np.zeros(len(at))
             if low is not None and high is not None:
                 seen = _FAR * np.maximum(-low, high)
@@ -86,11 +88,11 @@ def warn_of_far_levels(space: ActionSpace, actions: Reals) -> bool:
     for part in space.components:
         if isinstance(part, Levels) and part.tolerance is None:
             values = actions[..., part.columns].astype(np.float64)
-            if (far := np.abs(values - part._snapped(values)) > part._near).any():
+            if (far := np.abs(values - part.snapped(values)) > part.near).any():
                 # The value is left out so that Python shows the warning once, not for each batch.
                 warn(
-                    f"Values of {label(space, part.columns[first_index(far)[-1]])} lie more than "
-                    f"{part._near:.3g} from every level ({part.values[0]:g} to {part.values[-1]:g})"
+                    f"Values of {space.label(part.columns[first_index(far)[-1]])} lie more than "
+                    f"{part.near:.3g} from every level ({part.values[0]:g} to {part.values[-1]:g})"
                     ", and decode to the nearest one. Add levels or use Linear; or set "
                     "Levels(tolerance=) to accept them."
                 )
@@ -104,7 +106,7 @@ def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
     if outside.any():
         column = int(outside.argmax())
         warn(
-            f"Values of {label(space, column)} are far outside what this codec expects "
+            f"Values of {space.label(column)} are far outside what this codec expects "
             f"({watch.low[column]:.4g} to {watch.high[column]:.4g}). Are they in other units, "
             "such as degrees for radians?"
         )
@@ -115,7 +117,7 @@ def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
     if shrunk.any():
         column = int(watched[first_index(shrunk)[1]])
         warn(
-            f"Values of {label(space, column)} and the other positions are far smaller "
+            f"Values of {space.label(column)} and the other positions are far smaller "
             "than any that this codec was fitted on. Are they in other units, such as radians for "
             "degrees, or normalised? The tolerance may then hide the whole motion."
         )

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Cells, Floats
-from ..engine.definition import Definition
-from ..spaces.levels import Levels
-from ..spaces.space import ActionSpace, owner
+from ..engine.definition import Definition, is_absolute
+from ..spaces.space import ActionSpace
 from .planning import TRACK_WIDTH, Group, channel_units
 
 # A channel that moves this much less often than the busiest counts as idle.
@@ -44,7 +43,7 @@ def moves_together(definition: Definition, batches: Iterable[Cells]) -> Floats:
         signs = np.zeros((*cells.shape[:2], width))
         for column, (table, slots, firsts, _) in definition.quantizer.channels.items():
             own = cells[:, :, slots].sum(axis=2) - sum(firsts) - sum(table.zeros)
-            if isinstance(owner(definition.space, column), Levels):
+            if is_absolute(definition.space, column):
                 own = np.diff(own, axis=1, prepend=own[:, :1])
             signs[:, :, column] = np.sign(own)
         # These sums are of whole numbers, so they are the same on every machine.

@@ -11,16 +11,17 @@ import numpy as np
 
 from ..arrays import Floats
 from ..checks import positive_number
-from ..engine import arguments as calls
+from ..engine import arguments
 from ..engine.backends import NumpyEngine
 from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
-from ..storage.serialization import fingerprint_of
-from .round_trip import RoundTrip
-from .windows import WindowBatch, WindowSample
+from ..reservoir import Reservoir
+from ..spaces.episodes import Census, Recording, recordings
+from .recorded import WindowCoder, unplaced_parts
+from .windows import WindowBatch, WindowSample, usual_stride
 
-# Short episodes are gathered up to this many values, so that the kernels get batches.
-_GATHERED_VALUES = 1 << 16
+# Windows are gathered up to this many values, so that short episodes still make batches.
+_GATHERED_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -54,26 +55,11 @@ class Evaluation:
     is_training_data: bool
 
 
-class _EveryWindow(WindowSample):
-    """Drops no window, and forgets each once it is handed on."""
-
-    def __init__(self, width: int, horizon: int) -> None:
-        super().__init__(width, horizon, max(1, horizon // 10), most_frames=2**62, seed=0)
-
-    def stream(self, episodes: Any, states: Any) -> Iterator[WindowBatch]:
-        gathered = 0
-        for frames in self.read(episodes, states):
-            gathered += frames * self._width
-            if gathered >= _GATHERED_VALUES:
-                yield from self.batches()
-                self._kept, gathered = [], 0
-        yield from self.batches()
-
-
-def is_what_fit_saw(fit: FitSummary, episodes: int, sample: WindowSample) -> bool:
+def is_what_fit_saw(fit: FitSummary, census: Census) -> bool:
+    """Whether some episodes have the counts and ranges of those that a codec was fitted on."""
     # Loosely, as the same episodes may come in another dtype.
-    same_range = np.allclose([sample.low[0], sample.high[0]], [fit.low, fit.high], 1e-6, 0)
-    return (episodes, sample.frames) == (fit.episodes, fit.frames) and same_range
+    same_range = np.allclose([census.low[0], census.high[0]], [fit.low, fit.high], 1e-6, 0)
+    return (census.episodes, census.frames) == (fit.episodes, fit.frames) and same_range
 
 
 class Tally:
@@ -93,6 +79,10 @@ class Tally:
     @property
     def rmse(self) -> Floats:
         return np.sqrt(self._squares / self._frames)
+
+    @property
+    def overall_rmse(self) -> float:
+        return float(np.sqrt(np.square(self.rmse).mean()))
 
     @property
     def chunks(self) -> int:
@@ -116,43 +106,61 @@ class Tally:
 def read_timing(
     fit: FitSummary | None, horizon: int | None, fps: float | None
 ) -> tuple[int, float | None]:
+    """The horizon and the rate: as given, else as fitted, else one second's frames."""
     rate = (fit.fps if fit else None) if fps is None else positive_number("fps", fps)
     if horizon is not None:
-        return calls.read_horizon(horizon), rate
+        return arguments.read_horizon(horizon), rate
     if fit:
         return fit.horizon, rate
     if rate is None:
         raise ActionCodec2Error(
             "This codec was not fitted, so evaluate needs horizon=, the frames in a chunk, or fps=."
         )
-    return calls.read_horizon(max(1, round(rate))), rate
+    return arguments.read_horizon(max(1, round(rate))), rate
 
 
-def evaluate(
-    engine: NumpyEngine, episodes: Any, states: Any, horizon: int | None, fps: float | None
+def _every_window(sample: WindowSample, read: Iterable[Recording]) -> Iterator[WindowBatch]:
+    """Each is forgotten once it is handed on."""
+    for number, recording in enumerate(read):
+        sample.add(number, recording)
+        if sample.runs.cost * sample.census.width >= _GATHERED_VALUES:
+            yield from sample.batches()
+            sample.runs = sample.runs.piece(0)
+    yield from sample.batches()
+
+
+def measure_episodes(
+    engine: NumpyEngine,
+    episodes: Any,
+    states: Any,
+    horizon: int | None,
+    fps: float | None,
+    fingerprint: str,
 ) -> Evaluation:
     """Read `episodes` once, holding little more than one of them at a time."""
     definition, space, fit = engine.definition, engine.space, engine.definition.fit
     horizon, fps = read_timing(fit, horizon, fps)
-    calls.read_clock(definition.codec_fps, horizon, fps)
-    windows = _EveryWindow(space.width, horizon)
-    round_trip, tally = RoundTrip(engine, states is not None, fps), Tally(space.width)
-    for batch in windows.stream(episodes, states):
-        coded = round_trip(batch)
+    arguments.read_clock(definition.codec_fps, horizon, fps)
+    sample = WindowSample(space.width, horizon, usual_stride(horizon), Reservoir(0, 2**62))
+    census, tally, coder = sample.census, Tally(space.width), None
+    for batch in _every_window(sample, recordings(episodes, states, space.width)):
+        unplaced = unplaced_parts(space, census.has_states)
+        coder = coder or WindowCoder(definition, engine.name, unplaced, fps)
+        coded = coder.round_trip(batch)
         tally.add(map(len, coded.rows), coded.errors)
     return Evaluation(
-        fingerprint=fingerprint_of(definition),
+        fingerprint=fingerprint,
         fps=fps,
         horizon=horizon,
-        episodes=windows.episodes,
-        frames=windows.frames,
+        episodes=census.episodes,
+        frames=census.frames,
         chunks=tally.chunks,
         mean_tokens=tally.mean_tokens,
         p99_tokens=tally.p99_tokens,
         max_tokens=tally.max_tokens,
         max_error=float(tally.worst.max()),
-        rmse=float(np.sqrt(np.square(tally.rmse).mean())),
+        rmse=tally.overall_rmse,
         column_max_error=tuple((tally.worst * space.tolerances).tolist()),
         column_rmse=tuple((tally.rmse * space.tolerances).tolist()),
-        is_training_data=fit is not None and is_what_fit_saw(fit, windows.episodes, windows),
+        is_training_data=fit is not None and is_what_fit_saw(fit, census),
     )

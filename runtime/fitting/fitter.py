@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..arrays import Cells
 from ..engine.definition import Definition, FitSummary, TrackPlan
 from ..engine.unusual import least_peak, warn_of_far_levels
 from ..errors import ActionCodec2Error, TooFewIdsError
+from ..progress import progress_bar
+from ..quantize.primitive import Seen
+from ..reservoir import Reservoir
+from ..spaces.episodes import Census, Recording
 from ..spaces.space import ActionSpace
-from ..tokens.backends import rows_backend, train_rules
+from ..tokens.backends import rows_backend, train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
-from .planning import in_sequence, make_tables, plan_groups, shared_lexicon
-from .recorded import window_cells
+from .planning import in_sequence, make_tables, plan_groups, shared_seating
+from .recorded import WindowCoder, as_recorded, unplaced_parts
+from .settings import FitSettings
 from .sizing import fitted_sizes
 from .windows import WindowBatch, WindowSample
 
@@ -34,54 +37,49 @@ _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 _TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
 
 
-@dataclass(frozen=True)
-class FitSettings:
-    fps: float | None
-    codec_fps: float | None
-    horizon: int
-    stride: int
-    vocab_size: int
-    max_memory: int
-    seed: int
-    backend: str
-    threads: int
-    progress: bool
-
-
 class Fitter:
-    def __init__(self, space: ActionSpace, sample: WindowSample, settings: FitSettings) -> None:
+    """Learns from `sample`, with tables that reach all that `reached` has counted."""
+
+    def __init__(
+        self, space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
+    ) -> None:
         self._space, self._sample, self._settings = space, sample, settings
-        rates = settings.codec_fps, settings.fps
-        self._ratio = rates[0] / rates[1] if rates[0] and rates[1] else 1
-        self._sizes = fitted_sizes(space, sample, settings.horizon, max(1, 1 / self._ratio))
+        seen = Seen(reached.low, reached.high, settings.horizon, max(1, 1 / settings.ratio))
+        self._sizes = fitted_sizes(space, seen, "float64" in sample.census.dtypes)
         groups, self._base = plan_groups(space, self._sizes.reach, settings.vocab_size)
         self._plain = sharing(groups)
 
     def fitted(self) -> Definition:
+        """The definition, with its summary."""
         arrangement, settings = self._best_arrangement(), self._settings
         blank = self._blank(arrangement)
         cells = self._cells(blank, self._sample.batches())
-        merges, hidden = settings.vocab_size - blank.row_format.vocab_size, not settings.progress
-        with tqdm(desc="Fitting", total=merges, unit=" merges", disable=hidden) as bar:
+        merges = settings.vocab_size - blank.row_format.vocab_size
+        with progress_bar(
+            settings.progress, "Fitting", total=merges, unit=" merges", leave=True
+        ) as bar:
             definition = self._trained(blank, arrangement.shares, cells, bar.update)
+        any(warn_of_far_levels(self._space, frames) for frames in self._sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
     def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
-        how = self._ratio, self._settings.backend, self._settings.threads
-        return list(window_cells(definition, batches, *how))
+        settings, space = self._settings, as_recorded(definition.space)
+        unplaced = unplaced_parts(space, self._sample.census.has_states)
+        how = settings.backend, unplaced, settings.fps, settings.threads
+        return list(map(WindowCoder(replace(definition, space=space), *how).cells, batches))
 
     def _blank(self, arrangement: Arrangement) -> Definition:
         """Its vocabularies have atoms only."""
         space, sizes, settings = self._space, self._sizes, self._settings
         tracks = tuple(map(TrackPlan, arrangement.families, arrangement.groups))
-        lexicons = in_sequence(
-            shared_lexicon(
-                space, [t.columns for t in tracks if t.lexicon == family], sizes.reach, self._base
+        seatings = in_sequence(
+            shared_seating(
+                space, [t.columns for t in tracks if t.seating == family], sizes.reach, self._base
             )
             for family in range(len(arrangement.shares))
         )
-        tables = make_tables(space, lexicons, tracks, sizes.margins)
-        blank = Definition(space, lexicons, tracks, tables, sizes.dtype, settings.codec_fps)
+        tables = make_tables(space, seatings, tracks, sizes.margins)
+        blank = Definition(space, seatings, tracks, tables, sizes.dtype, settings.codec_fps)
         if blank.row_format.vocab_size > settings.vocab_size:
             raise TooFewIdsError(settings.vocab_size, blank.row_format.vocab_size)
         return blank
@@ -93,21 +91,28 @@ class Fitter:
         cells: list[Cells],
         advance: Callable[[int], object],
     ) -> Definition:
-        settings, lexicons = self._settings, []
+        settings, seatings = self._settings, []
         merges = settings.vocab_size - blank.row_format.vocab_size
         counts = np.diff(np.rint(np.cumsum([0, *shares]) * merges)).astype(int).tolist()
-        for family, (lexicon, count) in enumerate(zip(blank.lexicons, counts, strict=True)):
+        for family, (seating, count) in enumerate(zip(blank.seatings, counts, strict=True)):
             batches = [
                 batch[:, :, slots]
                 for batch in cells
                 for track, slots in zip(blank.tracks, blank.row_format.slot_ranges, strict=True)
-                if track.lexicon == family
+                if track.seating == family
             ]
-            layout, sizes = lexicon.rules.layout, (lexicon.rules.size, lexicon.rules.size + count)
+            layout, sizes = (
+                seating.vocabulary.layout,
+                (seating.vocabulary.size, seating.vocabulary.size + count),
+            )
             how = settings.backend, settings.threads, advance
-            rules, uses = train_rules(layout, batches, sizes, SEARCH_LOOKAHEAD, *how)
-            lexicons.append(replace(lexicon, rules=rules, weights=tuple(usual_shares(rules, uses))))
-        return replace(blank, lexicons=in_sequence(lexicons))
+            vocabulary, uses = train_vocabulary(layout, batches, sizes, SEARCH_LOOKAHEAD, *how)
+            seatings.append(
+                replace(
+                    seating, vocabulary=vocabulary, weights=tuple(usual_shares(vocabulary, uses))
+                )
+            )
+        return replace(blank, seatings=in_sequence(seatings))
 
     def _lengths(self, definition: Definition, cells: list[Cells], shortest: bool) -> list[int]:
         rows = rows_backend(definition.row_format, self._settings.backend)
@@ -146,21 +151,21 @@ class Fitter:
         return best(grouped, apart(grouped, together))
 
     def _summary(self, definition: Definition, cells: list[Cells]) -> FitSummary:
-        sample, settings = self._sample, self._settings
+        sample, census, settings = self._sample, self._sample.census, self._settings
         lengths = self._lengths(definition, cells, True)
         return FitSummary(
             settings.fps,
             settings.horizon,
-            sample.episodes,
-            sample.frames,
+            census.episodes,
+            census.frames,
             sample.windows,
             round(float(np.mean(lengths)), 3),
             int(np.quantile(lengths, 0.99, method="higher")),
             max(lengths),
-            tuple(sample.low[0].tolist()),
-            tuple(sample.high[0].tolist()),
-            least_peak(self._space, sample.low[0], sample.high[0], sample.kept_frames()),
-            "state" if sample.has_states else "action",
+            tuple(census.low[0].tolist()),
+            tuple(census.high[0].tolist()),
+            least_peak(self._space, census.low[0], census.high[0], sample.kept_frames()),
+            "state" if census.has_states else "action",
         )
 
 
@@ -170,24 +175,24 @@ def empty_sample(space: ActionSpace, settings: FitSettings) -> WindowSample:
     column_bytes = _BYTES_PER_COLUMN + _MORE_BYTES_PER_COLUMN * is_wide
     frame_bytes = _BYTES_PER_FRAME + column_bytes * space.width
     id_bytes = _BYTES_PER_ID * (2 if is_wide else 1)
-    if settings.codec_fps and settings.fps:
-        frame_bytes = int(frame_bytes * max(1, settings.codec_fps / settings.fps))
+    frame_bytes = int(frame_bytes * max(1, settings.ratio))
     # A small sample has few pairs, so it is not starved for the table's sake.
     pair_bytes = min(id_bytes * settings.vocab_size, settings.max_memory * 2 // 3)
     room = min(
         (settings.max_memory - pair_bytes) // frame_bytes, 100_000_000 // -(-space.width // 4)
     )
-    return WindowSample(space.width, settings.horizon, settings.stride, room, settings.seed)
+    return WindowSample(
+        space.width, settings.horizon, settings.stride, Reservoir(settings.seed, room)
+    )
 
 
-def fit_definition(
-    space: ActionSpace, episodes: Any, states: Any, settings: FitSettings
-) -> Definition:
+def read_sample(
+    space: ActionSpace, read: Iterable[Recording], settings: FitSettings
+) -> WindowSample:
+    """The training windows of these recordings."""
     sample = empty_sample(space, settings)
-    hidden = not settings.progress
-    with tqdm(desc="Reading", unit=" frames", unit_scale=True, disable=hidden, leave=False) as bar:
-        for frames in sample.read(episodes, states):
-            bar.update(frames)
-    definition = Fitter(space, sample, settings).fitted()
-    any(warn_of_far_levels(space, frames) for frames in sample.kept_frames())
-    return definition
+    with progress_bar(settings.progress, "Reading", unit=" frames", unit_scale=True) as bar:
+        for number, recording in enumerate(read):
+            sample.add(number, recording)
+            bar.update(len(recording.actions))
+    return sample

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-import numpy as np
-
-from ..engine.definition import Lexicon, TrackPlan
-from ..errors import ActionCodec2Error
-from ..limits import MAX_REACH, MAX_SLOTS
-from ..quantize.tables import PrimitiveTable, custom_entries, table_for
-from ..spaces.levels import Levels
-from ..spaces.linear import Linear
-from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, label, owner
+from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
+from ..errors import ActionCodec2Error, warn
+from ..limits import MAX_REACH, MAX_SLOTS, MAX_VOCAB_SIZE
+from ..quantize.kinds import kind_of
+from ..quantize.tables import PrimitiveTable
+from ..spaces.space import ActionSpace
 from ..tokens.layout import SparseLayout
-from ..tokens.merges import Rules
+from ..tokens.merges import Vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, WHOLE_TOKEN
+from .sizing import sizes_for
 
 Group = tuple[int, ...]
 TRACK_WIDTH = 8
@@ -27,25 +24,20 @@ TRACK_WIDTH = 8
 _BASES = (11, 7, 5, 3)
 
 
-def moving_channels(space: ActionSpace) -> Iterator[tuple[int, Linear | Rotation]]:
-    for part in space.components:
-        if isinstance(part, (Linear, Rotation)):
-            yield from ((column, part) for column in part._channels)
-
-
 def _kinds(space: ActionSpace, group: Group) -> tuple[list[int], list[int]]:
     """A group's moving channels and its level columns."""
-    levels = [column for column in group if isinstance(owner(space, column), Levels)]
+    levels = [column for column in group if is_absolute(space, column)]
     return [column for column in group if column not in levels], levels
+
+
+def _least_bins(space: ActionSpace, column: int) -> int:
+    part = space.owner(column)
+    return kind_of(part).least_bins(part, column)
 
 
 def channel_units(space: ActionSpace) -> list[Group]:
     """What no track may split, in column order: a single channel, or a rotation's three."""
-    return sorted(
-        unit
-        for part in space.components
-        for unit in ([part._channels] if isinstance(part, Rotation) else zip(part.columns))
-    )
+    return sorted(group for part in space.components for group in part.channel_groups)
 
 
 def group_channels(space: ActionSpace, fits: Callable[[int, int], bool]) -> list[Group] | None:
@@ -88,19 +80,11 @@ def _lane(space: ActionSpace, columns: list[int], reach: Mapping[int, int], base
     radices = [1]
     if steps := [reach[column] for column in columns if column in reach]:
         radices = _radices(max(steps), base)
-    for column in columns:
-        part = owner(space, column)
-        if isinstance(part, (Linear, Rotation)) and column not in reach:
-            radices[0] = max(radices[0], _custom_radix(part, column))
+    radices[0] = max(radices[0], *((_least_bins(space, column) + 1) // 2 for column in columns))
     return radices
 
 
-def _custom_radix(part: Linear | Rotation, column: int) -> int:
-    entries = custom_entries(part, column)
-    return 1 + int(max(np.sum(entries < 0), np.sum(entries > 0)))
-
-
-def blank_lexicon(lanes: Sequence[Sequence[int]], level_bins: Sequence[int]) -> Lexicon:
+def blank_seating(lanes: Sequence[Sequence[int]], level_bins: Sequence[int]) -> Seating:
     """Atoms only. Coarse digits come first, so a row states a jump before its fine part."""
     order = sorted(
         ((digit, lane) for lane, radices in enumerate(lanes) for digit in range(len(radices))),
@@ -110,8 +94,8 @@ def blank_lexicon(lanes: Sequence[Sequence[int]], level_bins: Sequence[int]) -> 
     layout = SparseLayout(
         [*(2 * zero + 1 for zero in zeros), *level_bins], [*zeros, *[None] * len(level_bins)]
     )
-    return Lexicon(
-        Rules(layout, SEARCH_LOOKAHEAD, [], []),
+    return Seating(
+        Vocabulary(layout, SEARCH_LOOKAHEAD, [], []),
         tuple(
             tuple(order.index((digit, lane)) for digit in range(len(radices)))
             for lane, radices in enumerate(lanes)
@@ -121,30 +105,24 @@ def blank_lexicon(lanes: Sequence[Sequence[int]], level_bins: Sequence[int]) -> 
     )
 
 
-def shared_lexicon(
+def shared_seating(
     space: ActionSpace, groups: list[Group], reach: Mapping[int, int], base: int
-) -> Lexicon:
+) -> Seating:
     def by_place(kind: int) -> list[list[int]]:
         places = zip_longest(*(_kinds(space, group)[kind] for group in groups))
         return [[column for column in place if column is not None] for place in places]
 
-    counts = {
-        column: len(part.values)
-        for part in space.components
-        if isinstance(part, Levels)
-        for column in part.columns
-    }
-    return blank_lexicon(
+    return blank_seating(
         [_lane(space, columns, reach, base) for columns in by_place(0)],
-        [max(counts[column] for column in columns) for columns in by_place(1)],
+        [max(_least_bins(space, column) for column in columns) for columns in by_place(1)],
     )
 
 
-def in_sequence(lexicons: Iterable[Lexicon]) -> tuple[Lexicon, ...]:
+def in_sequence(seatings: Iterable[Seating]) -> tuple[Seating, ...]:
     """Each with its ids after those of the one before."""
-    placed: list[Lexicon] = []
-    for lexicon in lexicons:
-        placed.append(replace(lexicon, first_id=sum(before.rules.size for before in placed)))
+    placed: list[Seating] = []
+    for seating in seatings:
+        placed.append(replace(seating, first_id=sum(before.vocabulary.size for before in placed)))
     return tuple(placed)
 
 
@@ -155,13 +133,12 @@ def plan_groups(
     for column, steps in reach.items():
         if steps > MAX_REACH:
             raise ActionCodec2Error(
-                f"The range of {label(space, column)} needs {steps:.3g} steps of its tolerance in "
+                f"The range of {space.label(column)} needs {steps:.3g} steps of its tolerance in "
                 f"one frame; the limit is {MAX_REACH:.3g}. Raise the tolerance, or drop outliers."
             )
     plans = []
-    # Waypoints use their coarse digits often, so they do better with fewer atoms.
-    has_points = any(part.primitives == "waypoint" for _, part in moving_channels(space))
-    for base in _BASES[has_points:]:
+    largest = min(kind_of(part).largest_base for part in space.components)
+    for base in (base for base in _BASES if base <= largest):
         digits = len(_radices(max(reach.values(), default=1), base))
 
         def fits(moving: int, levels: int, digits: int = digits) -> bool:
@@ -177,48 +154,55 @@ def plan_groups(
             groups = group_channels(space, _at_most(lanes, MAX_SLOTS - lanes * digits))
         if groups is None:
             continue
-        atoms = shared_lexicon(space, groups, reach, base).rules.size
+        atoms = shared_seating(space, groups, reach, base).vocabulary.size
         if atoms <= vocab_size // 2:
             return groups, base
         plans.append((atoms + len(groups), groups, base))
     return min(plans, key=lambda plan: plan[0])[1:]
 
 
-def seat_in(space: ActionSpace, lexicon: Lexicon) -> tuple[Lexicon, tuple[TrackPlan, ...]] | None:
-    """Tracks for a space in a lexicon that already exists, or None if its tables do not fit."""
-    groups = group_channels(space, _at_most(len(lexicon.lanes), len(lexicon.level_slots)))
-    if groups is None or not all(has_room(space, lexicon, group) for group in groups):
-        return None
-    return replace(lexicon, first_id=0), tuple(TrackPlan(0, group) for group in groups)
-
-
-def has_room(space: ActionSpace, lexicon: Lexicon, group: Group) -> bool:
+def has_room(space: ActionSpace, seating: Seating, group: Group) -> bool:
+    """Whether these channels and their tables fit one track of a vocabulary."""
     moving, levels = _kinds(space, group)
-    if len(moving) > len(lexicon.lanes) or len(levels) > len(lexicon.level_slots):
+    if len(moving) > len(seating.lanes) or len(levels) > len(seating.level_slots):
         return False
-    for column, slots in lexicon.seats(space, group).items():
-        part = owner(space, column)
-        if isinstance(part, Levels) and len(part.values) > lexicon.rules.layout.bins[slots[0]]:
-            return False
-        if (
-            isinstance(part, (Linear, Rotation))
-            and not isinstance(part.primitives, str)
-            and _custom_radix(part, column) > lexicon.radices(slots)[0]
-        ):
-            return False
-    return True
+    bins, seats = seating.vocabulary.layout.bins, seating.seats(space, group)
+    return all(_least_bins(space, column) <= bins[slots[0]] for column, slots in seats.items())
 
 
 def make_tables(
     space: ActionSpace,
-    lexicons: Sequence[Lexicon],
+    seatings: Sequence[Seating],
     tracks: Sequence[TrackPlan],
     margins: Mapping[int, float],
 ) -> dict[int, PrimitiveTable]:
-    return {
-        column: table_for(
-            owner(space, column), column, lexicons[index].radices(slots), margins.get(column, 0.0)
-        )
-        for index, columns in tracks
-        for column, slots in lexicons[index].seats(space, columns).items()
-    }
+    """Each channel's table, as large as its slots allow."""
+    tables = {}
+    for index, columns in tracks:
+        for column, slots in seatings[index].seats(space, columns).items():
+            part, radices = space.owner(column), seatings[index].radices(slots)
+            tables[column] = kind_of(part).table(part, column, radices, margins[column])
+    return tables
+
+
+def over_seating(
+    space: ActionSpace, seating: Seating, codec_fps: float | None, or_atoms: bool
+) -> Definition:
+    """A definition for a space that no data was seen for, over a vocabulary that exists.
+
+    With `or_atoms`, a space whose tables do not fit the vocabulary gets one of atoms alone.
+    """
+    sizes = sizes_for(space, None, "float32")
+    groups = group_channels(space, _at_most(len(seating.lanes), len(seating.level_slots)))
+    if groups is None or not all(has_room(space, seating, group) for group in groups):
+        if not or_atoms:
+            raise ActionCodec2Error(
+                "This vocabulary has no slots for that action space's rotations, levels or custom "
+                "primitives. Use ActionCodec2(space), and fit it if you can."
+            )
+        warn("The bundled vocabulary has no room for these tables, so rows are long; call fit().")
+        groups, base = plan_groups(space, sizes.reach, MAX_VOCAB_SIZE)
+        seating = shared_seating(space, groups, sizes.reach, base)
+    seatings, tracks = in_sequence([seating]), tuple(TrackPlan(0, group) for group in groups)
+    tables = make_tables(space, seatings, tracks, sizes.margins)
+    return Definition(space, seatings, tracks, tables, sizes.dtype, codec_fps)

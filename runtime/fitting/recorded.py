@@ -1,66 +1,135 @@
-"""Recorded windows as the chunks, and the cells, that a policy will see."""
+"""Recorded windows, coded as the codec would code a policy's chunks of the same motion."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Cells, Reals
+from ..arrays import Cells, Floats, Reals, Rows
+from ..engine.arguments import read_clock
 from ..engine.backends import make_engine
 from ..engine.definition import Definition
+from ..engine.transcoding import decode_rows, encode_chunks, quantize_chunks
 from ..errors import ActionCodec2Error, ChunkError
-from ..spaces.component import Component, Motion, Start
-from ..spaces.linear import Linear
-from ..spaces.resample import Clock, to_codec_rate
-from ..spaces.space import ActionSpace, label
+from ..spaces.component import Component, Start
+from ..spaces.resample import to_codec_rate
+from ..spaces.space import ActionSpace
 from .windows import WindowBatch
 
 
-def as_recorded(part: Component, has_states: bool) -> Component:
-    """The component that codes a recorded window as `part` codes the policy's chunk."""
-    if isinstance(part, Motion) and part.mode == "offset":
-        return part._replace(mode="absolute", anchor=None)
-    if isinstance(part, Linear) and part._sums and not has_states:
-        return part._replace(limits=None)
-    return part
+class Coded(NamedTuple):
+    """`chunks`, `decoded` and `errors`, which is in tolerances, are all (B, T, D)."""
+
+    chunks: Reals
+    start: Start
+    rows: Rows
+    decoded: Reals
+    errors: Floats
 
 
-def window_start(space: ActionSpace, batch: WindowBatch) -> Start:
-    state = (batch.history[:, -1] if batch.states is None else batch.states).astype(np.float64)
-    velocity = None
-    for part in space.components:
-        if isinstance(part, Motion) and part.order == 2 and part.mode != "acceleration":
-            velocity = np.zeros_like(state) if velocity is None else velocity
-            path = part._to_trajectory(batch.history, Start(state))
-            velocity[:, part._channels] = part._increments(path)[:, -1]
-    return Start(state, velocity)
+def as_recorded(space: ActionSpace) -> ActionSpace:
+    """The space of the recordings, which hold positions where the policy gives offsets."""
+    parts = [
+        part.with_changes(mode="absolute", anchor=None) if part.mode == "offset" else part
+        for part in space.components
+    ]
+    return ActionSpace(parts, space.names)
 
 
-def window_cells(
-    definition: Definition, batches: Iterable[WindowBatch], ratio: float, backend: str, threads: int
-) -> Iterator[Cells]:
-    """`ratio` is the codec's frames for each of the data's. Errors name the episode and frame."""
-    engine = None
-    for batch in batches:
-        if engine is None:
-            parts = [as_recorded(p, batch.states is not None) for p in definition.space.components]
-            engine = make_engine(replace(definition, space=ActionSpace(parts)), backend)
-        # An error's frame is the data's before resampling, and the codec's after it.
-        error_ratio = 1.0
+def unplaced_parts(space: ActionSpace, has_states: bool) -> list[Component]:
+    """Limits on a running sum are measured from a position, and a recorded increment is none."""
+    return [part for part in space.components if part.sums and part.limits and not has_states]
+
+
+class WindowCoder:
+    """Codes batches of windows. Its errors name the episode and the frame.
+
+    Args:
+        unplaced: The components whose limits are left out.
+        fps: The recordings' rate.
+        names: For errors, in place of the episodes' numbers.
+    """
+
+    def __init__(
+        self,
+        definition: Definition,
+        backend: str,
+        unplaced: Collection[Component],
+        fps: float | None,
+        threads: int = 1,
+        names: Sequence[str] = (),
+    ) -> None:
+        self.definition, given = definition, definition.space
+        parts = [p.with_changes(limits=None) if p in unplaced else p for p in given.components]
+        self.space = ActionSpace(parts, given.names)
+        self.engine = make_engine(replace(definition, space=self.space), backend)
+        self.fps, self.names, self._threads = fps, names, threads
+        pairs = zip(parts, as_recorded(self.space).components, strict=True)
+        self.offsets = [(part, recorded) for part, recorded in pairs if part.mode == "offset"]
+        # They start from the step before the chunk. An acceleration's is not recorded.
+        moving = as_recorded(self.space).moving
+        self.second_order = [p for p in moving if p.order == 2 and p.mode != "acceleration"]
+
+    def chunks(self, batch: WindowBatch) -> tuple[Reals, Start]:
+        """What a policy would be asked to predict, (B, T, D), and what precedes it."""
+        state = (batch.history[:, -1] if batch.states is None else batch.states).astype(np.float64)
+        velocity = np.zeros_like(state)
+        for moving in self.second_order:
+            path = moving.to_trajectory(batch.history, Start(state))
+            velocity[:, moving.channels] = moving.increments(path)[:, -1]
+        start = Start(state, velocity if self.second_order else None)
+        chunks = batch.actions.astype(np.float64) if self.offsets else batch.actions
+        for part, recorded in self.offsets:
+            chunks[:, :, part.columns] = part.to_actions(
+                recorded.to_trajectory(chunks, start), start
+            )
+        return chunks, start
+
+    def cells(self, batch: WindowBatch) -> Cells:
+        """(B, the codec's frames, slots)."""
+        with self._naming(batch):
+            return quantize_chunks(self.engine, *self.chunks(batch), self.fps, self._threads)
+
+    def rows(self, batch: WindowBatch) -> tuple[Reals, Start, Rows]:
+        """What `chunks` gives, and the shortest rows."""
+        with self._naming(batch):
+            chunks, start = self.chunks(batch)
+            rows = encode_chunks(self.engine, chunks, start, self.fps, True, self._threads)
+        return chunks, start, rows
+
+    def decoded(self, rows: Rows, horizon: int, start: Start, dtype: str) -> Reals:
+        """The chunks (B, horizon, D) of whole rows."""
+        how = self.fps, dtype, False, self._threads
+        return decode_rows(self.engine, rows, horizon, None, start, *how)[0]
+
+    def round_trip(self, batch: WindowBatch) -> Coded:
+        """Encode, decode and measure."""
+        chunks, start, rows = self.rows(batch)
+        back = self.decoded(rows, chunks.shape[1], start, self.engine.definition.dtype)
+        return Coded(chunks, start, rows, back, self.space.errors(chunks, back, start))
+
+    def bounded_errors(self, coded: Coded) -> Floats:
+        """The errors that are promised to stay within 1: with `codec_fps`, those at that rate."""
+        clock = read_clock(self.engine.definition.codec_fps, coded.chunks.shape[1], self.fps)
+        if clock is None:
+            return coded.errors
+        wanted = to_codec_rate(self.space, coded.chunks, coded.start, clock)
+        start = clock.codec_start(coded.start)
+        got, _ = self.engine.decode(coded.rows, clock.codec_frames, None, start, "float64", 1)
+        return self.space.errors(wanted, got, start)
+
+    @contextmanager
+    def _naming(self, batch: WindowBatch) -> Iterator[None]:
         try:
-            actions: Reals = batch.actions
-            start = window_start(engine.space, batch)
-            if ratio != 1:
-                clock = Clock(actions.shape[1], ratio)
-                engine.definition.quantizer.check_targets(actions, start)
-                actions = to_codec_rate(engine.space, actions, start, clock)
-                start, error_ratio = clock.codec_start(start), ratio
-            yield engine.quantize(actions, start, threads)
+            yield
         except ChunkError as error:
-            frame = batch.starts[error.chunk] + int(error.frame / error_ratio)
+            number = int(batch.episodes[error.chunk])
             raise ActionCodec2Error(
-                f"Episode {batch.episodes[error.chunk]}, frame {frame}, "
-                f"{label(definition.space, error.column)}: {error.reason}"
+                f"Episode {self.names[number] if self.names else number!r}, "
+                f"frame {batch.starts[error.chunk] + error.frame}, "
+                f"{self.space.label(error.column)}: {error.reason}"
             ) from None

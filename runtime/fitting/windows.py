@@ -1,32 +1,49 @@
-"""Training windows: overlapping chunks, sampled uniformly while the episodes stream past."""
+"""Windows: the overlapping chunks that a recorded episode is cut into."""
 
 from __future__ import annotations
 
-import heapq
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from itertools import groupby, repeat, zip_longest
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Integers, Reals
-from ..errors import ActionCodec2Error
-from ..spaces.episodes import checked_episodes
+from ..reservoir import Reservoir
+from ..spaces.episodes import Census, Recording
 
 # Neighbouring windows share most frames, so they are kept or dropped in runs of this many.
 _RUN = 16
-HISTORY = 2
+_HISTORY = 2
 _BATCH_VALUES = 1 << 19
 
 
-class _Run(NamedTuple):
+def usual_stride(horizon: int) -> int:
+    """The frames from one window's start to the next."""
+    return max(1, horizon // 10)
+
+
+class Run(NamedTuple):
+    """Some windows of one episode, all of `length` frames.
+
+    Attributes:
+        actions: From two frames before the first window to the end of the last.
+        states: At each window's first frame.
+    """
+
     episode: int
     starts: Integers
     length: int
-    # From HISTORY frames before the first window to the end of the last.
     actions: Reals
     states: Reals | None
+
+    @classmethod
+    def of(cls, number: int, recording: Recording, starts: Integers, length: int) -> Run:
+        """It holds copies, so that the episode can be freed."""
+        actions, states = recording
+        frames = np.maximum(np.arange(starts[0] - _HISTORY, starts[-1] + length), 0)
+        own = None if states is None else states[starts]
+        return cls(number, starts.copy(), length, actions.take(frames, axis=0), own)
 
 
 class WindowBatch(NamedTuple):
@@ -39,136 +56,16 @@ class WindowBatch(NamedTuple):
     states: Reals | None
 
 
-class Scan(ABC):
-    """Episodes that fill a sample themselves, in pieces, as `read` would have from start to end."""
-
-    @abstractmethod
-    def fill(self, sample: WindowSample) -> Iterator[int]:
-        """Yield the number of frames in each piece."""
-
-
-class WindowSample:
-    """A seeded sample of at most `most_frames` window frames, and the ranges of all the data.
-
-    The corpus's n-th run has the seed's n-th random number as its key, and the runs with the
-    smallest keys stay. So the sample does not depend on who reads which episodes, or when.
-    """
-
-    def __init__(self, width: int, horizon: int, stride: int, most_frames: int, seed: int) -> None:
-        self._width, self._horizon, self._stride = width, horizon, stride
-        self._most_frames, self._seed = most_frames, seed
-        self._room, self._random = most_frames, np.random.default_rng(seed)
-        # A heap of (negated key, order, run): the runs with the smallest keys stay.
-        self._kept: list[tuple[float, int, _Run]] = []
-        self._cutoff, self._seen = 1.0, 0
-        self.episodes = self.frames = 0
-        self.is_float64 = self.has_states = False
-        self.low, self.high = np.full((2, 2, width), [[[np.inf]], [[-np.inf]]])
-        """Row 0 is the actions' range, and row 1 the states'."""
-
-    def read(self, episodes: Any, states: Any) -> Iterator[int]:
-        """Take in the corpus, yielding each episode's number of frames."""
-        self.has_states = states is not None
-        if isinstance(episodes, Scan):
-            yield from episodes.fill(self)
-            return
-        actions = checked_episodes(episodes, self._width)
-        pairs: Iterator[tuple[Reals | None, Reals | None]] = zip(actions, repeat(None))
-        if self.has_states:
-            pairs = zip_longest(actions, checked_episodes(states, self._width, "states of episode"))
-        for episode, state in pairs:
-            if episode is None or (
-                self.has_states and (state is None or len(state) != len(episode))
-            ):
-                raise ActionCodec2Error(
-                    f"states and episodes differ at episode {self.episodes}; states needs one "
-                    "array for each episode, with a row for each frame."
-                )
-            if len(episode):
-                self._add(episode, state)
-            self.episodes += 1
-            self.frames += len(episode)
-            yield len(episode)
-
-    def _add(self, actions: Reals, states: Reals | None) -> None:
-        self.is_float64 |= actions.dtype == np.float64
-        for row, values in enumerate([actions] if states is None else [actions, states]):
-            self.low[row] = np.minimum(self.low[row], values.min(axis=0))
-            self.high[row] = np.maximum(self.high[row], values.max(axis=0))
-        length = min(self._horizon, len(actions))
-        starts = np.arange(0, len(actions) - length + 1, self._stride)
-        keys = self._random.random(-(-len(starts) // _RUN))
-        for index in np.flatnonzero(keys < self._cutoff).tolist():
-            if keys[index] >= self._cutoff:
-                continue
-            own = starts[index * _RUN : (index + 1) * _RUN].copy()
-            frames = np.maximum(np.arange(own[0] - HISTORY, own[-1] + length), 0)
-            state = None if states is None else states[own]
-            run = _Run(self.episodes, own, length, actions[frames], state)
-            self._keep((-keys[index], self._seen + index, run))
-        self._seen += len(keys)
-
-    def _keep(self, entry: tuple[float, int, _Run]) -> None:
-        heapq.heappush(self._kept, entry)
-        self._room -= self._cost(entry[2])
-        while self._room < 0 and len(self._kept) > 1:
-            self._drop_largest()
-
-    def _drop_largest(self) -> None:
-        negated, _, dropped = heapq.heappop(self._kept)
-        self._cutoff, self._room = -negated, self._room + self._cost(dropped)
-
-    def runs_in(self, frames: int) -> int:
-        """How many keys an episode of this length takes."""
-        return max(0, frames - self._horizon) // self._stride // _RUN + 1 if frames else 0
-
-    def piece(self, episodes_before: int, runs_before: int) -> WindowSample:
-        """An empty sample that reads on from that place in the corpus, for `absorb`."""
-        piece = WindowSample(
-            self._width, self._horizon, self._stride, self._most_frames, self._seed
-        )
-        piece._random = np.random.Generator(np.random.PCG64(self._seed).advance(runs_before))
-        piece.episodes, piece._seen, piece._cutoff = episodes_before, runs_before, self._cutoff
-        return piece
-
-    def absorb(self, piece: WindowSample) -> None:
-        """Take in what a piece has read."""
-        self.episodes, self.frames = max(self.episodes, piece.episodes), self.frames + piece.frames
-        self.is_float64 |= piece.is_float64
-        self.low, self.high = np.minimum(self.low, piece.low), np.maximum(self.high, piece.high)
-        # What the piece had no room for would not fit here either, nor would any larger key.
-        while self._kept and -self._kept[0][0] >= piece._cutoff:
-            self._drop_largest()
-        self._cutoff = min(self._cutoff, piece._cutoff)
-        for entry in piece._kept:
-            if -entry[0] < self._cutoff:
-                self._keep(entry)
-
-    @staticmethod
-    def _cost(run: _Run) -> int:
-        # The trainer pads each window; the run's own frames are about a quarter as dear.
-        return len(run.starts) * (run.length + 8) + len(run.actions) // 4 + 8
-
-    @property
-    def windows(self) -> int:
-        return sum(len(run.starts) for _, _, run in self._kept)
-
-    def kept_frames(self) -> Iterator[Floats]:
-        runs = [run.actions for _, _, run in self._kept]
-        for first in range(0, len(runs), 256):
-            yield np.concatenate(runs[first : first + 256]).astype(np.float64)
-
-    def batches(self, every: int = 1, phase: int = 0) -> Iterator[WindowBatch]:
-        """All the windows, or those of every so many runs."""
-        ordered = sorted(self._kept, key=lambda entry: (entry[2].length, entry[1]))[phase::every]
-        for length, entries in groupby(ordered, key=lambda entry: entry[2].length):
-            runs = [run for _, _, run in entries]
-            step = max(1, _BATCH_VALUES // (_RUN * length * self._width))
-            for first in range(0, len(runs), step):
-                yield _batch(runs[first : first + step], length)
+def batches_of(runs: Iterable[Run]) -> Iterator[WindowBatch]:
+    """Of bounded size. Runs that come in order of length make the fewest."""
+    for length, alike in groupby(runs, key=lambda run: run.length):
+        own = list(alike)
+        step = max(1, _BATCH_VALUES // (_RUN * length * own[0].actions.shape[1]))
+        for first in range(0, len(own), step):
+            yield _batch(own[first : first + step], length)
 
 
-def _batch(runs: list[_Run], length: int) -> WindowBatch:
+def _batch(runs: list[Run], length: int) -> WindowBatch:
     frames = np.concatenate([run.actions for run in runs])
     bases = np.cumsum([0, *(len(run.actions) for run in runs[:-1])])
     firsts = np.concatenate(
@@ -178,7 +75,62 @@ def _batch(runs: list[_Run], length: int) -> WindowBatch:
     return WindowBatch(
         np.repeat([run.episode for run in runs], [len(run.starts) for run in runs]),
         np.concatenate([run.starts for run in runs]),
-        frames.take(firsts + HISTORY + np.arange(length), axis=0),
-        frames.take(firsts + np.arange(HISTORY), axis=0),
+        frames.take(firsts + _HISTORY + np.arange(length), axis=0),
+        frames.take(firsts + np.arange(_HISTORY), axis=0),
         np.concatenate(states) if states else None,
     )
+
+
+class WindowSample:
+    """A seeded sample of windows, and a census of all the data. `runs` sets its room, in frames."""
+
+    def __init__(self, width: int, horizon: int, stride: int, runs: Reservoir[Run]) -> None:
+        self.horizon, self.stride, self.runs, self.census = horizon, stride, runs, Census(width)
+
+    def add(self, number: int, recording: Recording, first_frame: int = 0) -> None:
+        """Take in an episode from that frame on. One under the horizon is a single window."""
+        self.census.add(*recording)
+        frames = len(recording.actions)
+        starts = np.arange(self.windows_in(frames)) * self.stride
+
+        def make(index: int) -> tuple[int, Run]:
+            own = starts[index * _RUN : (index + 1) * _RUN]
+            run = Run.of(number, recording, own, min(self.horizon, frames))
+            placed = run._replace(starts=own + first_frame)
+            # The trainer pads each window; the run's own frames are about a quarter as dear.
+            return len(own) * (run.length + 8) + len(run.actions) // 4 + 8, placed
+
+        self.runs.offer(self.runs_in(frames), make)
+
+    def windows_in(self, frames: int) -> int:
+        """How many windows an episode of this length has."""
+        return max(0, frames - self.horizon) // self.stride + 1 if frames else 0
+
+    def runs_in(self, frames: int) -> int:
+        """How many items it offers to the reservoir."""
+        return -(-self.windows_in(frames) // _RUN)
+
+    def piece(self, runs_before: int) -> WindowSample:
+        """An empty sample that reads on from that place in the corpus, for `absorb`."""
+        runs = self.runs.piece(runs_before)
+        return WindowSample(self.census.width, self.horizon, self.stride, runs)
+
+    def absorb(self, piece: WindowSample) -> None:
+        """Take in what a piece has read."""
+        self.census.absorb(piece.census)
+        self.runs.absorb(piece.runs)
+
+    @property
+    def windows(self) -> int:
+        """How many are kept."""
+        return sum(len(run.starts) for run in self.runs.items())
+
+    def kept_frames(self) -> Iterator[Floats]:
+        """The actions of the windows that are kept, in blocks (frames, D)."""
+        runs = [run.actions for run in self.runs.items()]
+        for first in range(0, len(runs), 256):
+            yield np.concatenate(runs[first : first + 256]).astype(np.float64)
+
+    def batches(self, every: int = 1, phase: int = 0) -> Iterator[WindowBatch]:
+        """All the windows, or those of every so many runs."""
+        return batches_of(sorted(self.runs.items(), key=lambda run: run.length)[phase::every])

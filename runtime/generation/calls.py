@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from ..arrays import Reals, as_row
-from ..engine import arguments as calls
+from ..engine import arguments
 from ..engine.backends import NumpyEngine
 from ..errors import ActionCodec2Error
 from ..tokens.grammar import Grammar
@@ -25,17 +25,17 @@ class GenerationCalls(ABC):
 
     @property
     @abstractmethod
-    def _engine(self) -> NumpyEngine: ...
+    def engine(self) -> NumpyEngine: ...
 
     def grammar(
         self, horizon: int, *, fps: float | None = None, max_tokens: int | None = None
     ) -> Grammar:
         """The ids that may follow each prefix of a row of `horizon` frames."""
-        return ChunkSpec(self._engine, horizon, fps, max_tokens).grammar
+        return ChunkSpec(self.engine, horizon, fps, max_tokens).grammar
 
     def max_tokens_for_horizon(self, horizon: int, *, fps: float | None = None) -> int:
         """No valid row is longer. Real rows are far shorter: see `fit_summary`."""
-        return ChunkSpec(self._engine, horizon, fps).longest_row
+        return ChunkSpec(self.engine, horizon, fps).longest_row
 
     def batch_decode(
         self,
@@ -51,10 +51,10 @@ class GenerationCalls(ABC):
         errors: str = "raise",
     ) -> DecodedBatch:
         """`decode`, with what became of each row. With `errors="return"`, a bad one is NaN."""
-        spec = ChunkSpec(self._engine, calls.read_horizon(horizon), fps)
-        batch = calls.read_rows(rows, attention_mask, spec.horizon)
+        spec = ChunkSpec(self.engine, arguments.read_horizon(horizon), fps)
+        batch = arguments.read_rows(rows, attention_mask, spec.horizon)
         start = spec.start(current_state, previous_first_order, len(batch))
-        whole = calls.read_complete(complete, len(batch))
+        whole = arguments.read_complete(complete, len(batch))
         return spec.decode_each(batch, whole, start, spec.dtype(dtype), errors)
 
     def decode_prefix(
@@ -68,7 +68,7 @@ class GenerationCalls(ABC):
         dtype: Any = None,
     ) -> Reals:
         """The frames (n, D) of one unfinished row that no later id can change."""
-        spec = ChunkSpec(self._engine, horizon, fps)
+        spec = ChunkSpec(self.engine, horizon, fps)
         start = spec.start(current_state, previous_first_order, 1)
         return spec.final_frames(as_row("The row", row), start, spec.dtype(dtype))
 
@@ -83,7 +83,7 @@ class GenerationCalls(ABC):
         dtype: Any = None,
     ) -> ActionStream:
         """A decoder for one row, fed id by id. Give it the `max_tokens` that its grammar has."""
-        spec = ChunkSpec(self._engine, horizon, fps, max_tokens)
+        spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
         start = spec.start(current_state, previous_first_order, 1)
         return stream_from(spec, start, spec.dtype(dtype))
 
@@ -116,7 +116,7 @@ class GenerationCalls(ABC):
                 f"logits_processor needs torch and transformers ({error}). Install them, or use "
                 "actioncodec2.sample or grammar()."
             ) from error
-        spec = ChunkSpec(self._engine, horizon, fps, max_tokens)
+        spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
         ids = read_id_map(spec.grammar.vocab_size, token_offset, id_map)
         constraint = Constraint(spec, ids, eos_token_id, start_marker, penalties)
         return ActionLogitsProcessor(constraint, prompt_length)

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..arrays import Flags, Integers, Reals, as_row
 from ..checks import one_of
-from ..engine import arguments as calls
+from ..engine import arguments
 from ..engine.backends import NumpyEngine, check_start
 from ..engine.transcoding import decode_rows
 from ..errors import ActionCodec2Error, ChunkError
-from ..spaces.component import Motion, Start
+from ..spaces.component import Start
 from ..spaces.levels import Levels
 from ..tokens.cursor import read_row
 from ..tokens.grammar import Grammar
@@ -47,12 +47,12 @@ class ChunkSpec:
     max_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "horizon", calls.read_horizon(self.horizon))
-        calls.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+        object.__setattr__(self, "horizon", arguments.read_horizon(self.horizon))
+        arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
 
     @property
     def codec_frames(self) -> int:
-        clock = calls.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+        clock = arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
         return clock.codec_frames if clock else self.horizon
 
     @cached_property
@@ -65,12 +65,12 @@ class ChunkSpec:
         return bound if self.max_tokens is None else min(bound, self.max_tokens)
 
     def start(self, state: Any, velocity: Any, batch: int) -> Start:
-        start = calls.read_start(state, velocity, batch, self.engine.space.width)
+        start = arguments.read_start(state, velocity, batch, self.engine.space.width)
         check_start(self.engine.space, start)
         return start
 
     def dtype(self, dtype: Any) -> str:
-        return calls.read_dtype(self.engine.definition, dtype)
+        return arguments.read_dtype(self.engine.definition, dtype)
 
     def decode(
         self, rows: list[Any], complete: Flags | None, start: Start, dtype: str
@@ -85,7 +85,7 @@ class ChunkSpec:
         for part in space.components:
             if isinstance(part, Levels):
                 state[:, part.columns] = part.values[0]
-            elif isinstance(part, Motion) and part._starts_nowhere:
+            elif part.starts_nowhere:
                 state[:, part.columns] = part.anchor
         actions, final = self.decode([row], np.zeros(1, bool), start._replace(state=state), dtype)
         return actions[0, : final[0]]
@@ -131,7 +131,7 @@ class ChunkSpec:
         try:
             return self.decode([ids], whole[one], start.select(one), dtype)
         except ChunkError as error:
-            raise ChunkError(index, error.frame, error.column, error.reason) from None
+            raise error.in_chunk(index) from None
         except ActionCodec2Error:
             pass
         read_row(self.engine.rows.format, ids, self.codec_frames, whole[index], index)

@@ -27,8 +27,8 @@ class Constraint:
         self, spec: ChunkSpec, id_map: IdMap, eos_token_id: Any, start_marker: Any, penalties: Any
     ) -> None:
         self.spec, self.id_map, self.grammar = spec, id_map, spec.grammar
-        self.ends = id_map._outside("eos_token_id", eos_token_id)
-        self.marker = [] if start_marker is None else id_map._outside("start_marker", start_marker)
+        self.ends = id_map.outside("eos_token_id", eos_token_id)
+        self.marker = [] if start_marker is None else id_map.outside("start_marker", start_marker)
         self.penalties = read_penalties(penalties)
         self.action_ids = slice(id_map.token_offset, id_map.token_offset + id_map.vocab_size)
 
@@ -55,14 +55,14 @@ class Constraint:
         """None once the row has left the grammar."""
         if state is None or model_id not in self.id_map:
             return None
-        token = self.id_map._flipped(model_id - self.id_map.token_offset)
+        token = self.id_map.flipped(model_id - self.id_map.token_offset)
         return self.grammar.advance(state, token) if self.grammar.mask(state)[token] else None
 
     def way_out(self, state: GrammarState | None) -> int:
         """An id that brings the row nearer its end, and closes no frame."""
         if state is None or self.grammar.is_complete(state):
             return self.ends[0]
-        closing = state._place.mask(True)
+        closing = state.place.mask(True)
         return self.id_map.to_model([int(closing.argmax())])[0]
 
     def bias(self, state: GrammarState | None, out: NDArray[np.float32]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from ..arrays import Integers, as_id, as_row, as_rows
 from ..checks import show, whole_number
 from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
-
-if TYPE_CHECKING:
-    from ..codec import ActionCodec2
 
 MAX_MODEL_ID = 2**31 - 1
 _IGNORED_LABEL = -100
@@ -47,7 +44,7 @@ class IdMap:
         return cls(vocab_size, total - size, True)
 
     @classmethod
-    def appended(cls, codec: ActionCodec2, tokenizer: Any) -> IdMap:
+    def appended(cls, codec: Any, tokenizer: Any) -> IdMap:
         """Add the codec's tokens to a transformers tokenizer, or find those added before.
 
         Their names hold the codec's fingerprint, so a tokenizer made for another codec is refused.
@@ -76,13 +73,13 @@ class IdMap:
         """One row of the codec's ids, as the model's."""
         ids = as_row("The row", row)
         self._require_within(ids, 0, "codec")
-        return [self.token_offset + self._flipped(token) for token in ids]
+        return [self.token_offset + self.flipped(token) for token in ids]
 
     def to_codec(self, row: Any) -> list[int]:
         """One row of the model's ids, as the codec's. Text, padding and end ids are refused."""
         ids = as_row("The row", row)
         self._require_within(ids, self.token_offset, "model")
-        return [self._flipped(token - self.token_offset) for token in ids]
+        return [self.flipped(token - self.token_offset) for token in ids]
 
     def build_labels(
         self,
@@ -104,7 +101,7 @@ class IdMap:
         before, after = as_rows(prompts), as_rows(rows)
         if len(before) != len(after):
             raise ActionCodec2Error(f"There are {len(before)} prompts for {len(after)} rows.")
-        (end,) = self._outside("eos_token_id", [eos_token_id])
+        (end,) = self.outside("eos_token_id", [eos_token_id])
         pad = end if pad_token_id is None else as_id("pad_token_id", pad_token_id)
         targets = [[*self.to_model(row), end] for row in after]
         lengths = [len(a) + len(b) for a, b in zip(before, targets, strict=True)]
@@ -122,7 +119,8 @@ class IdMap:
         batch = {"input_ids": ids, "attention_mask": mask, "labels": labels}
         return as_tensors(batch, return_tensors)
 
-    def _flipped(self, index: int) -> int:
+    def flipped(self, index: int) -> int:
+        """A codec id's place among the action ids, or the inverse."""
         return self.vocab_size - 1 - index if self.reverse else index
 
     def _require_within(self, ids: list[int], first: int, owner: str) -> None:
@@ -133,7 +131,7 @@ class IdMap:
                     f"run from {first} to {first + self.vocab_size - 1}."
                 )
 
-    def _outside(self, name: str, value: Any) -> list[int]:
+    def outside(self, name: str, value: Any) -> list[int]:
         """One id or several, none of which may mean motion."""
         single = np.isscalar(value) or value is None or getattr(value, "ndim", None) == 0
         ids = [as_id(name, value)] if single else as_row(name, value)

@@ -31,7 +31,7 @@ class ActionLogitsProcessor(LogitsProcessor):
     """
 
     def __init__(self, constraint: Constraint, prompt_length: int) -> None:
-        self._constraint = constraint
+        self.constraint = constraint
         self.prompt_length = prompt_length
         # The last call's states, by row; the next call's rows mostly add one id to them.
         self._states: dict[tuple[int, ...], GrammarState | None] = {}
@@ -50,10 +50,10 @@ class ActionLogitsProcessor(LogitsProcessor):
     @property
     def max_new_tokens(self) -> int:
         """What `generate` needs for any row and its end token; add room for text before it."""
-        return self._constraint.spec.longest_row + 1
+        return self.constraint.spec.longest_row + 1
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        constraint, sequences = self._constraint, self._sequences(input_ids.tolist())
+        constraint, sequences = self.constraint, self._sequences(input_ids.tolist())
         constraint.check_width(scores.shape[-1])
         bias = np.zeros(scores.shape, np.float32)
         known, states, places = self._states, {}, {}
@@ -74,10 +74,10 @@ class ActionLogitsProcessor(LogitsProcessor):
         self, row: tuple[int, ...], known: dict[tuple[int, ...], GrammarState | None]
     ) -> GrammarState | None:
         if row and row[:-1] in known:
-            return self._constraint.after(known[row[:-1]], row[-1])
-        state: GrammarState | None = self._constraint.grammar.initial()
+            return self.constraint.after(known[row[:-1]], row[-1])
+        state: GrammarState | None = self.constraint.grammar.initial()
         for model_id in row:
-            state = self._constraint.after(state, model_id)
+            state = self.constraint.after(state, model_id)
         return state
 
     def _applied(
@@ -92,7 +92,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         kept = allowed & (scores > -torch.inf)
         # Half precision must not round a penalised score to -inf.
         result = (scores + bias).clamp(limits.min, limits.max).masked_fill(~kept, -torch.inf)
-        constraint = self._constraint
+        constraint = self.constraint
         ends, actions = constraint.ends, constraint.action_ids
         robbed = (allowed[:, actions].any(dim=1) & ~kept[:, actions].any(dim=1)).tolist()
         for index, stuck in enumerate((~kept.any(dim=1)).tolist()):
@@ -130,7 +130,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         A row is truncated unless the policy chose its end token. With `errors="return"`, a row
         that is not valid, or has no start marker, is NaN and has a reason.
         """
-        spec = self._constraint.spec
+        spec = self.constraint.spec
         batch = self._sequences(as_rows(getattr(sequences, "sequences", sequences)))
         rows: list[list[int]] = [[]] * len(batch)
         complete, faults = np.zeros(len(batch), bool), {}
@@ -146,32 +146,32 @@ class ActionLogitsProcessor(LogitsProcessor):
         self, current_state: Any = None, *, previous_first_order: Any = None, dtype: Any = None
     ) -> ActionStreamer:
         """A `streamer=` for one `generate` call, which hands frames to another thread."""
-        spec = self._constraint.spec
+        spec = self.constraint.spec
         start = spec.start(current_state, previous_first_order, 1)
         return ActionStreamer(stream_from(spec, start, spec.dtype(dtype)), self)
 
     def _read(self, ids: list[int]) -> tuple[list[int], bool]:
-        span = self._own_span(ids)[0]
+        span = self.own_span(ids)[0]
         if span is None:
-            raise ActionCodec2Error(f"it has no start marker {self._constraint.marker}.")
+            raise ActionCodec2Error(f"it has no start marker {self.constraint.marker}.")
         if span.ended and len(set(ids[span.stop + 1 :])) > 1:
             raise ActionCodec2Error(
                 "more than padding follows its end token. Check prompt_length, and that generate "
                 "stops on eos_token_id."
             )
         own = ids[span.first : span.stop]
-        if own and not span.ended and own[-1] not in self._constraint.id_map:
+        if own and not span.ended and own[-1] not in self.constraint.id_map:
             # A stopping criterion cut the row, and the rest is padding.
             own = list(dropwhile(own[-1].__eq__, reversed(own)))[::-1]
-        row = self._constraint.id_map.to_codec(own)
-        if self._constraint.spec.max_tokens is None or not span.ended:
+        row = self.constraint.id_map.to_codec(own)
+        if self.constraint.spec.max_tokens is None or not span.ended:
             return row, span.ended
         state = self._state_of(tuple(own), {})
-        return row, state is not None and not self._constraint.grammar.is_truncated(state)
+        return row, state is not None and not self.constraint.grammar.is_truncated(state)
 
-    def _own_span(self, ids: list[int]) -> tuple[Span | None, bool]:
+    def own_span(self, ids: list[int]) -> tuple[Span | None, bool]:
         """The part of the row that the policy chose, and whether an override cut it."""
-        span = self._constraint.locate(ids, self._prompt_length)
+        span = self.constraint.locate(ids, self._prompt_length)
         if span is not None and self._overridden:
             for stop in range(span.first, span.stop + span.ended):
                 if hash(tuple(ids[: stop + 1])) in self._overridden:

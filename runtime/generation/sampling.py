@@ -71,12 +71,12 @@ def sample(
     """
     if not callable(policy):
         raise ActionCodec2Error("policy must be a callable from ids to the next id's logits.")
-    if getattr(stream, "tokens", None) != [] or stream._ended:
+    if getattr(stream, "tokens", None) != [] or stream.ended:
         raise ActionCodec2Error("sample needs a new stream, from codec.stream() or replan().")
     if seed is not None and not isinstance(seed, np.random.Generator):
         seed = whole_number("seed", seed, 0, 2**64)
-    ids = read_id_map(stream._spec.grammar.vocab_size, token_offset, id_map)
-    constraint = Constraint(stream._spec, ids, eos_token_id, None, penalties)
+    ids = read_id_map(stream.spec.grammar.vocab_size, token_offset, id_map)
+    constraint = Constraint(stream.spec, ids, eos_token_id, None, penalties)
     choose = partial(_Sampling(temperature, top_k, top_p).choose, np.random.default_rng(seed))
     return _frames(policy, stream, constraint, as_row("prompt", prompt), choose)
 

@@ -8,7 +8,7 @@ from ..arrays import Floats, Reals
 from ..checks import whole_number
 from ..errors import ActionCodec2Error
 from ..spaces.component import Start
-from ..spaces.continuation import start_after
+from ..spaces.continuation import start_after, with_pauses
 from ..tokens.grammar import GrammarState
 from .chunk import ChunkSpec
 
@@ -20,13 +20,13 @@ class ActionStream:
     """
 
     def __init__(self, spec: ChunkSpec, start: Start, dtype: str) -> None:
-        self._spec, self._start, self._dtype = spec, start, dtype
+        self.spec, self._start, self._dtype = spec, start, dtype
         self._grammar = spec.grammar
         self._tokens: list[int] = []
         # After each number of ids: the grammar's state, and how many frames were out.
         self._history: list[tuple[GrammarState, int]] = [(self._grammar.initial(), 0)]
         self._frames = spec.final_frames([], start, dtype)
-        self._ended = self._aborted = False
+        self.ended = self._aborted = False
 
     @property
     def tokens(self) -> list[int]:
@@ -36,6 +36,11 @@ class ActionStream:
     def frames(self) -> Reals:
         """All the frames released so far, (n, D)."""
         return self._frames.copy()
+
+    @property
+    def released(self) -> int:
+        """How many frames were released so far."""
+        return len(self._frames)
 
     @property
     def truncated(self) -> bool:
@@ -62,7 +67,7 @@ class ActionStream:
         state = self._grammar.advance(before, token)
         row, frames = [*self._tokens, int(token)], self._frames
         if self._grammar.front(state) > self._grammar.front(before):
-            frames = self._spec.final_frames(row, self._start, self._dtype)
+            frames = self.spec.final_frames(row, self._start, self._dtype)
         self._tokens = row
         self._history.append((state, len(frames)))
         return self._release(frames)
@@ -93,16 +98,28 @@ class ActionStream:
         """
         name = "executed_steps, of the frames released,"
         executed = self._frames[None, : whole_number(name, executed_steps, 0, len(self._frames))]
-        return self._following(executed, current_state)
+        return self.following(executed, current_state)
 
-    def _following(self, executed: Reals, current_state: object) -> ActionStream:
-        state, velocity = start_after(self._spec.engine.space, executed, self._start)
-        start = self._spec.start(state if current_state is None else current_state, velocity, 1)
-        return stream_from(self._spec, start, self._dtype)
+    def following(self, executed: Reals, current_state: object) -> ActionStream:
+        """`replan`, after the commands `executed`, (1, n, D)."""
+        state, velocity = start_after(self.spec.engine.space, executed, self._start)
+        start = self.spec.start(state if current_state is None else current_state, velocity, 1)
+        return stream_from(self.spec, start, self._dtype)
+
+    def command(self, progress: list[int]) -> Reals:
+        """What to send at a tick, (D,), given how many frames were done after each recent one."""
+        frames = self._frames[: progress[-1]]
+        if not len(frames):
+            command = self.spec.decode([[]], np.zeros(1, bool), self._start, self._dtype)[0][0, 0]
+        else:
+            command = frames[-1]
+            if progress[0] and progress[-1] - progress[0] == len(progress) - 1:
+                return np.asarray(command)
+        return with_pauses(self.spec.engine.space, command, frames, progress, self._start)
 
     def _end(self, whole: bool) -> Reals:
-        actions, _ = self._spec.decode([self._tokens], np.array([whole]), self._start, self._dtype)
-        self._ended, self._aborted = True, not whole
+        actions, _ = self.spec.decode([self._tokens], np.array([whole]), self._start, self._dtype)
+        self.ended, self._aborted = True, not whole
         return self._release(actions[0])
 
     def _release(self, frames: Reals) -> Reals:
@@ -110,7 +127,7 @@ class ActionStream:
         return new.copy()
 
     def _require_open(self, call: str) -> None:
-        if self._ended:
+        if self.ended:
             raise ActionCodec2Error(
                 f"{call} was called on a stream that has ended; use replan() or a new stream."
             )

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..arrays import Reals, as_array, as_row
 from ..checks import finite_number
 from ..errors import ActionCodec2Error
-from ..spaces.continuation import with_pauses
+from .constraint import Constraint, Span
 from .stream import ActionStream
 
-if TYPE_CHECKING:
-    from .logits import ActionLogitsProcessor
+
+class RowFinder(Protocol):
+    """What a streamer needs of the logits processor, which imports torch."""
+
+    constraint: Constraint
+
+    @property
+    def prompt_length(self) -> int: ...
+
+    @property
+    def max_new_tokens(self) -> int: ...
+
+    def own_span(self, ids: list[int]) -> tuple[Span | None, bool]: ...
 
 
 class ActionStreamer:
@@ -28,7 +39,7 @@ class ActionStreamer:
         late_ticks: How many such commands were handed out.
     """
 
-    def __init__(self, stream: ActionStream, processor: ActionLogitsProcessor) -> None:
+    def __init__(self, stream: ActionStream, processor: RowFinder) -> None:
         self._stream, self._processor = stream, processor
         self._changed = threading.Condition()
         self._ids: list[int] = []
@@ -104,13 +115,13 @@ class ActionStreamer:
         wait = None if timeout is None else max(finite_number("timeout", timeout), 0.0)
         with self._changed:
             done, stream = self.executed_steps, self._stream
-            self._changed.wait_for(lambda: len(stream._frames) > done or self._is_over(), wait)
-            ready = len(stream._frames) > done
-            if self._stopped or (not ready and stream._ended):
+            self._changed.wait_for(lambda: stream.released > done or self._is_over(), wait)
+            ready = stream.released > done
+            if self._stopped or (not ready and stream.ended):
                 return None
             if not ready and self._error is not None:
                 raise self._error
-            command = self._command([*self._progress[-2:], done + ready])
+            command = stream.command([*self._progress[-2:], done + ready])
             self.late_ticks += not ready
             self._progress.append(done + ready)
             self._commands.append(command)
@@ -124,25 +135,14 @@ class ActionStreamer:
     def replan(self, current_state: Any = None) -> ActionStreamer:
         """Drop the rest of this chunk, and return a streamer that starts where it stopped."""
         with self._changed:
-            executed = np.array(self._commands).reshape(1, -1, self._stream._frames.shape[1])
-            following = self._stream._following(executed, current_state)
+            executed = np.array(self._commands).reshape(1, -1, self._stream.spec.engine.space.width)
+            following = self._stream.following(executed, current_state)
             self._stopped = True
             self._changed.notify_all()
             return ActionStreamer(following, self._processor)
 
-    def _command(self, progress: list[int]) -> Reals:
-        stream, done = self._stream, progress[-1]
-        spec, start, frames = stream._spec, stream._start, stream._frames[:done]
-        if not done:
-            command = spec.decode([[]], np.zeros(1, bool), start, stream._dtype)[0][0, 0]
-        else:
-            command = frames[-1]
-            if progress[0] and progress[-1] - progress[0] == len(progress) - 1:
-                return np.asarray(command)
-        return with_pauses(spec.engine.space, command, frames, progress, start)
-
     def _is_over(self) -> bool:
-        return self._stopped or self._stream._ended or self._error is not None
+        return self._stopped or self._stream.ended or self._error is not None
 
     def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -164,18 +164,18 @@ class ActionStreamer:
                 f"{self._processor.prompt_length}; set it for each new prompt."
             )
         self._prompted = True
-        span, overridden = self._processor._own_span(self._ids)
+        span, overridden = self._processor.own_span(self._ids)
         if span is None:
             return
-        new = self._ids[span.first + len(self._stream._tokens) : span.stop]
+        new = self._ids[span.first + len(self._stream.tokens) : span.stop]
         for model_id in new:
-            self._stream.push(*self._processor._constraint.id_map.to_codec([model_id]))
+            self._stream.push(*self._processor.constraint.id_map.to_codec([model_id]))
         if span.ended:
             self._stream.finish()
         elif overridden:
             self._stream.abort()
 
     def _close(self) -> None:
-        if self._processor._own_span(self._ids)[0] is None:
+        if self._processor.own_span(self._ids)[0] is None:
             raise ActionCodec2Error("Generation ended before the start marker; there is no row.")
         self._stream.abort()

@@ -11,19 +11,18 @@ import numpy as np
 from ..checks import UPGRADE, fields, show, whole_number
 from ..codec import ActionCodec2
 from ..engine.arguments import read_flag
-from ..engine.backends import make_engine
 from ..engine.definition import Definition, TrackPlan
 from ..errors import ActionCodec2Error
 from ..fitting.planning import make_tables
 from ..limits import MAX_COLUMNS, MAX_HORIZON
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
-from ..storage import Artifact
-from ..storage.bundled import bundled_lexicon
-from ..storage.card import _HEAD
+from ..storage.artifact import Artifact
+from ..storage.bundled import bundled_seating
+from ..storage.card import CARD_HEAD
 from ..storage.loading import ADAPTER_FIELD
-from ..storage.sealing import _checksum, check_samples, sealed
-from ..storage.serialization import digest, fingerprint_of, from_artifact
+from ..storage.sealing import check_samples, checksum_of, sealed
+from ..storage.serialization import fingerprint_of, from_artifact, json_sha256
 from .openings import COMMON_WIDTHS, Openings
 
 Shape = Mapping[str, int | None]
@@ -44,21 +43,17 @@ def normalised_space(width: int, tolerance: float) -> ActionSpace:
 def _at_width(definition: Definition, width: int) -> Definition:
     """Part of the saved format, so it does not ask the planner, which may improve."""
     space = normalised_space(width, float(definition.space.tolerances[0]))
-    lexicons = definition.lexicons[:1]
-    groups = np.array_split(range(width), -(-width // len(lexicons[0].lanes)))
+    seatings = definition.seatings[:1]
+    groups = np.array_split(range(width), -(-width // len(seatings[0].lanes)))
     tracks = tuple(TrackPlan(0, tuple(group.tolist())) for group in groups)
     margins = dict.fromkeys(range(width), definition.tables[0].margin)
-    tables = make_tables(space, lexicons, tracks, margins)
-    return replace(definition, space=space, lexicons=lexicons, tracks=tracks, tables=tables)
+    tables = make_tables(space, seatings, tracks, margins)
+    return replace(definition, space=space, seatings=seatings, tracks=tracks, tables=tables)
 
 
 def _with_two_tracks(definition: Definition) -> Definition:
     """Two tracks use every id, the track end included, so the terminator suits any width."""
-    return _at_width(definition, len(definition.lexicons[0].lanes) + 1)
-
-
-def _running(definition: Definition, backend: str) -> ActionCodec2:
-    return ActionCodec2._running(make_engine(definition, backend), backend)
+    return _at_width(definition, len(definition.seatings[0].lanes) + 1)
 
 
 @dataclass(frozen=True)
@@ -70,16 +65,16 @@ class Adapted:
 
     @classmethod
     def bundled(cls, tolerance: float, backend: str) -> Adapted:
-        space = normalised_space(len(bundled_lexicon().lanes), tolerance)
-        definition = ActionCodec2(space, backend)._engine.definition
-        return cls(_running(_with_two_tracks(definition), backend), True)
+        space = normalised_space(len(bundled_seating().lanes), tolerance)
+        definition = ActionCodec2(space, backend).engine.definition
+        return cls(ActionCodec2.from_definition(_with_two_tracks(definition), backend), True)
 
     @classmethod
     def fitted(cls, codec: ActionCodec2) -> Adapted:
-        definition = codec._engine.definition
+        definition = codec.engine.definition
         # Normalised values may all pass near zero at once, which is no sign of other units.
         summary = definition.fit and replace(definition.fit, least_peak=0.0)
-        return cls(_running(replace(definition, fit=summary), codec._backend), False)
+        return cls(codec.with_definition(replace(definition, fit=summary)), False)
 
     def at_width(self, width: int) -> ActionCodec2:
         if width == (own := self.codec.action_space.width):
@@ -89,7 +84,7 @@ class Adapted:
                 f"This adapter was fitted on {own} columns, and cannot code {width}. Fit it on "
                 "the chunks as the host passes them, with any padding, or use FastAdapter()."
             )
-        return _running(_at_width(self.codec._engine.definition, width), self.codec._backend)
+        return self.codec.with_definition(_at_width(self.codec.engine.definition, width))
 
     @property
     def openings(self) -> Openings:
@@ -99,14 +94,14 @@ class Adapted:
 
     @property
     def fingerprint(self) -> str:
-        return _fingerprint(self.codec._engine.definition, self.any_width)
+        return _fingerprint(self.codec.engine.definition, self.any_width)
 
     def to_artifact(self, shape: Shape, source: str, **place: Any) -> Artifact:
         """`source` and `place` are where the card says to load it from."""
-        artifact = sealed(self.codec._engine)
+        artifact = sealed(self.codec.engine)
         entry = {"kind": _KIND, "any_width": self.any_width, **shape}
         description = artifact.description | {ADAPTER_FIELD: entry, "fingerprint": self.fingerprint}
-        description["checksum"] = _checksum(description)
+        description["checksum"] = checksum_of(description)
         return replace(artifact, description=description, card=self._card(source, place))
 
     @classmethod
@@ -115,7 +110,7 @@ class Adapted:
         any_width, shape = _read_entry(saved[ADAPTER_FIELD])
         plain = {key: value for key, value in saved.items() if key != ADAPTER_FIELD}
         definition = from_artifact(replace(artifact, description=plain))
-        digests = _fingerprint(definition, any_width), _checksum(saved)
+        digests = _fingerprint(definition, any_width), checksum_of(saved)
         if (saved.get("fingerprint"), saved.get("checksum")) != digests:
             raise ActionCodec2Error(
                 "The adapter does not match its own fingerprint and checksum. Its files were "
@@ -123,8 +118,8 @@ class Adapted:
             )
         if not _suits_an_adapter(definition, any_width):
             raise ActionCodec2Error(f"The adapter's codec is not one of plain columns. {UPGRADE}")
-        codec = _running(definition, backend)
-        check_samples(artifact, codec._engine)
+        codec = ActionCodec2.from_definition(definition, backend)
+        check_samples(artifact, codec.engine)
         return cls(codec, any_width), shape
 
     def _card(self, source: str, place: dict[str, Any]) -> str:
@@ -132,7 +127,7 @@ class Adapted:
         loading = [repr(source), "trust_remote_code=True"]
         loading += [f"{key}={str(value)!r}" for key, value in place.items() if value]
         blocks = [
-            f"{_HEAD}, with FAST's interface",
+            f"{CARD_HEAD}, with FAST's interface",
             f"Turns normalised action chunks of {'any width' if self.any_width else space.width}"
             f"{'' if self.any_width else ' columns'} into rows of ids, and back, with every value "
             f"within {space.tolerances[0]:g}. Each row opens with its shape and ends in id "
@@ -150,7 +145,7 @@ class Adapted:
 
 
 def _fingerprint(definition: Definition, any_width: bool) -> str:
-    return digest([_KIND, any_width, fingerprint_of(definition)])
+    return json_sha256([_KIND, any_width, fingerprint_of(definition)])
 
 
 def _read_entry(entry: Any) -> tuple[bool, Shape]:
@@ -169,6 +164,6 @@ def _suits_an_adapter(definition: Definition, any_width: bool) -> bool:
         return False
     if not any_width:
         return True
-    return len(definition.lexicons) == 1 and (
+    return len(definition.seatings) == 1 and (
         fingerprint_of(_with_two_tracks(definition)) == fingerprint_of(definition)
     )

@@ -14,10 +14,10 @@ from ..checks import one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
+from ..remote import importable
 from ..spaces.component import Start
 from ..storage import place_artifact
 from ..storage.loading import load_adapter_artifact
-from ..storage.pickling import importable
 from .adapted import Adapted, Shape, normalised_space, read_shape
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class FastAdapter:
         given = [self._unpadded(index, row) for index, row in enumerate(split_rows(tokens))]
         rows, whole = [row for row, _ in given], [ended for _, ended in given]
         frames, width = self._filled_in(wanted, rows[0])
-        engine, opening = self._codec(width)._engine, self._openings.of(frames, width)
+        engine, opening = self._codec(width).engine, self._openings.of(frames, width)
         for index, row in enumerate(rows):
             if row[: len(opening)] != opening:
                 own_frames, own_width = self._shape_of(index, row)
@@ -331,7 +331,7 @@ def check_fingerprint(adapter: FastAdapter, fingerprint: str | None) -> None:
 
 def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: str) -> FastAdapter:
     adapter = kind.__new__(kind)
-    adapter._set_up(adapted, shape, on_cut)
+    adapter._set_up(adapted, shape, on_cut)  # noqa: SLF001
     return adapter
 
 

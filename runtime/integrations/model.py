@@ -10,7 +10,7 @@ from transformers import PretrainedConfig, PreTrainedModel
 
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
-from ..storage.pickling import importable
+from ..remote import importable
 
 _AUTOMATIC_DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 # `Trainer` and accelerate pass these to every model. This one has no weights for them to concern.

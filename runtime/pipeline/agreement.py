@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..checks import show
+from ..checks import positive_number, show
 from ..codec import ActionCodec2
+from ..data.episode import EpisodeSource
+from ..engine.arguments import read_clock
 from ..errors import ActionCodec2Error, warn
+from ..fitting.evaluation import read_timing
 from ..spaces.space import ActionSpace
 
 
@@ -31,12 +34,11 @@ def check_names(space: ActionSpace, names: Sequence[str] | None, whose: str) -> 
 
 
 def uses_anchor(space: ActionSpace) -> bool:
-    return any(
-        part._needs_state or getattr(part, "mode", None) == "offset" for part in space.components
-    )
+    """Whether a chunk's ids depend on what it is anchored on."""
+    return any(part.needs_state or part.mode == "offset" for part in space.components)
 
 
-def check_anchor(codec: ActionCodec2, has_states: bool) -> None:
+def _check_anchor(codec: ActionCodec2, has_states: bool) -> None:
     fit, used = codec.fit_summary, "state" if has_states else "action"
     if fit is None or fit.anchored_on in (None, used) or not uses_anchor(codec.action_space):
         return
@@ -45,5 +47,33 @@ def check_anchor(codec: ActionCodec2, has_states: bool) -> None:
     warn(
         f"The codec was fitted on chunks anchored on {then}, and these are anchored on {now}. A "
         "policy that learns these ids moves wrongly if they are decoded from the other anchor. "
-        f"{'Leave out' if has_states else 'Add'} --state-column to match the fit."
+        f"{'Leave out' if has_states else 'Add'} --state-column to match the fit "
+        "(in Python, the states)."
     )
+
+
+def agreed_timing(
+    codec: ActionCodec2, source: EpisodeSource, horizon: int | None, fps: float | None
+) -> tuple[int, float | None]:
+    """The horizon and rate at which to cut `source`, once it is known to suit the codec."""
+    fit, width = codec.fit_summary, codec.action_space.width
+    if source.width != width:
+        raise ActionCodec2Error(
+            f"The data has {source.width} columns, and the codec has {width}. Give the same "
+            "--column (in Python, column=) as when it was fitted, or fit a codec on this data."
+        )
+    check_names(codec.action_space, source.names, "codec")
+    _check_anchor(codec, source.has_states)
+    fitted = fit.fps if fit else None
+    rate = (source.fps or fitted) if fps is None else positive_number("fps", fps)
+    if rate is None and (codec.codec_fps or (fit is None and horizon is None)):
+        remedy = "--fps (fps=)" if codec.codec_fps else "--fps or --horizon (fps= or horizon=)"
+        raise ActionCodec2Error(f"Neither the codec nor the data gives a frame rate; add {remedy}.")
+    if rate and fitted and abs(rate / fitted - 1) > 0.01 and not codec.codec_fps:
+        warn(
+            f"The data has {rate:g} frames a second, and the codec was fitted at {fitted:g}. "
+            "The tolerance holds, but the same ids stand for motion at another speed."
+        )
+    horizon, rate = read_timing(fit, horizon, rate)
+    read_clock(codec.codec_fps, horizon, rate)
+    return horizon, rate

@@ -28,7 +28,7 @@ _PRIVATE_ENVIRONMENT = {
 }
 
 
-class Engine:
+class Runner:
     """Runs each job in this process."""
 
     def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
@@ -36,7 +36,7 @@ class Engine:
         return map(job, items)
 
 
-class RayEngine(Engine):
+class RayRunner(Runner):
     def __init__(self, ray: Any, workers: int | None) -> None:
         self._ray, self._workers = ray, workers
 
@@ -110,10 +110,10 @@ def _start_private(ray: Any, workers: int | None, stack: ExitStack) -> None:
 
 
 @contextmanager
-def running(name: str, workers: int | None = None, address: str | None = None) -> Iterator[Engine]:
+def running(name: str, workers: int | None = None, address: str | None = None) -> Iterator[Runner]:
     """The engine "local" or "ray". A Ray that this process has already joined is used as it is."""
     if name == "local":
-        yield Engine()
+        yield Runner()
         return
     with ExitStack() as stack:
         if address is None:
@@ -135,4 +135,4 @@ def running(name: str, workers: int | None = None, address: str | None = None) -
                 raise ActionCodec2Error(
                     f"Ray did not start ({error}). Try again, or leave out --engine ray."
                 ) from error
-        yield RayEngine(ray, workers)
+        yield RayRunner(ray, workers)

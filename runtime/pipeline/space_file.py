@@ -13,7 +13,8 @@ from typing import Any
 
 from ..checks import show
 from ..errors import ActionCodec2Error, warn
-from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json, write_atomically
+from ..files import write_atomically
+from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.manifest import digest

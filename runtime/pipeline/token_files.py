@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import chain
@@ -16,13 +14,14 @@ import numpy as np
 
 from ..arrays import Floats, Integers, Rows
 from ..checks import fields, one_of, positive_number, show, whole_number
+from ..data.own_files import METADATA_KEY, TOKENS
 from ..errors import ActionCodec2Error
+from ..files import replacing
 from ..limits import MAX_HORIZON
 from ..spaces.component import Start
 
-FORMAT, FORMAT_VERSION = "actioncodec2-tokens", 1
+FORMAT_VERSION = 1
 REDO = "Delete that file and run the same `actioncodec2 encode` again."
-METADATA_KEY = b"actioncodec2"
 _READ_VALUES = 1 << 19
 
 
@@ -37,12 +36,12 @@ class Header:
     anchored_on: str
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        return {"format": TOKENS, "format_version": FORMAT_VERSION, **asdict(self)}
 
     @classmethod
     def from_dict(cls, path: Path, payload: Any, more: Iterable[str]) -> Header:
         """`more` names the other fields that `payload` must have."""
-        if not isinstance(payload, Mapping) or payload.get("format") != FORMAT:
+        if not isinstance(payload, Mapping) or payload.get("format") != TOKENS:
             raise ActionCodec2Error(f"{path} was not written by `actioncodec2 encode`; move it.")
         version = whole_number(f"format_version in {path}", payload.get("format_version"), 1, 2**63)
         if version > FORMAT_VERSION:
@@ -80,7 +79,7 @@ def import_arrow() -> tuple[Any, Any]:
     return pyarrow, pyarrow.parquet
 
 
-def digest(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     state = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
@@ -104,19 +103,10 @@ def write_part(
 def write_parquet(path: Path, schema: Any, groups: Iterable[list[Any]]) -> None:
     """The file appears whole, or not at all."""
     pa, pq = import_arrow()
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with pq.ParquetWriter(
-                file, schema, compression="zstd", write_page_checksum=True
-            ) as out:
-                for columns in groups:
-                    out.write_table(pa.table(columns, schema=schema))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    options = {"compression": "zstd", "write_page_checksum": True}
+    with replacing(path) as file, pq.ParquetWriter(file, schema, **options) as out:
+        for columns in groups:
+            out.write_table(pa.table(columns, schema=schema))
 
 
 def _arrays(pa: Any, block: Chunks) -> list[Any]:

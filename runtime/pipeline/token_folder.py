@@ -1,4 +1,4 @@
-"""A folder of token files, and the manifest that says what belongs in it and whether it is done."""
+"""A folder of token files, and the listing that says what belongs in it and whether it is done."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..checks import fields, listed, show, whole_number
+from ..data.own_files import INDEX_NAME
 from ..errors import ActionCodec2Error
-from ..jsonio import read_json, write_atomically
-from .token_files import REDO, Header, digest
+from ..files import write_atomically
+from ..jsonio import read_json
+from .token_files import REDO, Header, file_sha256
 
-# Readers of parquet folders skip names that start with "_" or ".".
-MANIFEST_NAME = "_tokens.json"
-_MAX_MANIFEST_BYTES = 2**28
+_MAX_INDEX_BYTES = 2**28
 _LEFTOVER = re.compile(r"\.(part-\d+\.parquet|_tokens\.json)\.[0-9a-f]{32}\.tmp")
 _ELSEWHERE = "Choose another --out, or delete the folder."
 
@@ -33,18 +33,33 @@ class Written(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class ListedFile:
     shard: str
     stamp: str
     written: Written | None = None
 
 
 @dataclass(frozen=True)
-class Manifest:
+class TokenIndex:
     header: Header
     columns: tuple[str, ...]
     state_column: str | None
-    parts: tuple[Part, ...]
+    parts: tuple[ListedFile, ...]
+
+    def totals(self) -> dict[str, Any]:
+        """What a finished folder holds, as --json gives it."""
+        files = [part.written for part in self.parts if part.written]
+        sums = {key: sum(getattr(file, key) for file in files) for key in Written._fields[1:-1]}
+        header = {key: value for key, value in asdict(self.header).items() if key != "anchored_on"}
+        return (
+            sums
+            | header
+            | {
+                "tokens_per_chunk": sums["tokens"] / max(1, sums["chunks"]),
+                "max_tokens": max((file.max_tokens for file in files), default=0),
+                "files": len(files),
+            }
+        )
 
     def save(self, folder: Path) -> None:
         parts = [asdict(replace(part, written=None)) for part in self.parts]
@@ -52,16 +67,16 @@ class Manifest:
             entry["written"] = None if part.written is None else part.written._asdict()
         source = {"columns": self.columns, "state_column": self.state_column, "parts": parts}
         text = json.dumps(self.header.to_dict() | source, indent=1) + "\n"
-        write_atomically(folder / MANIFEST_NAME, text.encode())
+        write_atomically(folder / INDEX_NAME, text.encode())
 
     @classmethod
-    def read(cls, folder: Path) -> Manifest:
-        path = folder / MANIFEST_NAME
+    def read(cls, folder: Path) -> TokenIndex:
+        path = folder / INDEX_NAME
         if not path.exists():
             raise ActionCodec2Error(
-                f"{folder} has no {MANIFEST_NAME}; name a folder that `actioncodec2 encode` wrote."
+                f"{folder} has no {INDEX_NAME}; name a folder that `actioncodec2 encode` wrote."
             )
-        payload = read_json(path, max_bytes=_MAX_MANIFEST_BYTES)
+        payload = read_json(path, max_bytes=_MAX_INDEX_BYTES)
         return cls(
             Header.from_dict(path, payload, ["columns", "state_column", "parts"]),
             tuple(listed(f"columns in {path}", payload["columns"], 2**20)),
@@ -72,14 +87,14 @@ class Manifest:
         )
 
 
-def _part(path: Path, entry: Any) -> Part:
+def _part(path: Path, entry: Any) -> ListedFile:
     fields(f"A part in {path}", entry, ["shard", "stamp", "written"])
     written = None
     if entry["written"] is not None:
         given = fields(f"A part in {path}", entry["written"], Written._fields)
         counts = [whole_number(f"{k} in {path}", given[k], 0, 2**63) for k in Written._fields[1:]]
         written = Written(str(given["sha256"]), *counts)
-    return Part(str(entry["shard"]), str(entry["stamp"]), written)
+    return ListedFile(str(entry["shard"]), str(entry["stamp"]), written)
 
 
 def part_path(folder: Path, index: int) -> Path:
@@ -94,18 +109,18 @@ def _check_codec(folder: Path, header: Header, fingerprint: str, remedy: str) ->
         )
 
 
-def _check_no_strays(folder: Path, manifest: Manifest) -> None:
+def _check_no_strays(folder: Path, listing: TokenIndex) -> None:
     """Whoever reads the folder as one table would take their rows for ours."""
-    own = {part_path(folder, index) for index in range(len(manifest.parts))}
+    own = {part_path(folder, index) for index in range(len(listing.parts))}
     for path in sorted(set(folder.glob("part-*.parquet")) - own):
-        raise ActionCodec2Error(f"{path} is not listed in {MANIFEST_NAME}; move it away.")
+        raise ActionCodec2Error(f"{path} is not listed in {INDEX_NAME}; move it away.")
 
 
-def begin(folder: Path, plan: Manifest) -> Manifest:
+def begin(folder: Path, plan: TokenIndex) -> TokenIndex:
     """Claim an empty folder, or take up one that the very same run was writing."""
     names = sorted(os.listdir(folder))
-    if MANIFEST_NAME in names:
-        saved = Manifest.read(folder)
+    if INDEX_NAME in names:
+        saved = TokenIndex.read(folder)
         found = _with_repairs(folder, saved, plan)
         _check_same_run(folder, found, plan)
         _check_no_strays(folder, found)
@@ -123,7 +138,7 @@ def begin(folder: Path, plan: Manifest) -> Manifest:
     return plan
 
 
-def _with_repairs(folder: Path, found: Manifest, plan: Manifest) -> Manifest:
+def _with_repairs(folder: Path, found: TokenIndex, plan: TokenIndex) -> TokenIndex:
     """A shard with no file yet may change, so that repairing a bad one loses no finished work."""
     now = {part.shard: part for part in plan.parts}
     parts = (
@@ -133,7 +148,7 @@ def _with_repairs(folder: Path, found: Manifest, plan: Manifest) -> Manifest:
     return replace(found, parts=tuple(parts))
 
 
-def _check_same_run(folder: Path, found: Manifest, plan: Manifest) -> None:
+def _check_same_run(folder: Path, found: TokenIndex, plan: TokenIndex) -> None:
     _check_codec(folder, found.header, plan.header.fingerprint, _ELSEWHERE)
     before, now = (
         {"columns": list(run.columns), "state_column": run.state_column} | asdict(run.header)
@@ -155,20 +170,20 @@ def _check_same_run(folder: Path, found: Manifest, plan: Manifest) -> None:
         )
 
 
-def open_finished(folder: Path, fingerprint: str) -> Manifest:
-    """The manifest of a folder that is complete, undamaged and this codec's."""
-    manifest = Manifest.read(folder)
-    _check_codec(folder, manifest.header, fingerprint, "Name the codec that encoded them.")
-    _check_no_strays(folder, manifest)
+def open_finished(folder: Path, fingerprint: str) -> TokenIndex:
+    """The listing of a folder that is complete, undamaged and this codec's."""
+    listing = TokenIndex.read(folder)
+    _check_codec(folder, listing.header, fingerprint, "Name the codec that encoded them.")
+    _check_no_strays(folder, listing)
     again = "Run the same `actioncodec2 encode` again, which goes on where it stopped."
-    for index, part in enumerate(manifest.parts):
+    for index, part in enumerate(listing.parts):
         path = part_path(folder, index)
         if part.written is None:
             raise ActionCodec2Error(f"{folder} is unfinished. {again}")
         if not path.is_file():
             raise ActionCodec2Error(f"{path} is missing. {again}")
-        check_digest(path, digest(path), part.written)
-    return manifest
+        check_digest(path, file_sha256(path), part.written)
+    return listing
 
 
 def check_digest(path: Path, sha256: str, recorded: Written) -> None:

@@ -21,13 +21,13 @@ from .token_files import (
     REDO,
     Chunks,
     Header,
-    digest,
+    file_sha256,
     import_arrow,
     read_part,
     write_parquet,
     write_part,
 )
-from .token_folder import Manifest, Written, check_digest, part_path
+from .token_folder import TokenIndex, Written, check_digest, part_path
 
 if TYPE_CHECKING:
     from ..codec import ActionCodec2
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _GROUP_VALUES = 1 << 20
 
 
-class _Tally:
+class _Counts:
     def __init__(self, stride: int) -> None:
         self._stride = stride
         self._sums, self._longest = np.zeros(4, np.int64), 0
@@ -50,7 +50,7 @@ class _Tally:
 
     def written(self, path: Path) -> Written:
         episodes, frames, chunks, tokens = self._sums.tolist()
-        return Written(digest(path), episodes, frames, chunks, tokens, self._longest)
+        return Written(file_sha256(path), episodes, frames, chunks, tokens, self._longest)
 
 
 @dataclass
@@ -69,12 +69,12 @@ class EncodeShard:
     def __call__(self, item: tuple[int, Shard, Written | None]) -> tuple[Written, bool]:
         index, shard, recorded = item
         path, coder = part_path(self.folder, index), self._coder
-        tally, was_there = _Tally(self.header.stride), os.path.lexists(path)
+        tally, was_there = _Counts(self.header.stride), os.path.lexists(path)
         if not was_there:
             blocks = map(tally.add, coder.encode(shard))
             write_part(path, self.header, shard.name, coder.width, coder.has_velocity, blocks)
         elif recorded is not None:
-            check_digest(path, digest(path), recorded)
+            check_digest(path, file_sha256(path), recorded)
             return recorded, True
         else:
             for block in read_part(path, self.header, shard.name, coder.width):
@@ -83,12 +83,12 @@ class EncodeShard:
 
 
 def decoded_episodes(
-    folder: Path, manifest: Manifest, coder: ChunkCoder
+    folder: Path, listing: TokenIndex, coder: ChunkCoder
 ) -> Iterator[tuple[str, Reals]]:
     """Each episode's name and actions. Of overlapping chunks, the latest to start gives a frame."""
-    for index, part in enumerate(manifest.parts):
+    for index, part in enumerate(listing.parts):
         path = part_path(folder, index)
-        blocks = read_part(path, manifest.header, part.shard, coder.width)
+        blocks = read_part(path, listing.header, part.shard, coder.width)
         for name, chunks in groupby(_decoded_chunks(path, blocks, coder), itemgetter(0)):
             pieces, frames = [], 0
             for _, start, actions in chunks:
@@ -97,7 +97,7 @@ def decoded_episodes(
                         f"{path} is damaged: a chunk of episode {name!r} starts at frame {start}, "
                         f"not {frames}. {REDO}"
                     )
-                pieces.append(actions[: manifest.header.stride].copy())
+                pieces.append(actions[: listing.header.stride].copy())
                 frames += len(pieces[-1])
             yield name, np.concatenate(pieces)
 

@@ -3,106 +3,88 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tqdm import tqdm
-
+from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..data.episode import Episode, EpisodeSource
-from ..data.holdout import held_out_part, training_part
-from ..engine.backends import make_engine
-from ..engine.definition import Definition
-from ..engine.unusual import least_peak
+from ..data.holdout import ONE_IN, held_out_part, training_part
+from ..errors import ActionCodec2Error, warn
 from ..fitting.evaluation import Evaluation
-from ..fitting.fitter import FitSettings
-from ..fitting.windows import Scan, WindowSample
+from ..fitting.fitter import Fitter, empty_sample, read_sample
+from ..fitting.settings import FitSettings
+from ..limits import MAX_HORIZON
+from ..progress import progress_bar
+from ..spaces.episodes import Recording
 from ..spaces.space import ActionSpace
-from .proposal.survey import Survey
+from .proposal.propose import survey_of
+from .runners import Runner
+from .scanning import ShardScan
 
 # The card's figures have long settled by here, and `eval` is there for more.
 _MOST_MEASURED_VALUES = 2_000_000
 
 
-def _apart(episodes: Iterable[Episode], has_states: bool) -> tuple[Iterator[Any], Any]:
-    """Actions and states from one reading. The states must be taken in step with the actions."""
-    states: list[Any] = []
-
-    def actions() -> Iterator[Any]:
-        for episode in episodes:
-            states[:] = [episode.states]
-            yield episode.actions
-
-    def following() -> Iterator[Any]:
-        while states:
-            yield states.pop()
-
-    return actions(), following() if has_states else None
-
-
-class _Covering(Scan):
-    """Fills the sample from `episodes`, then widens its ranges, which size the tables."""
-
-    def __init__(self, episodes: Any, states: Any, survey: Survey) -> None:
-        self._episodes, self._states, self._survey = episodes, states, survey
-
-    def fill(self, sample: WindowSample) -> Iterator[int]:
-        yield from sample.read(self._episodes, self._states)
-        self._seen = sample, sample.low[0], sample.high[0]
-        sample.low, sample.high = self._survey.low, self._survey.high
-
-    def narrowed(self, definition: Definition) -> Definition:
-        """With the training part's own ranges in its summary: `eval` knows that part by them."""
-        sample, low, high = self._seen
-        assert definition.fit is not None
-        peak = least_peak(definition.space, low, high, sample.kept_frames())
-        lows, highs = tuple(low.tolist()), tuple(high.tolist())
-        return replace(
-            definition, fit=replace(definition.fit, low=lows, high=highs, least_peak=peak)
+def fit_timing(
+    source: EpisodeSource, fps: float | None, horizon: int | None
+) -> tuple[float | None, int]:
+    """The rate and the horizon: as given, or else the data's rate and one second's frames."""
+    if fps and source.fps and abs(fps / source.fps - 1) > 0.01:
+        warn(f"The data says {source.fps:g} fps and --fps says {fps:g}. No frame is resampled.")
+    fps = fps or source.fps
+    if fps is None and horizon is None:
+        raise ActionCodec2Error(
+            "The data does not record its frame rate. Pass --fps, and a chunk is one second "
+            "long; or pass --horizon, the frames in a chunk."
         )
+    frames = horizon or max(1, round(fps or 0))
+    return fps, whole_number("A second's frames, the default --horizon,", frames, 1, MAX_HORIZON)
 
 
-def train(
-    space: ActionSpace,
-    source: EpisodeSource,
-    survey: Survey,
-    settings: FitSettings,
-    scan: Scan | None = None,
-) -> ActionCodec2:
-    episodes, states = _apart(training_part(source), source.has_states)
-    covering: Any = _Covering(scan or episodes, states, survey)
-    codec = ActionCodec2(space, settings.backend).fit(
-        covering,
-        settings.fps,
-        settings.horizon,
-        settings.vocab_size,
-        max_memory=settings.max_memory,
-        seed=settings.seed,
-        threads=settings.threads,
-        progress=settings.progress,
-    )
-    engine = make_engine(covering.narrowed(codec._engine.definition), settings.backend)
-    return ActionCodec2._running(engine, settings.backend)
+class FitJob:
+    """One fit on one dataset. Making it reads the data once, for `survey`.
 
+    With a `runner`, the passes over the data are shared out, with the same result.
+    """
 
-def measure(
-    codec: ActionCodec2, source: EpisodeSource, survey: Survey, settings: FitSettings
-) -> tuple[Evaluation, bool]:
-    """Figures on the held-out part, and whether that had to be thinned to a sample."""
-    most = max(_MOST_MEASURED_VALUES // survey.width, settings.horizon)
-    every = math.ceil(survey.frames / 5 / most)
-    is_sample = False
+    def __init__(self, source: EpisodeSource, settings: FitSettings, runner: Runner | None) -> None:
+        self._source, self._settings, seed = source, settings, settings.seed
+        self._scan = scan = None if runner is None else ShardScan.of(source, runner)
+        self.survey = scan.survey(seed) if scan else survey_of(source, seed, settings.progress)
+        if (frames := self.survey.frames) < ONE_IN:
+            raise ActionCodec2Error(
+                f"The data has {frames} frames; holding some out takes {ONE_IN} or more."
+            )
 
-    def chosen(bar: Any) -> Iterator[Episode]:
-        nonlocal is_sample
-        for index, episode in enumerate(held_out_part(source)):
-            bar.update(len(episode.actions))
-            is_sample |= bool(index % every) or len(episode.actions) > most
-            if index % every == 0:
-                states = None if episode.states is None else episode.states[:most]
-                yield replace(episode, actions=episode.actions[:most], states=states)
+    def train(self, space: ActionSpace) -> ActionCodec2:
+        """A codec that has learnt from the training part alone."""
+        settings = self._settings
+        if self._scan:
+            sample = self._scan.filled(empty_sample(space, settings), settings.progress)
+        else:
+            read = (Recording(one.actions, one.states) for one in training_part(self._source))
+            sample = read_sample(space, read, settings)
+        definition = Fitter(space, sample, settings, self.survey).fitted()
+        return ActionCodec2.from_definition(definition, settings.backend)
 
-    total, hidden = survey.frames // 5, not settings.progress
-    with tqdm(desc="Measuring", total=total, unit=" frames", disable=hidden, leave=False) as bar:
-        return codec.evaluate(*_apart(chosen(bar), source.has_states)), is_sample
+    def measure(self, codec: ActionCodec2) -> tuple[Evaluation, bool]:
+        """Figures on the held-out part, and whether that had to be thinned to a sample."""
+        most = max(_MOST_MEASURED_VALUES // self.survey.width, self._settings.horizon)
+        total, is_sample = self.survey.frames // ONE_IN, False
+        every = math.ceil(self.survey.frames / ONE_IN / most)
+
+        def chosen(bar: Any) -> Iterator[Episode]:
+            nonlocal is_sample
+            for index, episode in enumerate(held_out_part(self._source)):
+                bar.update(len(episode.actions))
+                is_sample |= bool(index % every) or len(episode.actions) > most
+                if index % every == 0:
+                    states = None if episode.states is None else episode.states[:most]
+                    yield replace(episode, actions=episode.actions[:most], states=states)
+
+        with progress_bar(self._settings.progress, "Measuring", total=total, unit=" frames") as bar:
+            episodes = chosen(bar)
+            states = episodes if self._source.has_states else None
+            return codec.evaluate(episodes, states), is_sample

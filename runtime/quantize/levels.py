@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from ..arrays import Floats, Integers, Reals, first_index
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.levels import Levels
+from .primitive import KernelSpec, Primitive
 from .tables import PrimitiveTable
 
 
-class LevelsQuantizer:
-    def __init__(self, part: Levels, tables: list[PrimitiveTable], dtype: str) -> None:
-        self.part, self.tables, self._dtype = part, tables, dtype
+class LevelChoice(Primitive[Levels]):
+    """Each frame's cell is the index of the nearest level."""
 
-    def quantize(self, actions: Reals, start: Start) -> Floats:
-        values = self.part._to_trajectory(actions, start)
-        levels = self.part._snapped(values)
+    kernel, is_absolute = "level", True
+
+    @classmethod
+    def least_bins(cls, part: Levels, column: int) -> int:
+        return len(part.values)
+
+    @classmethod
+    def table(
+        cls, part: Levels, column: int, radices: Sequence[int], margin: float
+    ) -> PrimitiveTable:
+        return PrimitiveTable((np.array(part.values),), 0.0, False)
+
+    def check(self, actions: Reals, start: Start) -> None:
+        self.encode(actions, start)
+
+    def encode(self, actions: Reals, start: Start) -> Floats:
+        values = self.part.to_trajectory(actions, start)
+        levels = self.part.snapped(values)
         if self.part.tolerance is not None:
-            far = np.abs(values - levels.astype(self._dtype)) > self.part.tolerance
+            far = np.abs(values - levels.astype(self.dtype)) > self.part.tolerance
             if far.any():
                 chunk, frame, at = first_index(far)
                 reason = (
@@ -29,21 +46,29 @@ class LevelsQuantizer:
                 raise ChunkError(chunk, frame, self.part.columns[at], reason)
         return levels
 
-    def reconstruct(self, levels: Floats, final: Integers, start: Start) -> Floats:
-        """From frame `final` on, the last final level holds, or else the one before the chunk."""
-        frames = np.minimum(np.arange(levels.shape[1]), np.maximum(final - 1, 0)[:, None])
-        held = np.take_along_axis(levels, frames[..., None], axis=1)
-        if (unknown := final == 0).any():
-            before = np.full((len(levels), len(self.part.columns)), np.nan)
-            if self.part.anchor is not None or start.state is not None:
-                before = self.part._anchored(start, len(levels))
-            snapped = self.part._snapped(before)
-            if (lost := unknown[:, None] & ~(np.abs(before - snapped) <= self.part._near)).any():
-                chunk, at = first_index(lost)
-                reason = (
-                    "the row was cut before its first frame, and there is no level to hold. "
-                    "Pass the last commanded level in current_state, or give Levels an anchor."
-                )
-                raise ChunkError(chunk, 0, self.part.columns[at], reason)
-            held[unknown] = snapped[unknown, None]
-        return held
+    def decode(self, steps: Floats, start: Start) -> Floats:
+        return steps
+
+    def _before(self, final: Integers, start: Start) -> Floats:
+        part = self.part
+        before = np.full((len(final), len(part.columns)), np.nan)
+        if part.anchor is not None or start.state is not None:
+            before = part.anchored(start, len(final))
+        snapped = part.snapped(before)
+        if (lost := (final == 0)[:, None] & ~(np.abs(before - snapped) <= part.near)).any():
+            chunk, at = first_index(lost)
+            reason = (
+                "the row was cut before its first frame, and there is no level to hold. "
+                "Pass the last commanded level in current_state, or give Levels an anchor."
+            )
+            raise ChunkError(chunk, 0, part.columns[at], reason)
+        return snapped[:, None]
+
+    def kernel_specs(self) -> Iterator[KernelSpec]:
+        part = self.part
+        for at, column in enumerate(part.columns):
+            numbers = {"near": part.near, "strict": part.tolerance is not None}
+            yield [column], numbers | {"columns": column, "anchor": part.anchor and part.anchor[at]}
+
+    def describe(self, column: int, entry: float) -> tuple[str, float]:
+        return "level", entry

@@ -1,46 +1,17 @@
-"""Whole actions <-> cells: each component's quantiser, and where its digits lie."""
+"""Whole actions <-> cells: each component's primitive, and where its digits lie."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Cells, Floats, Integers, Reals, require_finite
 from ..spaces.component import Component, Start
-from ..spaces.levels import Levels
-from ..spaces.linear import Linear
-from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
-from .levels import LevelsQuantizer
-from .rotation_steps import RotationQuantizer
-from .steps import LinearQuantizer
-from .tables import PrimitiveTable
-from .waypoints import WaypointQuantizer
-
-PartQuantizer = LinearQuantizer | RotationQuantizer | LevelsQuantizer
-
-
-class Channel(NamedTuple):
-    """A table, and for each of its digits the slot and the cell of its first entry."""
-
-    table: PrimitiveTable
-    slots: Sequence[int]
-    first_cells: Sequence[int]
-    track: int = 0
-
-
-def _for_part(part: Component, channels: Mapping[int, Channel], dtype: str) -> PartQuantizer:
-    tables = [channels[column].table for column in part._channels]
-    if isinstance(part, Linear) and part.primitives == "waypoint":
-        return WaypointQuantizer(part, tables, dtype, {c: channels[c].track for c in channels})
-    if isinstance(part, Linear):
-        return LinearQuantizer(part, tables, dtype)
-    if isinstance(part, Rotation):
-        return RotationQuantizer(part, tables, dtype)
-    assert isinstance(part, Levels)
-    return LevelsQuantizer(part, tables, dtype)
+from .kinds import kind_of
+from .tables import Channel
 
 
 class Quantizer:
@@ -49,30 +20,28 @@ class Quantizer:
     def __init__(
         self, space: ActionSpace, channels: Mapping[int, Channel], slots: int, dtype: str
     ) -> None:
-        self.space, self.channels, self.slots, self.dtype = space, channels, slots, dtype
-        self.parts = [_for_part(part, channels, dtype) for part in space.components]
+        self.channels, self._slots = channels, slots
+        self.primitives = [kind_of(part)(part, channels, dtype) for part in space.components]
 
-    def check_targets(self, actions: Reals, start: Start) -> None:
+    def check(self, actions: Reals, start: Start) -> None:
         """Refuse values outside their limits or far from every level, whatever their rate."""
-        for quantizer in self.parts:
-            if isinstance(quantizer, LinearQuantizer):
-                quantizer.check_limits(quantizer.part._to_trajectory(actions, start), start)
-            elif isinstance(quantizer, LevelsQuantizer):
-                quantizer.quantize(actions, start)
+        for primitive in self.primitives:
+            primitive.check(actions, start)
 
     def quantize(self, actions: Reals, start: Start) -> Cells:
+        """The cells, with -1 in the slots that no channel uses."""
         require_finite("actions", actions, ("chunk", "frame", "column"))
-        cells = np.full((*actions.shape[:2], self.slots), -1, np.int16)
-        for quantizer in self.parts:
+        cells = np.full((*actions.shape[:2], self._slots), -1, np.int16)
+        for primitive in self.primitives:
             # Values near the largest float overflow on the way to being refused.
             with np.errstate(over="ignore", invalid="ignore"):
-                steps = quantizer.quantize(actions, start)
-            for index, column in enumerate(quantizer.part._channels):
+                steps = primitive.encode(actions, start)
+            for index, column in enumerate(primitive.part.channels):
                 table, slots, firsts, _ = self.channels[column]
-                digits = zip(
-                    slots, firsts, table.zeros, table.split(steps[..., index]), strict=True
-                )
-                for slot, first, zero, digit in digits:
+                digits = table.split(steps[..., index])
+                for slot, first, zero, digit in zip(
+                    slots, firsts, table.zeros, digits, strict=True
+                ):
                     cells[:, :, slot] = first + zero + digit
         return cells
 
@@ -83,16 +52,31 @@ class Quantizer:
 
         From the first frame that is not, every component holds.
         """
-        pairs = [(quantizer, self._steps(quantizer.part, cells)) for quantizer in self.parts]
-        final = closed
-        for quantizer, steps in pairs:
-            if isinstance(quantizer, WaypointQuantizer):
-                final = np.minimum(final, quantizer.settled(steps, closed))
-        return [quantizer.reconstruct(steps, final, start) for quantizer, steps in pairs], final
+        pairs = [(primitive, self._steps(primitive.part, cells)) for primitive in self.primitives]
+        final = np.min(
+            [primitive.final_frames(steps, closed) for primitive, steps in pairs], axis=0
+        )
+        paths = [primitive.decode(steps, start) for primitive, steps in pairs]
+        if final.min() < cells.shape[1]:
+            held = zip(self.primitives, paths, strict=True)
+            paths = [primitive.hold(path, final, start) for primitive, path in held]
+        return paths, final
+
+    def kernel_specs(self) -> list[tuple[str, list[Any], dict[str, list[float]]]]:
+        """For each of the kernels' primitives: its kind, its channels and its numbers."""
+        return [
+            (
+                primitive.kernel,
+                [self.channels[column].native() for column in columns],
+                {name: np.ravel(v).tolist() for name, v in numbers.items() if v is not None},
+            )
+            for primitive in self.primitives
+            for columns, numbers in primitive.kernel_specs()
+        ]
 
     def _steps(self, part: Component, cells: Cells) -> Floats:
-        steps = np.zeros((len(part._channels), *cells.shape[:2]))
-        for index, column in enumerate(part._channels):
+        steps = np.zeros((len(part.channels), *cells.shape[:2]))
+        for index, column in enumerate(part.channels):
             table, slots, firsts, _ = self.channels[column]
             for entries, slot, first in zip(table.digits, slots, firsts, strict=True):
                 # A cut row may leave a level unstated; such frames are never final.

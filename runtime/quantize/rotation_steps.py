@@ -2,29 +2,52 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Mapping
 from itertools import product
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Reals, first_index
+from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
 from ..spaces import so3
 from ..spaces.component import Start
+from ..spaces.representations import REPRESENTATIONS
 from ..spaces.rotation import Rotation
-from .tables import PrimitiveTable, step_caps
+from .moves import Moves
+from .primitive import KernelSpec, Seen
+from .tables import Channel
 
+# In radians: absolute output follows full turns, so it may lie far beyond pi.
+_MAGNITUDE = 32.0
 # Keeps a request of zero, give or take rounding, between the same two entries on every machine.
 _BIAS = 1e-13
 
 
-class RotationQuantizer:
-    def __init__(self, part: Rotation, tables: list[PrimitiveTable], dtype: str) -> None:
-        self.part, self.tables, self._dtype = part, tables, dtype
-        self._margin = tables[0].margin
-        self.caps = step_caps(part, part.columns[0], self._margin)
+class RotationSteps(Moves[Rotation]):
+    """Each frame's cells are a turn or, at order 2, a change of the turn."""
 
-    def quantize(self, actions: Reals, start: Start) -> Floats:
-        target = self.part._to_trajectory(actions, start)
+    kernel, axes = "rotation_step", 3
+
+    @classmethod
+    def scale(cls, part: Rotation, column: int) -> float:
+        return 1.0
+
+    @classmethod
+    def _extent(cls, part: Rotation, column: int, seen: Seen | None) -> tuple[float, float, float]:
+        return np.pi, _MAGNITUDE / 4, _MAGNITUDE
+
+    @classmethod
+    def _widest_spacing(cls, room: float, cap: float) -> float:
+        return min(2 * room / math.sqrt(3), cap / 4)
+
+    def __init__(self, part: Rotation, channels: Mapping[int, Channel], dtype: str) -> None:
+        super().__init__(part, channels, dtype)
+        self._margin = self.tables[0].margin
+        self.caps = self.step_caps(part, part.columns[0], self._margin)
+
+    def encode(self, actions: Reals, start: Start) -> Floats:
+        target = self.part.to_trajectory(actions, start)
         batch, horizon, _ = target.shape
         decoder = _Decoder(self, start, batch)
         steps, path = np.empty((batch, horizon, 3)), np.empty_like(target)
@@ -57,22 +80,23 @@ class RotationQuantizer:
         chosen: Floats = corners[np.arange(len(corners)), best]
         return chosen
 
-    def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
-        """The trajectory; from frame `final` on, the orientation holds."""
+    def decode(self, steps: Floats, start: Start) -> Floats:
         decoder = _Decoder(self, start, len(steps))
-        path = np.empty((*steps.shape[:2], 4))
-        for frame in range(steps.shape[1]):
-            moving = (frame < final)[:, None]
-            decoder.velocity = np.where(moving, decoder.velocity, so3.IDENTITY)
-            path[:, frame] = decoder.advance(steps[:, frame] * moving, frame)
-        return path
+        return np.stack([decoder.advance(steps[:, at], at) for at in range(steps.shape[1])], axis=1)
+
+    def kernel_specs(self) -> Iterator[KernelSpec]:
+        part, numbers = self.part, self._dynamics()
+        numbers |= {"columns": part.columns, "anchor": part.anchor, "left": part.side == "left"}
+        numbers |= {"representation": list(REPRESENTATIONS).index(part.representation)}
+        numbers |= {"tolerance": part.tolerance, "scale": part.scale}
+        yield part.channels, numbers | {"first_cap": self.caps[0], "later_cap": self.caps[1]}
 
     def _check(self, actions: Reals, target: Floats, path: Floats, start: Start) -> None:
         part = self.part
-        returned = np.zeros(actions.shape, self._dtype)
-        returned[:, :, part.columns] = part._to_actions(path, start)
+        returned = np.zeros(actions.shape, self.dtype)
+        returned[:, :, part.columns] = part.to_actions(path, start)
         allowed = part.tolerance - self._margin / 4
-        missed = ~(so3.distance(part._to_trajectory(returned, start), target) <= allowed)
+        missed = ~(so3.distance(part.to_trajectory(returned, start), target) <= allowed)
         if not missed.any():
             return
         chunk, frame = first_index(missed)
@@ -80,9 +104,7 @@ class RotationQuantizer:
         turn = so3.distance(path[chunk, frame - 1] if frame else so3.IDENTITY, wanted)
         reason = f"a turn of {turn:g} rad in one frame is past the "
         if so3.distance(path[chunk, frame], wanted) <= allowed:
-            reason = (
-                f"{self._dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
-            )
+            reason = f"{self.dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
         elif turn + part.tolerance > self.caps[min(frame, 1)]:
             name = "max_step" if frame else "max_first_step"
             reason += f"{name} of {getattr(part, name):g}, or too near it. Slow down or raise it."
@@ -95,10 +117,10 @@ class RotationQuantizer:
 
 
 class _Decoder:
-    def __init__(self, quantizer: RotationQuantizer, start: Start, batch: int) -> None:
-        self._part, self._caps = quantizer.part, quantizer.caps
+    def __init__(self, coder: RotationSteps, start: Start, batch: int) -> None:
+        self._part, self._caps = coder.part, coder.caps
         self.orientation = np.tile(so3.IDENTITY, (batch, 1))
-        self.velocity = self._part._velocity(start, batch)
+        self.velocity = self._part.velocity(start, batch)
 
     def predicted(self) -> Floats:
         if self._part.order == 1:

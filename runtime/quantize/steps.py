@@ -6,27 +6,68 @@ position, so rounding errors never add up. Arrays are (B, T, columns) in the col
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 import numpy as np
 
-from ..arrays import Floats, Integers, Reals, first_index
+from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.linear import Linear
-from .tables import ROUNDING, PrimitiveTable, own_tolerance, step_caps
+from .moves import ROUNDING, Moves
+from .primitive import KernelSpec, Seen
+from .tables import Channel
+
+# In tolerances: the jump that a codec which has seen no data can make in one frame.
+UNFITTED_REACH = 2000
 
 
-class LinearQuantizer:
-    def __init__(self, part: Linear, tables: list[PrimitiveTable], dtype: str) -> None:
-        self.part, self.tables, self._dtype = part, tables, dtype
-        self.margins = np.array([table.margin for table in tables])
-        self.tolerances = np.array([own_tolerance(part, column) for column in part.columns])
-        pairs = zip(part.columns, tables, strict=True)
+class Steps(Moves[Linear]):
+    """Each frame's cell is a step or, at order 2, a change of the step."""
+
+    kernel = "step"
+
+    @classmethod
+    def scale(cls, part: Linear, column: int) -> float:
+        return part.scale[part.columns.index(column)]
+
+    @classmethod
+    def _extent(cls, part: Linear, column: int, seen: Seen | None) -> tuple[float, float, float]:
+        if seen is None:
+            return UNFITTED_REACH * cls.tolerance(part, column), 0.0, 0.0
+        low, high = float(seen.low[0, column]), float(seen.high[0, column])
+        size = max(-low, high)
+        if part.sums:
+            frames = seen.horizon if part.mode == "acceleration" else 1
+            step = max(high - low, size) * seen.slowdown * frames
+            return 2 * step, 4 * size, 2 * step * seen.horizon
+        if part.starts_nowhere and part.anchor:
+            anchor = part.anchor[part.columns.index(column)]
+            low, high = min(low, anchor), max(high, anchor)
+        else:
+            low, high = min(low, seen.low[1, column]), max(high, seen.high[1, column])
+        return 2 * (high - low), max(size, high - low), 4 * (size + high - low)
+
+    @classmethod
+    def _widest_spacing(cls, room: float, cap: float) -> float:
+        # A whole number of steps must make up the limit, or motion near it would fall behind.
+        return cap / math.ceil(cap / (2 * room)) if math.isfinite(cap) else 2 * room
+
+    def __init__(self, part: Linear, channels: Mapping[int, Channel], dtype: str) -> None:
+        super().__init__(part, channels, dtype)
+        self.margins = np.array([table.margin for table in self.tables])
+        self.tolerances = np.divide(part.tolerance, part.scale)
+        pairs = zip(part.columns, self.tables, strict=True)
         # Row 0 is for frame 0, row 1 for the rest.
-        self.caps = np.array([step_caps(part, at, table.margin) for at, table in pairs]).T
+        self.caps = np.array([self.step_caps(part, at, table.margin) for at, table in pairs]).T
 
-    def quantize(self, actions: Reals, start: Start) -> Floats:
-        target = self.part._to_trajectory(actions, start)
-        self.check_limits(target, start)
+    def check(self, actions: Reals, start: Start) -> None:
+        self._target(actions, start)
+
+    def encode(self, actions: Reals, start: Start) -> Floats:
+        target = self._target(actions, start)
         part = self.part
         unclamped = part.order == 1 and part.limits is None and part.max_step is None
         if unclamped and part.selection == "nearest" and self.tables[0].even:
@@ -62,23 +103,31 @@ class LinearQuantizer:
             path[:, frame] = decoder.advance(step, frame)
         return steps, path
 
-    def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
-        """The trajectory; from frame `final` on, the position holds."""
-        decoder = LinearDecoder(self, start, len(steps))
-        moving = (np.arange(steps.shape[1]) < final[:, None])[..., None]
+    def decode(self, steps: Floats, start: Start) -> Floats:
         if self.part.order == 1 and self.part.limits is None:
-            return (steps * moving).cumsum(axis=1)
-        path = np.empty_like(steps)
-        for frame in range(steps.shape[1]):
-            decoder.velocity = decoder.velocity * moving[:, frame]
-            path[:, frame] = decoder.advance(steps[:, frame] * moving[:, frame], frame)
-        return path
+            return steps.cumsum(axis=1)
+        decoder = LinearDecoder(self, start, len(steps))
+        return np.stack([decoder.advance(steps[:, at], at) for at in range(steps.shape[1])], axis=1)
 
-    def check_limits(self, target: Floats, start: Start) -> None:
+    def kernel_specs(self) -> Iterator[KernelSpec]:
+        return (self._kernel_spec([at]) for at in range(len(self.tables)))
+
+    def _kernel_spec(self, chosen: list[int]) -> KernelSpec:
+        """Of the columns at these places in the component."""
+        part, (low, high, inset) = self.part, self.part.fence()
+        each: dict[str, Any] = {"columns": part.columns, "anchor": part.anchor, "scale": part.scale}
+        each |= {"tolerance": self.tolerances, "low": low, "high": high, "inset": inset}
+        each |= {"first_cap": self.caps[0], "later_cap": self.caps[1]}
+        own = {name: [v[at] for at in chosen] for name, v in each.items() if v is not None}
+        return own["columns"], self._dynamics() | own | {"limited": part.limits is not None}
+
+    def _target(self, actions: Reals, start: Start) -> Floats:
+        """The trajectory, which must lie inside the limits."""
+        target = self.part.to_trajectory(actions, start)
         if self.part.limits is None:
-            return
-        low, high, inset = self.part._fence()
-        position = target + self.part._origin(start, len(target))[:, None]
+            return target
+        low, high, inset = self.part.fence()
+        position = target + self.part.origin(start, len(target))[:, None]
         if (outside := (position < low - inset) | (position > high + inset)).any():
             chunk, frame, at = first_index(outside)
             value, below, above = np.multiply(
@@ -88,25 +137,26 @@ class LinearQuantizer:
             raise ChunkError(
                 chunk, frame, self.part.columns[at], f"{reason} Clip it or widen them."
             )
+        return target
 
     def _check_rounding(self, actions: Reals, path: Floats, start: Start) -> None:
         """Half of the margin pays for returning the values in the codec's dtype."""
-        if self.part._sums:
-            returned = np.zeros(actions.shape, self._dtype)
-            returned[:, :, self.part.columns] = self.part._to_actions(path, start)
-            rounding = np.abs(self.part._to_trajectory(returned, start) - path)
+        if self.part.sums:
+            returned = np.zeros(actions.shape, self.dtype)
+            returned[:, :, self.part.columns] = self.part.to_actions(path, start)
+            rounding = np.abs(self.part.to_trajectory(returned, start) - path)
         else:
             rounding = np.abs(actions[:, :, self.part.columns], dtype=np.float64)
-            rounding *= ROUNDING[self._dtype]
+            rounding *= ROUNDING[self.dtype]
         if (coarse := ~(rounding <= self.margins / 2)).any():
             chunk, frame, at = first_index(coarse)
             column = self.part.columns[at]
-            limit = self.margins[at] / 2 / ROUNDING[self._dtype]
+            limit = self.margins[at] / 2 / ROUNDING[self.dtype]
             raise ChunkError(
                 chunk,
                 frame,
                 column,
-                f"{self._dtype} cannot keep the tolerance of {self.part.tolerance[at]:g} at the "
+                f"{self.dtype} cannot keep the tolerance of {self.part.tolerance[at]:g} at the "
                 f"value {actions[chunk, frame, column]:g}; the limit is about {limit:.3g}. Check "
                 "the units, raise the tolerance, or fit the codec on such data.",
             )
@@ -136,12 +186,12 @@ class LinearQuantizer:
 
 
 class LinearDecoder:
-    def __init__(self, quantizer: LinearQuantizer, start: Start, batch: int) -> None:
-        part = quantizer.part
-        self._second_order, self._caps = part.order == 2, quantizer.caps
-        self.low, self.high = part._bounds(start, batch)
+    def __init__(self, coder: Steps, start: Start, batch: int) -> None:
+        part = coder.part
+        self._second_order, self._caps = part.order == 2, coder.caps
+        self.low, self.high = part.bounds(start, batch)
         self.position = np.zeros((batch, len(part.columns)))
-        self.velocity = part._velocity(start, batch)
+        self.velocity = part.velocity(start, batch)
         outside = np.maximum(self.low, -self.high)
         if (lunges := outside > self._caps[0]).any():
             chunk, at = first_index(lunges)

@@ -6,20 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Integers
-from ..errors import ActionCodec2Error
-from ..spaces.component import Component
-from ..spaces.levels import Levels
-from ..spaces.linear import Linear
-from ..spaces.rotation import Rotation
-
-# The relative rounding error of a returned value; float64's allows for a few operations.
-ROUNDING = {"float32": 2.0**-24, "float64": 2.0**-50}
-# Small multiples of a spacing this short are exact in float32, so increments sum without drift.
-_SPACING_BITS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +52,11 @@ class PrimitiveTable:
     def reach(self) -> tuple[float, float]:
         return sum(digit[0] for digit in self.digits), sum(digit[-1] for digit in self.digits)
 
+    def saved(self) -> dict[str, Floats]:
+        """Its arrays in a saved codec, by name."""
+        digits = {f"digit.{at}": digit for at, digit in enumerate(self.digits)}
+        return {"margin": np.array([self.margin])} | digits
+
     def _within(self, cap: float) -> Floats:
         return self.digits[0][np.abs(self.digits[0]) <= cap]
 
@@ -97,70 +93,17 @@ class PrimitiveTable:
         return digits
 
 
-def own_tolerance(part: Linear | Rotation, column: int) -> float:
-    """The tolerance in the units of the column's table."""
-    if isinstance(part, Rotation):
-        return part.tolerance
-    index = part.columns.index(column)
-    return part.tolerance[index] / part.scale[index]
+class Channel(NamedTuple):
+    """A table, and for each of its digits the slot and the cell of its first entry."""
 
+    table: PrimitiveTable
+    slots: Sequence[int]
+    first_cells: Sequence[int]
+    track: int
 
-def step_caps(part: Linear | Rotation, column: int, margin: float) -> tuple[float, float]:
-    """The longest step into frame 0 and into later frames, less room for rounding."""
-    if part.max_step is None:
-        return math.inf, math.inf
-    limits = part.max_first_step, part.max_step
-    if isinstance(part, Linear):
-        index = part.columns.index(column)
-        limits = limits[0][index] / part.scale[index], limits[1][index] / part.scale[index]
-    first, later = (limit - min(margin, limit / 256) for limit in limits)
-    return first, later
-
-
-def margin_for(
-    part: Linear | Rotation, column: int, share: float, magnitude: float, dtype: str
-) -> float:
-    """At least `share` of the tolerance, and enough to round values of `magnitude` twice over."""
-    tolerance = own_tolerance(part, column)
-    margin = max(tolerance * share, 2 * magnitude * ROUNDING[dtype])
-    room = tolerance / 2
-    if not isinstance(part.primitives, str):
-        half_gap = np.diff(custom_entries(part, column)).max() / 2
-        room = tolerance - float(half_gap) * (math.sqrt(3) if isinstance(part, Rotation) else 1)
-        margin = max(min(margin, room), magnitude * ROUNDING[dtype] / 2)
-    if margin > room:
-        raise ActionCodec2Error(
-            f"The tolerance of column {column} is {tolerance:g} in its own units, which is finer "
-            f"than {dtype} can keep for its values. Raise it to {2 * margin:.2g} or more, or fit "
-            "on float64 data and decode with dtype=float64."
-        )
-    return margin
-
-
-def spacing_for(part: Linear | Rotation, column: int, margin: float) -> float:
-    # A finer grid gives each waypoint two places to choose from.
-    spacing = (own_tolerance(part, column) - margin) * (1 if part.primitives == "waypoint" else 2)
-    cap = step_caps(part, column, margin)[1]
-    if isinstance(part, Rotation):
-        spacing = min(spacing / math.sqrt(3), cap / 4)
-    elif math.isfinite(cap):
-        # A whole number of steps must make up the limit, or motion near it would fall behind.
-        spacing = cap / math.ceil(cap / spacing)
-    mantissa, exponent = math.frexp(spacing)
-    return math.ldexp(math.floor(math.ldexp(mantissa, _SPACING_BITS)), exponent - _SPACING_BITS)
-
-
-def custom_entries(part: Linear | Rotation, column: int) -> Floats:
-    scale = part.scale[part.columns.index(column)] if isinstance(part, Linear) else 1.0
-    return np.array(part.primitives, np.float64) / float(scale)
-
-
-def table_for(
-    part: Component, column: int, radices: Sequence[int], margin: float
-) -> PrimitiveTable:
-    if isinstance(part, Levels):
-        return PrimitiveTable((np.array(part.values),), 0.0, False)
-    assert isinstance(part, (Linear, Rotation))
-    if isinstance(part.primitives, str):
-        return PrimitiveTable.evenly(spacing_for(part, column, margin), radices, margin)
-    return PrimitiveTable((custom_entries(part, column),), margin, False)
+    def native(self) -> tuple[Any, ...]:
+        """As the kernels take it."""
+        table = self.table
+        entries = [digit.tolist() for digit in table.digits]
+        digits = zip(entries, self.slots, self.first_cells, table.zeros, strict=True)
+        return list(digits), table.even, table.margin

@@ -7,7 +7,7 @@ channel's last point, plus one if that is not negative. The line starts at the l
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -15,34 +15,47 @@ from ..arrays import Floats, Integers, Reals
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.linear import Linear
-from .point_search import Bounds, ChannelSearch, aligned_points, prices_for
-from .steps import LinearDecoder, LinearQuantizer
-from .tables import PrimitiveTable
+from .point_search import PASSES, Bounds, ChannelSearch, aligned_points, prices_for
+from .primitive import KernelSpec
+from .steps import LinearDecoder, Steps
+from .tables import Channel
 
 # Chunks are searched in blocks of about this many segments, to bound the memory.
 _SEGMENTS_AT_ONCE = 1 << 19
 
 
-class WaypointQuantizer(LinearQuantizer):
-    def __init__(
-        self, part: Linear, tables: list[PrimitiveTable], dtype: str, tracks: Mapping[int, int]
-    ) -> None:
-        super().__init__(part, tables, dtype)
+class Waypoints(Steps):
+    """Columns that share a track choose their points together."""
+
+    # Waypoints use their coarse digits often, so they do better with fewer atoms.
+    kernel, largest_base = "waypoint", 7
+
+    @classmethod
+    def _widest_spacing(cls, room: float, cap: float) -> float:
+        # A grid twice as fine gives each point two places to choose from.
+        return super()._widest_spacing(room / 2, cap)
+
+    @classmethod
+    def _reach(cls, part: Linear, jump: float, cap: float, spacing: float) -> int:
+        # A point's cell is one more than its move.
+        return super()._reach(part, jump, cap * (part.max_segment or 1), spacing) + 1
+
+    def __init__(self, part: Linear, channels: Mapping[int, Channel], dtype: str) -> None:
+        super().__init__(part, channels, dtype)
         self.longest = part.max_segment or 1
-        self._spacing = np.array([table.spacing for table in tables])
-        homes = [tracks[column] for column in part.columns]
+        self._grid = np.array([table.spacing for table in self.tables])
+        homes = [channels[column].track for column in part.columns]
         self.groups = [
             [at for at, home in enumerate(homes) if home == track] for track in sorted(set(homes))
         ]
-        self.prices = prices_for(len(set(tracks.values())))
+        self.prices = prices_for(len({channel.track for channel in channels.values()}))
         self.bounds = [
             Bounds(table.reach[1] / table.spacing - 1, *(self.caps[:, at] / table.spacing))
-            for at, table in enumerate(tables)
+            for at, table in enumerate(self.tables)
         ]
 
-    def quantize(self, actions: Reals, start: Start) -> Floats:
-        target = self.part._to_trajectory(actions, start)
-        self.check_limits(target, start)
+    def encode(self, actions: Reals, start: Start) -> Floats:
+        target = self._target(actions, start)
         batch, horizon, _ = target.shape
         steps = np.empty_like(target)
         for group in self.groups:
@@ -50,7 +63,7 @@ class WaypointQuantizer(LinearQuantizer):
             for first in range(0, batch, block):
                 chunks = slice(first, first + block)
                 steps[chunks, :, group] = self._cells(target[chunks], group, first)
-        path = self.reconstruct(steps, np.full(batch, horizon), start)
+        path = self.decode(steps, start)
         self._check_rounding(actions, path, start)
         self._check_reached(target, path)
         return steps
@@ -58,7 +71,7 @@ class WaypointQuantizer(LinearQuantizer):
     def _cells(self, target: Floats, group: list[int], first_chunk: int) -> Floats:
         batch, horizon, _ = target.shape
         # The clip keeps absurd values finite until they are refused.
-        positions = np.clip(target / self._spacing, -1e15, 1e15)
+        positions = np.clip(target / self._grid, -1e15, 1e15)
         searches = [
             ChannelSearch(positions[..., at], self.longest, self.bounds[at]) for at in group
         ]
@@ -72,11 +85,11 @@ class WaypointQuantizer(LinearQuantizer):
                 move = target[chunk, frame, at] - (target[chunk, frame - 1, at] if frame else 0)
                 reason = self._out_of_reach(at, frame, move * self.part.scale[at])
                 raise ChunkError(first_chunk + chunk, frame, self.part.columns[at], reason)
-            cells.append((points.moves + (points.moves >= 0)) * points.stated * self._spacing[at])
+            cells.append((points.moves + (points.moves >= 0)) * points.stated * self._grid[at])
         return np.stack(cells, axis=-1)
 
     def _out_of_reach(self, at: int, frame: int, move: float) -> str:
-        reach = self.bounds[at].reach * self._spacing[at]
+        reach = self.bounds[at].reach * self._grid[at]
         if self.caps[min(frame, 1), at] < reach:
             name = "max_step" if frame else "max_first_step"
             limit = f"{name} of {getattr(self.part, name)[at]:g}. Slow the motion or raise it."
@@ -87,19 +100,15 @@ class WaypointQuantizer(LinearQuantizer):
             )
         return f"a move of {move:g} in one frame, with any lag, is past the {limit}"
 
-    def settled(self, steps: Floats, closed: Integers) -> Integers:
-        """How many frames no later point can change, given how many are closed."""
+    def final_frames(self, steps: Floats, closed: Integers) -> Integers:
         horizon = steps.shape[1]
         times = np.arange(1, horizon + 1)[:, None]
         last = np.where((steps != 0) & (times <= closed[:, None, None]), times, 0).max(axis=1)
         settled = np.maximum(last.min(axis=1), closed + 1 - self.longest)
         return np.asarray(np.where(closed == horizon, horizon, settled))
 
-    def reconstruct(self, steps: Floats, final: Integers, start: Start) -> Floats:
-        """The trajectory; from frame `final` on, the position holds."""
-        line = self._line(steps)
-        frames = np.minimum(np.arange(1, line.shape[1]), final[:, None])
-        line = np.take_along_axis(line, frames[..., None], axis=1)
+    def decode(self, steps: Floats, start: Start) -> Floats:
+        line = self._line(steps)[:, 1:]
         decoder = LinearDecoder(self, start, len(steps))
         if self.part.max_step is None:
             return np.clip(line, decoder.low[:, None], decoder.high[:, None])
@@ -108,12 +117,25 @@ class WaypointQuantizer(LinearQuantizer):
         for frame in range(line.shape[1]):
             cap = self.caps[min(frame, 1)]
             step = np.clip(line[:, frame] - decoder.position, -cap, cap)
-            path[:, frame] = decoder.advance(step * (frame < final)[:, None], frame)
+            path[:, frame] = decoder.advance(step, frame)
         return path
+
+    def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
+        return iter(())
+
+    def kernel_specs(self) -> Iterator[KernelSpec]:
+        search = {"longest": self.longest, "passes": PASSES, "prices": self.prices}
+        for group in self.groups:
+            columns, numbers = self._kernel_spec(group)
+            yield columns, numbers | search | {"bounds": [self.bounds[at] for at in group]}
+
+    def describe(self, column: int, entry: float) -> tuple[str, float]:
+        move = entry - self._grid[self.part.columns.index(column)] * (entry > 0)
+        return "waypoint", float(move) * self.scale(self.part, column)
 
     def _line(self, steps: Floats) -> Floats:
         """The position at each time from 0 to T, (B, T + 1, columns)."""
-        cells = np.pad(np.rint(steps / self._spacing), ((0, 0), (1, 0), (0, 0)))
+        cells = np.pad(np.rint(steps / self._grid), ((0, 0), (1, 0), (0, 0)))
         moves, times = cells - (cells > 0), np.arange(cells.shape[1])[:, None]
         last = np.maximum.accumulate(np.where(cells != 0, times, 0), axis=1)
         # The first point after each time; past the last one, a point that never starts its line.
@@ -123,4 +145,4 @@ class WaypointQuantizer(LinearQuantizer):
         move = np.take_along_axis(moves, np.minimum(coming, len(times) - 1), axis=1)
         begins = np.maximum(last, coming - self.longest)
         share = move * np.maximum(times - begins, 0) / (coming - begins)
-        return np.asarray((moves.cumsum(axis=1) + share) * self._spacing)
+        return np.asarray((moves.cumsum(axis=1) + share) * self._grid)

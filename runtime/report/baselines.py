@@ -10,11 +10,11 @@ import numpy as np
 from ..arrays import Floats
 from ..fitting.evaluation import Tally
 from ..spaces import so3
-from ..spaces.component import Component, Motion, Start
+from ..spaces.component import Component, Start
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, errors_in_tolerances
+from ..spaces.space import ActionSpace
 from . import fast
 
 Chunks = tuple[Floats, Start]
@@ -34,7 +34,7 @@ class Score(NamedTuple):
 
 def _rmse(space: ActionSpace, errors: list[Floats]) -> float:
     """Levels are left out: the codec has no error there, which would flatter it."""
-    moving = [c for part in space.components if isinstance(part, Motion) for c in part.columns]
+    moving = [c for part in space.moving for c in part.columns]
     kept = [group[:, :, moving] if moving else group for group in errors]
     return float(np.sqrt(sum(np.square(k).sum() for k in kept) / sum(k.size for k in kept)))
 
@@ -56,7 +56,7 @@ def binned(space: ActionSpace, training: list[Chunks], tested: list[Chunks]) -> 
     high = np.max([chunks.max(axis=(0, 1)) for chunks, _ in training + tested], axis=0)
     step = np.where(high > low, high - low, 1.0) / 255
     errors = [
-        errors_in_tolerances(space, chunks, low + np.rint((chunks - low) / step) * step, start)
+        space.errors(chunks, low + np.rint((chunks - low) / step) * step, start)
         for chunks, start in tested
     ]
     return score(space, (chunk.size for chunks, _ in tested for chunk in chunks), errors)
@@ -66,7 +66,7 @@ class _Signal:
     """One component as FAST does best with it: a path from its anchor, in tolerances."""
 
     def __init__(self, part: Component, chunks: Floats, start: Start) -> None:
-        self._part, self._path = part, part._to_trajectory(chunks, start)
+        self._part, self._path = part, part.to_trajectory(chunks, start)
         self._unit: Floats | float = 1.0
         values = self._path
         if isinstance(part, Linear):
@@ -76,10 +76,10 @@ class _Signal:
         elif isinstance(part, Levels):
             # A level comes back right while the error is under half the gap to the next.
             self._unit = float(np.diff(part.values).min() / 2) if part.values[1:] else 1.0
-            values = part._snapped(values)
+            values = part.snapped(values)
         self._values, origin = values, np.zeros(1)
         if isinstance(part, Levels):
-            origin = part._snapped(part._anchored(start, len(chunks)))[:, None]
+            origin = part.snapped(part.anchored(start, len(chunks)))[:, None]
         self.values: Floats = (values - origin) / self._unit
 
     def errors(self, scale: float) -> Floats:
@@ -87,8 +87,8 @@ class _Signal:
         if isinstance(part, Rotation):
             got = so3.exp(got)
         elif isinstance(part, Levels):
-            got = part._snapped(got)
-        return part._errors(self._path, got)
+            got = part.snapped(got)
+        return part.errors(self._path, got)
 
 
 def fast_baseline(

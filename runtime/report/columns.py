@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Floats
 from ..fitting.evaluation import Tally
-from ..fitting.round_trip import Coded
+from ..fitting.recorded import Coded
 from ..spaces import so3
-from ..spaces.component import Component, Motion
+from ..spaces.component import Component
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
@@ -32,18 +32,14 @@ class ColumnError(NamedTuple):
     worst_error: float
 
 
-def _unit(part: Component) -> str | None:
-    return "rad" if isinstance(part, Rotation) else getattr(part, "unit", None)
-
-
 def column_errors(space: ActionSpace, names: Sequence[str], tally: Tally) -> list[ColumnError]:
     found, tolerances = {}, space.tolerances
     for part in space.components:
-        kind = part.mode if isinstance(part, Motion) else "levels"
+        kind = part.mode or "levels"
         kind += " rotation" * isinstance(part, Rotation)
         for at in part.columns:
             sizes = tolerances[at] * np.array([1, tally.rmse[at], tally.worst[at]])
-            found[at] = ColumnError(names[at], kind, _unit(part), *sizes.tolist())
+            found[at] = ColumnError(names[at], kind, part.unit, *sizes.tolist())
     return [found[at] for at in range(space.width)]
 
 
@@ -75,7 +71,7 @@ def errors_section(columns: Sequence[ColumnError]) -> Iterator[str]:
 def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
     """The original and the decoded path (T, channels) that the tolerance bounds, and what it is."""
     both = [coded.chunks, coded.decoded.astype(np.float64)]
-    paths = [part._to_trajectory(actions, coded.start)[0] for actions in both]
+    paths = [part.to_trajectory(actions, coded.start)[0] for actions in both]
     if isinstance(part, Rotation):
         # Near half a turn the shortest vectors of two close rotations may be opposite.
         wanted, got = (so3.log(path) for path in paths)
@@ -96,8 +92,8 @@ def trajectory_charts(
     tolerances = space.tolerances
     for part in space.components:
         (wanted, got), what = _paths(part, coded)
-        unit = f", in {_unit(part)}" if _unit(part) else ""
-        for axis, column in enumerate(part._channels):
+        unit = f", in {part.unit}" if part.unit else ""
+        for axis, column in enumerate(part.channels):
             name = names[column]
             if isinstance(part, Rotation):
                 name = f"{names[part.columns[0]]} to {names[part.columns[-1]]}: about {'xyz'[axis]}"

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arrays import Floats
-from ..engine.backends import make_engine
 from ..errors import ActionCodec2Error, ActionCodec2Warning
-from ..fitting.fitter import FitSettings, Fitter
-from ..fitting.round_trip import RoundTrip
-from ..spaces.component import Component, Motion
+from ..fitting.fitter import Fitter
+from ..fitting.recorded import WindowCoder, unplaced_parts
+from ..fitting.settings import FitSettings
+from ..spaces.component import Component
+from ..spaces.episodes import Census
 from ..spaces.space import ActionSpace
 from .baselines import Score, binned, fast_baseline, score
-from .samples import Part, Survey
+from .samples import DatasetSample, PartSample
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 STEPS = len(FACTORS) + 2
@@ -37,40 +38,34 @@ class Comparison:
 
 
 def _scaled(part: Component, factor: float) -> Component:
-    if not isinstance(part, Motion):
+    if part.mode is None:
         return part
     steps = part.primitives
-    return part._replace(
-        tolerance=np.multiply(part._arguments()["tolerance"], factor).tolist(),
+    return part.with_changes(
+        tolerance=np.multiply(part.arguments()["tolerance"], factor).tolist(),
         primitives=steps if isinstance(steps, str) else [step * factor for step in steps],
     )
 
 
 def _refitted(
-    trip: RoundTrip, space: ActionSpace, training: Part, tested: Part
+    coder: WindowCoder,
+    space: ActionSpace,
+    training: PartSample,
+    tested: PartSample,
+    reached: Census,
 ) -> tuple[Score, list[Floats]]:
-    definition, backend = trip.engine.definition, trip.engine.name
-    settings = FitSettings(
-        fps=trip.fps,
-        codec_fps=definition.codec_fps,
-        horizon=training.horizon,
-        stride=training.stride,
-        vocab_size=definition.row_format.vocab_size,
-        max_memory=0,
-        seed=training.seed,
-        backend=backend,
-        threads=1,
-        progress=False,
-    )
-    trained = replace(Fitter(space, training, settings).fitted(), fit=None)
-    again = RoundTrip(make_engine(trained, backend), training.has_states, trip.fps)
-    coded = [again(batch) for batch in tested.batches()]
+    definition, backend = coder.engine.definition, coder.engine.name
+    size, rate = definition.row_format.vocab_size, definition.codec_fps
+    settings = FitSettings(coder.fps, training.horizon, size, backend, codec_fps=rate)
+    trained = replace(Fitter(space, training, settings, reached).fitted(), fit=None)
+    again = WindowCoder(trained, backend, unplaced_parts(space, reached.has_states), coder.fps)
+    coded = list(map(again.round_trip, tested.batches()))
     errors = [batch.errors for batch in coded]
     return score(space, (len(row) for batch in coded for row in batch.rows), errors), errors
 
 
 def compare(
-    trip: RoundTrip, data: Survey, most_values: int, advance: Callable[[int], object]
+    coder: WindowCoder, data: DatasetSample, most_values: int, advance: Callable[[int], object]
 ) -> Comparison:
     """The codec is fitted afresh, so that it has seen no more than FAST has.
 
@@ -78,38 +73,41 @@ def compare(
         most_values: In the training sample; the tested one has half as many.
         advance: Called `STEPS` times.
     """
-    if not (data.training.frames and data.held_out.frames):
+    if not (data.training.census.frames and data.held_out.census.frames):
         return Comparison(gaps=["The dataset is too small to train on one part and score another."])
     training, tested = data.training.thinned(most_values), data.held_out.thinned(most_values // 2)
-    # As for the bins, only so that every tested value can be coded; no token is learnt from it.
-    training.low, training.high = data.whole.low, data.whole.high
-    learnt, scored = ([trip.chunks(b) for b in part.batches()] for part in (training, tested))
+    learnt, scored = (
+        [(chunks.astype(np.float64), start) for chunks, start in map(coder.chunks, part.batches())]
+        for part in (training, tested)
+    )
     counts = [sum(len(chunks) for chunks, _ in part) for part in (learnt, scored)]
     is_sample = counts != [training.all_windows, tested.all_windows]
     result = Comparison(counts[0], counts[1], training.seed if is_sample else None)
     rival = None
     for factor in FACTORS:
         try:
-            space = ActionSpace([_scaled(part, factor) for part in trip.space.components])
+            space = ActionSpace([_scaled(part, factor) for part in coder.space.components])
             with warnings.catch_warnings():
                 # They would be about a codec that the user does not have.
                 warnings.simplefilter("ignore", ActionCodec2Warning)
-                result.curve[factor], errors = _refitted(trip, space, training, tested)
+                # As the bins do, the tables reach every tested value. No token is learnt from it.
+                reached = data.whole.census
+                result.curve[factor], errors = _refitted(coder, space, training, tested, reached)
             if factor == 1:
                 result.methods[REFITTED], rival = result.curve[factor], errors
         except ActionCodec2Error as error:
             result.gaps.append(f"No codec at {factor:g} times the tolerances: {error}")
         advance(1)
-    vocab_size = trip.engine.definition.row_format.vocab_size
+    vocab_size = coder.engine.definition.row_format.vocab_size
     for name, equal_rmse in (("equal worst-case error", False), ("equal RMSE", True)):
         try:
             if rival is None:
                 raise ActionCodec2Error("There is no refitted codec whose error it could match.")
             result.methods[f"FAST at {name}"] = fast_baseline(
-                trip.space, learnt, scored, rival, vocab_size, equal_rmse
+                coder.space, learnt, scored, rival, vocab_size, equal_rmse
             )
         except ActionCodec2Error as error:
             result.gaps.append(f"No FAST at {name}: {error}")
         advance(1)
-    result.methods["256 bins"] = binned(trip.space, learnt, scored)
+    result.methods["256 bins"] = binned(coder.space, learnt, scored)
     return result

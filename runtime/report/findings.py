@@ -11,12 +11,12 @@ import numpy as np
 
 from ..arrays import Integers
 from ..errors import ActionCodec2Error
-from ..fitting.evaluation import Tally
-from ..fitting.round_trip import Coded, RoundTrip
+from ..fitting.evaluation import Tally, is_what_fit_saw
+from ..fitting.recorded import Coded, WindowCoder
 from ..fitting.windows import WindowBatch
 from ..generation.chunk import ChunkSpec
 from ..generation.stream import stream_from
-from .samples import Part, Survey
+from .samples import DatasetSample, PartSample
 
 Standing = Literal["held_out", "training", "unknown"]
 
@@ -45,7 +45,7 @@ class Findings:
     """
 
     standing: Standing
-    part: Part
+    part: PartSample
     tally: Tally
     bounded_error: float
     uses: Integers
@@ -61,20 +61,20 @@ class Findings:
         return max(self.tally.max_tokens, self.longest_in_training) + 1
 
 
-def standing_of(trip: RoundTrip, data: Survey) -> Standing:
+def standing_of(coder: WindowCoder, data: DatasetSample) -> Standing:
     """A codec keeps no list of its episodes, so its training part is known by its figures."""
-    fit, training = trip.engine.definition.fit, data.training
+    fit, training = coder.engine.definition.fit, data.training
     if fit is None:
         return "unknown"
-    if data.whole.matches(fit):
+    if is_what_fit_saw(fit, data.whole.census):
         return "training"
-    if not (data.held_out.frames and training.matches(fit)):
+    if not (data.held_out.census.frames and is_what_fit_saw(fit, training.census)):
         return "unknown"
     same_windows = fit.windows == training.windows == training.all_windows
-    if same_windows and (training.horizon, trip.fps) == (fit.horizon, fit.fps):
+    if same_windows and (training.horizon, coder.fps) == (fit.horizon, fit.fps):
         # Another four fifths may have the same counts and, if actions are clipped, ranges.
         try:
-            tokens = sum(len(row) for batch in training.batches() for row in trip(batch).rows)
+            tokens = sum(len(row) for batch in training.batches() for row in coder.rows(batch)[2])
         except ActionCodec2Error:
             return "unknown"
         if abs(tokens / fit.windows - fit.mean_tokens) > 1e-3 + 1e-4 * fit.mean_tokens:
@@ -83,27 +83,27 @@ def standing_of(trip: RoundTrip, data: Survey) -> Standing:
 
 
 def measure(
-    trip: RoundTrip, part: Part, standing: Standing, advance: Callable[[int], object]
+    coder: WindowCoder, part: PartSample, standing: Standing, advance: Callable[[int], object]
 ) -> Findings:
     """`advance` is told of each batch's number of chunks."""
-    definition = trip.engine.definition
+    definition = coder.engine.definition
     tally, uses = Tally(part.width), np.zeros(definition.row_format.vocab_size, np.int64)
     bounded, short, longest = 0.0, 0, None
     for batch in part.batches():
-        coded = trip(batch)
+        coded = coder.round_trip(batch)
         lengths = [len(row) for row in coded.rows]
         if longest is None or max(lengths) > tally.max_tokens:
             longest = _example(batch, coded, int(np.argmax(lengths)))
         tally.add(lengths, coded.errors)
-        bounded = max(bounded, float(trip.bounded_errors(coded).max()))
+        bounded = max(bounded, float(coder.bounded_errors(coded).max()))
         uses += np.bincount(np.fromiter(chain(*coded.rows), np.int64), minlength=len(uses))
         short += len(lengths) * (coded.chunks.shape[1] < part.horizon)
         advance(len(lengths))
-    examples = _examples(trip, part)
+    examples = _examples(coder, part)
     typical = min(examples, key=lambda one: abs(len(one.coded.rows[0]) - tally.mean_tokens))
     fit = definition.fit
-    trained = fit.max_tokens if fit and (fit.horizon, fit.fps) == (part.horizon, trip.fps) else 0
-    waits = _waits(trip, examples)
+    trained = fit.max_tokens if fit and (fit.horizon, fit.fps) == (part.horizon, coder.fps) else 0
+    waits = _waits(coder, examples)
     return Findings(
         standing, part, tally, bounded, uses, waits, short, typical, longest or typical, trained
     )
@@ -116,21 +116,21 @@ def _example(batch: WindowBatch, coded: Coded, index: int) -> Example:
     return Example(int(batch.episodes[index]), int(batch.starts[index]), alone)
 
 
-def _examples(trip: RoundTrip, part: Part) -> list[Example]:
+def _examples(coder: WindowCoder, part: PartSample) -> list[Example]:
     examples = []
     for batch in part.thinned(_STREAMED_CHUNKS * part.horizon * part.width).batches():
-        coded = trip(batch)
+        coded = coder.round_trip(batch)
         examples += [_example(batch, coded, index) for index in range(len(coded.rows))]
     return examples
 
 
-def _waits(trip: RoundTrip, examples: list[Example]) -> list[int]:
+def _waits(coder: WindowCoder, examples: list[Example]) -> list[int]:
     waits, spec = [], None
     for _, _, coded in examples:
         # Examples come in order of length, and a grammar is dear to build.
         if spec is None or spec.horizon != coded.chunks.shape[1]:
-            spec = ChunkSpec(trip.engine, coded.chunks.shape[1], trip.fps)
-        stream, row = stream_from(spec, coded.start, trip.engine.definition.dtype), coded.rows[0]
+            spec = ChunkSpec(coder.engine, coded.chunks.shape[1], coder.fps)
+        stream, row = stream_from(spec, coded.start, coder.engine.definition.dtype), coded.rows[0]
         releases = (count for count, token in enumerate(row, 1) if len(stream.push(token)))
         # Failing all else, the end token releases the frames.
         waits.append(next(releases, len(row) + 1))

@@ -4,44 +4,36 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..fitting.round_trip import RoundTrip
+from ..fitting.recorded import WindowCoder
 from . import charts
 from .columns import column_errors, errors_section, trajectory_grid
 from .comparison import REFITTED, Comparison
 from .findings import Example, Findings
 from .markup import document, figure, group, note, paragraph, table, text
+from .summary import Report
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What the page is about. All of it is plain text.
-
-    Attributes:
-        scope: What was measured, and whether the codec had seen it.
-        holdout: The part that the baselines are scored on.
-    """
+class Subject(NamedTuple):
+    """What the page is about, as plain text. `holdout` is what the baselines are scored on."""
 
     codec: str
     data: str
-    fingerprint: str
     column_names: Sequence[str]
     episode_names: Sequence[str]
-    scope: str
     holdout: str
-    remarks: Sequence[str]
-    fault: str | None
+    report: Report
 
 
-def render(subject: Subject, trip: RoundTrip, found: Findings, others: Comparison) -> str:
+def render(subject: Subject, coder: WindowCoder, found: Findings, others: Comparison) -> str:
     blocks = [
         *_summary(subject, found),
         *_lengths(found),
-        *errors_section(column_errors(trip.space, subject.column_names, found.tally)),
-        *_trajectories(subject, trip, found),
+        *errors_section(column_errors(coder.space, subject.column_names, found.tally)),
+        *_trajectories(subject, coder, found),
         *_waits_and_vocabulary(found),
         *_comparison(subject, others, len(found.uses)),
     ]
@@ -51,12 +43,13 @@ def render(subject: Subject, trip: RoundTrip, found: Findings, others: Compariso
 def _summary(subject: Subject, found: Findings) -> Iterator[str]:
     yield paragraph(
         f"The codec <code>{text(subject.codec)}</code> on <code>{text(subject.data)}</code>.",
-        f"<br><small>Fingerprint {subject.fingerprint}</small>",
+        f"<br><small>Fingerprint {subject.report.fingerprint}</small>",
     )
-    if subject.fault:
-        yield note(text(subject.fault), is_fault=True)
-    yield (paragraph if found.standing == "held_out" else note)(text(subject.scope))
-    yield from (note(text(remark)) for remark in subject.remarks)
+    if subject.report.error:
+        yield note(text(subject.report.error), is_fault=True)
+    scope, *remarks = subject.report.notes
+    yield (paragraph if found.standing == "held_out" else note)(text(scope))
+    yield from (note(text(remark)) for remark in remarks)
     tiles = {
         "Mean tokens per chunk": f"{found.tally.mean_tokens:.1f}",
         "Length limit to set": f"{found.length_limit:,}",
@@ -93,7 +86,7 @@ def _lengths(found: Findings) -> Iterator[str]:
     )
 
 
-def _trajectories(subject: Subject, trip: RoundTrip, found: Findings) -> Iterator[str]:
+def _trajectories(subject: Subject, coder: WindowCoder, found: Findings) -> Iterator[str]:
     def place(example: Example) -> str:
         episode, tokens = subject.episode_names[example.episode], len(example.coded.rows[0])
         return f"episode {text(episode)} from frame {example.first_frame:,}, in {tokens:,} tokens"
@@ -104,9 +97,9 @@ def _trajectories(subject: Subject, trip: RoundTrip, found: Findings) -> Iterato
         "blue. The grey band is one tolerance to each side. Each plot has its own scale.",
     )
     yield paragraph(f"A chunk of about average length: {place(found.typical)}.")
-    yield trajectory_grid(trip.space, subject.column_names, found.typical.coded)
+    yield trajectory_grid(coder.space, subject.column_names, found.typical.coded)
     yield f"<details><summary>The longest row: {place(found.longest)}</summary>"
-    yield trajectory_grid(trip.space, subject.column_names, found.longest.coded)
+    yield trajectory_grid(coder.space, subject.column_names, found.longest.coded)
     yield "</details>"
 
 

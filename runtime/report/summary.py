@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..checks import show
-from ..fitting.round_trip import RoundTrip
+from ..fitting.recorded import WindowCoder
+from ..storage.serialization import fingerprint_of
 from .baselines import Score
 from .columns import column_errors
 from .comparison import Comparison
 from .findings import Findings
-from .samples import Survey
+from .samples import DatasetSample
 
 # Held-out rows are always somewhat longer than training ones; this much longer is worth a word.
 _OVERFITTED = 1.5
+_FIGURES = """\
+Tokens per chunk  {tokens_per_chunk:.1f} (p99 {p99_tokens}, maximum {max_tokens})
+Length limit      max_tokens={length_limit}, not counting the end token
+First action      after {tokens_until_first_action:.1f} tokens
+Vocabulary        {ids_used:,} of {vocab_size:,} ids used
+Error             worst {worst_error_in_tolerances:.3f} tolerances, RMSE {rmse_in_tolerances:.3f}"""
 
 
 def _counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
-def scope(trip: RoundTrip, data: Survey, found: Findings, holdout: str) -> str:
+def _scope(coder: WindowCoder, data: DatasetSample, found: Findings, holdout: str) -> str:
     """What was measured, and whether the codec had seen it."""
     part, whole = found.part, data.whole
-    everything = f"{_counted(whole.frames, 'frame')} in {_counted(whole.count, 'episode')}"
+    everything = (
+        f"{_counted(whole.census.frames, 'frame')} in {_counted(whole.census.episodes, 'episode')}"
+    )
     what = {
-        "held_out": f"Measured on held-out data: {holdout}. That is {part.frames:,} of "
+        "held_out": f"Measured on held-out data: {holdout}. That is {part.census.frames:,} of "
         f"{everything}.",
         "training": f"Measured on training data: the codec was fitted on all {everything}. "
         "Rows of new episodes will be longer.",
@@ -38,31 +48,31 @@ def scope(trip: RoundTrip, data: Survey, found: Findings, holdout: str) -> str:
     chunks = _counted(part.all_windows, "chunk")
     if part.windows < part.all_windows:
         chunks = f"a uniform sample (seed {part.seed}) of {part.windows:,} out of {chunks}"
-    rate = "" if trip.fps is None else f" at {trip.fps:g} Hz"
-    anchor = "the observed state" if part.has_states else "the action before it"
+    rate = "" if coder.fps is None else f" at {coder.fps:g} Hz"
+    anchor = "the observed state" if part.census.has_states else "the action before it"
     return (
         f"{what} The figures are of {chunks} of {_counted(part.horizon, 'frame')}{rate}, starting "
         f"{_counted(part.stride, 'frame')} apart, each anchored on {anchor}."
     )
 
 
-def remarks(trip: RoundTrip, found: Findings) -> list[str]:
+def _remarks(coder: WindowCoder, found: Findings) -> list[str]:
     """What would otherwise make the figures mislead."""
-    said, rate = [], trip.engine.definition.codec_fps
+    said, rate = [], coder.engine.definition.codec_fps
     if found.short_chunks:
         said.append(
             f"Chunks cut short by the end of their episode: {found.short_chunks:,} of "
             f"{found.tally.chunks:,}. Whole chunks take more tokens."
         )
-    fit, mean = trip.engine.definition.fit, found.tally.mean_tokens
-    alike = fit is not None and (fit.horizon, fit.fps) == (found.part.horizon, trip.fps)
+    fit, mean = coder.engine.definition.fit, found.tally.mean_tokens
+    alike = fit is not None and (fit.horizon, fit.fps) == (found.part.horizon, coder.fps)
     if fit and alike and found.standing == "held_out" and mean > _OVERFITTED * fit.mean_tokens:
         said.append(
             f"Rows take {mean:.1f} tokens here, but {fit.mean_tokens:.1f} in training. The "
             "vocabulary has learnt its few episodes by heart, or these move differently; more "
             "episodes narrow the gap."
         )
-    if rate and rate != trip.fps:
+    if rate and rate != coder.fps:
         said.append(
             f"The codec resamples to {rate:g} Hz and keeps its bound only at that rate, where the "
             f"worst error is {found.bounded_error:.3f} tolerances. The other errors are at the "
@@ -71,7 +81,7 @@ def remarks(trip: RoundTrip, found: Findings) -> list[str]:
     return said
 
 
-def fault(found: Findings, names: Sequence[str]) -> str | None:
+def _fault(found: Findings, names: Sequence[str]) -> str | None:
     if found.bounded_error <= 1:
         return None
     return (
@@ -81,37 +91,93 @@ def fault(found: Findings, names: Sequence[str]) -> str | None:
     )
 
 
-def figures(
-    trip: RoundTrip, data: Survey, found: Findings, names: Sequence[str], holdout: str
-) -> dict[str, Any]:
-    part, tally = found.part, found.tally
-    return {
-        "episodes": data.whole.count,
-        "frames": data.whole.frames,
-        "columns": part.width,
-        "fps": trip.fps,
-        "horizon": part.horizon,
-        "measured_on": found.standing,
-        "holdout": holdout if found.standing == "held_out" else None,
-        "measured_episodes": part.count,
-        "measured_frames": part.frames,
-        "measured_chunks": tally.chunks,
-        "sampled": part.windows < part.all_windows,
-        "tokens_per_chunk": tally.mean_tokens,
-        "p99_tokens": tally.p99_tokens,
-        "max_tokens": tally.max_tokens,
-        "length_limit": found.length_limit,
-        "tokens_until_first_action": float(np.mean(found.waits)),
-        "vocab_size": len(found.uses),
-        "ids_used": int(np.count_nonzero(found.uses)),
-        "worst_error_in_tolerances": float(tally.worst.max()),
-        "rmse_in_tolerances": float(np.sqrt(np.square(tally.rmse).mean())),
-        "within_tolerance": found.bounded_error <= 1,
-        "column_errors": [column._asdict() for column in column_errors(trip.space, names, tally)],
-    }
+@dataclass(frozen=True)
+class Report:
+    """What `evaluate` measured. `print` it for a summary; `to_dict` gives `eval --json`'s keys.
+
+    Attributes:
+        fingerprint: That of the codec.
+        episodes, frames, columns: The size of the whole dataset.
+        fps, horizon: The rate, and the frames in a chunk.
+        measured_on: "held_out" if the codec was fitted on the rest of this dataset, as the command
+            fits it. Otherwise all of it was measured, and this is "training" or "unknown".
+        holdout: Which part was held out, in words.
+        measured_episodes, measured_frames, measured_chunks: The size of what was measured.
+        sampled: Whether the chunks are a sample, because the dataset is large.
+        tokens_per_chunk, p99_tokens, max_tokens: The mean, 99th percentile and longest row.
+        length_limit: The least `max_tokens` for generation that cuts none of these rows.
+        tokens_until_first_action: The mean number of ids before a stream releases a frame.
+        vocab_size, ids_used: How many ids there are, and how many of them occur.
+        worst_error_in_tolerances, rmse_in_tolerances: Over all columns and frames.
+        within_tolerance: Whether the bound held. If not, `error` says where.
+        column_errors: Each column's name, kind, unit, tolerance, RMSE and worst error.
+        notes: What was measured, and what could make the figures mislead.
+        compared: With a page: its path as "report", and "curve", "baselines" and "not_compared".
+    """
+
+    fingerprint: str
+    episodes: int
+    frames: int
+    columns: int
+    fps: float | None
+    horizon: int
+    measured_on: str
+    holdout: str | None
+    measured_episodes: int
+    measured_frames: int
+    measured_chunks: int
+    sampled: bool
+    tokens_per_chunk: float
+    p99_tokens: int
+    max_tokens: int
+    length_limit: int
+    tokens_until_first_action: float
+    vocab_size: int
+    ids_used: int
+    worst_error_in_tolerances: float
+    rmse_in_tolerances: float
+    within_tolerance: bool
+    column_errors: list[dict[str, Any]]
+    error: str | None
+    notes: list[str]
+    compared: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain data, with those of `compared` among them."""
+        left_out = ("notes", "compared", *(["error"] if self.error is None else []))
+        return {k: v for k, v in asdict(self).items() if k not in left_out} | self.compared
+
+    def __str__(self) -> str:
+        return "\n".join([*self.notes, "", _FIGURES.format(**vars(self))])
+
+
+def report_of(
+    coder: WindowCoder, data: DatasetSample, found: Findings, names: Sequence[str], holdout: str
+) -> Report:
+    """`names` are the columns', and `holdout` is what `describe_holdout` gave."""
+    whole, part, tally = data.whole.census, found.part, found.tally
+    return Report(
+        fingerprint_of(coder.definition),
+        *(whole.episodes, whole.frames, whole.width, coder.fps, part.horizon),
+        found.standing,
+        holdout if found.standing == "held_out" else None,
+        *(part.census.episodes, part.census.frames, tally.chunks, part.windows < part.all_windows),
+        *(tally.mean_tokens, tally.p99_tokens, tally.max_tokens, found.length_limit),
+        tokens_until_first_action=float(np.mean(found.waits)),
+        vocab_size=len(found.uses),
+        ids_used=int(np.count_nonzero(found.uses)),
+        worst_error_in_tolerances=float(tally.worst.max()),
+        rmse_in_tolerances=tally.overall_rmse,
+        within_tolerance=found.bounded_error <= 1,
+        column_errors=[column._asdict() for column in column_errors(coder.space, names, tally)],
+        error=_fault(found, names),
+        notes=[_scope(coder, data, found, holdout), *_remarks(coder, found)],
+    )
 
 
 def compared(others: Comparison) -> dict[str, Any]:
+    """A comparison as plain data."""
+
     def plain(score: Score) -> dict[str, float]:
         return {
             "tokens_per_chunk": score.mean_tokens,

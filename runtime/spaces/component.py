@@ -7,11 +7,11 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Flags, Floats, Reals
 from ..checks import finite_number, listed, one_of, positive_number, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_BINS, MAX_COLUMNS, MAX_STATE
@@ -42,31 +42,45 @@ def _position(name: str, value: object) -> float:
 
 
 class Component(ABC):
-    """Some columns of an action, and what they mean. Components never change once made."""
+    """Some columns of an action, and what they mean. Components never change once made.
 
+    A kind of component that lacks one of these options has the value given here.
+    """
+
+    # Its "type" in a saved action space.
+    type_name: ClassVar[str]
     columns: tuple[int, ...]
     anchor: tuple[float, ...] | None
+    primitives: str | tuple[float, ...]
+    mode: str | None = None
+    order: int = 1
+    unit: str | None = None
+    limits: tuple[tuple[float, ...] | None, ...] | None = None
+    max_step: Any = None
+    max_first_step: Any = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
             raise AttributeError(f"{type(self).__name__} cannot be changed; make a new one.")
         super().__setattr__(name, value)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def _replace(self: _C, **changes: Any) -> _C:
-        return type(self)(**self._arguments() | changes)
+    def with_changes(self: _C, **changes: Any) -> _C:
+        """A new component with some of the arguments replaced."""
+        return type(self)(**self.arguments() | changes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and other._arguments() == self._arguments()
+        return isinstance(other, type(self)) and other.arguments() == self.arguments()
 
     def __hash__(self) -> int:
         return hash(self.columns)
 
     def __repr__(self) -> str:
         parameters = inspect.signature(type(self)).parameters
-        given = {k: v for k, v in self._arguments().items() if v != parameters[k].default}
+        given = {k: v for k, v in self.arguments().items() if v != parameters[k].default}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given.items())})"
 
     def _set_columns(self, columns: Any) -> None:
@@ -90,7 +104,7 @@ class Component(ABC):
         pairs = zip(self.columns, values, strict=True)
         return tuple(check(f"The {name} of column {column}", item) for column, item in pairs)
 
-    def _anchored(self, start: Start, batch: int) -> Floats:
+    def anchored(self, start: Start, batch: int) -> Floats:
         """The anchor or the state in this component's columns, (B, columns)."""
         if self.anchor is not None:
             return np.broadcast_to(self.anchor, (batch, len(self.columns)))
@@ -99,24 +113,71 @@ class Component(ABC):
         return start.state[:, self.columns]
 
     @property
-    def _channels(self) -> tuple[int, ...]:
+    def channels(self) -> tuple[int, ...]:
         """The columns that name this component's channels."""
         return self.columns
 
     @property
+    def channel_groups(self) -> list[tuple[int, ...]]:
+        """The channels that move as one, and so share a track and a speed limit."""
+        return [(column,) for column in self.columns]
+
+    @property
+    def sums(self) -> bool:
+        """Whether the actions are increments, which add up to the trajectory."""
+        return self.mode in ("delta", "acceleration")
+
+    @property
+    def needs_state(self) -> bool:
+        """Whether encoding and decoding read `current_state`."""
+        return self.anchor is None and (self.mode == "absolute" or self.limits is not None)
+
+    @property
+    def starts_nowhere(self) -> bool:
+        """Whether the trajectory's zero is an anchor, and so no place where the robot has been."""
+        return self.mode == "absolute" and self.anchor is not None
+
+    @property
+    def zero(self) -> Floats:
+        """The trajectory at the chunk's start."""
+        return np.zeros(len(self.columns))
+
+    @property
+    def neutral_state(self) -> Floats:
+        """A state (columns,) from which any row decodes."""
+        return self.zero
+
+    @property
     @abstractmethod
-    def _needs_state(self) -> bool: ...
+    def tolerances(self) -> tuple[float, ...]:
+        """For each column, in physical units."""
 
     @abstractmethod
-    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def summary(self) -> str:
+        """One line on what the columns mean."""
+
+    def confined(self, trajectory: Floats, start: Start) -> Floats:
+        """The trajectory (B, T, ...), kept inside the position limits."""
+        return trajectory
+
+    def smoothed(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        """With less of a staircase: no value moves by over half a tolerance, or past a limit."""
+        return trajectory
+
+    @abstractmethod
+    def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
+        """The point of a trajectory that lies `share` (0 to 1) of the way between two others."""
+
+    @abstractmethod
+    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
         """Whole actions (B, T, D) -> this component's trajectory (B, T, ...)."""
 
     @abstractmethod
-    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
         """A trajectory -> this component's columns (B, T, columns)."""
 
     @abstractmethod
-    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+    def errors(self, wanted: Floats, got: Floats) -> Floats:
         """The distance between two trajectories in tolerances, (B, T, columns)."""
 
 
@@ -124,14 +185,7 @@ class Motion(Component):
     """A component that moves by primitives."""
 
     mode: str
-    order: int
     selection: str
-    primitives: str | tuple[float, ...]
-
-    @property
-    def _starts_nowhere(self) -> bool:
-        """Whether the trajectory's zero is an anchor, and so no place where the robot has been."""
-        return self.mode == "absolute" and self.anchor is not None
 
     def _set_dynamics(self, mode: Any, order: Any, selection: Any) -> None:
         self.mode = one_of("mode", mode, MODES)
@@ -155,8 +209,36 @@ class Motion(Component):
         self.primitives = tuple(table)
 
     @abstractmethod
-    def _increments(self, trajectory: Floats) -> Floats:
+    def increments(self, trajectory: Floats) -> Floats:
         """The physical step into each frame, (B, T, channels)."""
+
+    @abstractmethod
+    def speeds(self, trajectory: Floats) -> Floats:
+        """What `max_step` bounds: the size of each frame's step, (B, T, channel groups)."""
+
+    @abstractmethod
+    def state_after(self, before: Floats, moved: Floats) -> Floats:
+        """For a relative mode, the state (B, columns) at the trajectory's point `moved`."""
+
+    @abstractmethod
+    def held(self, state: Floats, wanted: Flags) -> Floats:
+        """The absolute actions (B, columns) that stay at `state`, for the chunks `wanted`."""
+
+    @abstractmethod
+    def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        """`smoothed`, with no regard for the speed limit."""
+
+    def smoothed(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        smooth = self._smoothest(trajectory, start, margins)
+        if self.max_step is None:
+            return smooth
+        # Speed is convex in the blend, so one share per chunk keeps every frame under its limit.
+        plain, rough = self.speeds(trajectory), self.speeds(smooth)
+        limit = np.broadcast_to(self.max_step, plain.shape).copy()
+        limit[:, 0] = self.max_first_step
+        limit = np.maximum(limit * (1 - 2**-7), plain)
+        room = np.divide(limit - plain, rough - plain, out=np.ones_like(plain), where=rough > limit)
+        return self.interpolated(trajectory, smooth, room.min(axis=1, keepdims=True))
 
 
 def speed_limits(

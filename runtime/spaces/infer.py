@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..checks import one_of, positive_number
 from ..errors import warn
 from .component import MODES, Component
-from .episodes import checked_episodes
+from .episodes import recordings
 from .levels import Levels
 from .linear import Linear
 
@@ -83,7 +83,7 @@ def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> lis
     relative = positive_number("relative_tolerance", relative)
     arrays: list[Floats] = []
     is_float64 = True
-    for episode in checked_episodes(episodes, None):
+    for episode, _ in recordings(episodes):
         is_float64 &= episode.dtype == np.float64 or not len(episode)
         arrays.append(episode.astype(np.float64))
     values = np.concatenate(arrays)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Reals
+from ..arrays import Floats, Reals
 from ..checks import finite_number, listed
 from ..errors import ActionCodec2Error
 from ..limits import MAX_BINS
@@ -25,6 +26,8 @@ class Levels(Component):
         anchor: The level to hold when a row is cut before its first frame, in place of the one
             nearest `current_state`.
     """
+
+    type_name, primitives = "levels", "level"
 
     def __init__(
         self,
@@ -47,11 +50,14 @@ class Levels(Component):
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
 
     @property
-    def _needs_state(self) -> bool:
-        return False
+    def tolerances(self) -> tuple[float, ...]:
+        return (self.near,) * len(self.columns)
+
+    def summary(self) -> str:
+        return f"{len(self.values)} levels from {self.values[0]:g} to {self.values[-1]:g}"
 
     @property
-    def _near(self) -> float:
+    def near(self) -> float:
         """How far from its level a value may lie without a word."""
         if self.tolerance is not None:
             return self.tolerance
@@ -60,18 +66,19 @@ class Levels(Component):
         # The second term lets float32 copies of the levels, and of their midpoints, pass.
         return float(min(widest / 2, np.ptp(values) / 4) + max(np.abs(values).max(), 1e-9) * 1e-6)
 
-    def _nearest(self, values: Floats) -> Integers:
+    def snapped(self, values: Floats) -> Floats:
+        """The level nearest each value."""
         levels = np.array(self.values)
-        return np.searchsorted((levels[:-1] + levels[1:]) / 2, values)
+        return levels[np.searchsorted((levels[:-1] + levels[1:]) / 2, values)]
 
-    def _snapped(self, values: Floats) -> Floats:
-        return np.array(self.values)[self._nearest(values)]
+    def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
+        return after
 
-    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
         return actions[:, :, self.columns].astype(np.float64, copy=False)
 
-    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
         return trajectory
 
-    def _errors(self, wanted: Floats, got: Floats) -> Floats:
-        return np.abs(wanted - got) / self._near
+    def errors(self, wanted: Floats, got: Floats) -> Floats:
+        return np.abs(wanted - got) / self.near

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Flags, Floats, Reals
 from ..checks import listed, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_SEGMENT
 from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+from .smoothing import FARTHEST, penalised
 
+# The names that `primitives=` takes. quantize/kinds.py has the class for each.
+PRIMITIVES = ("step", "waypoint")
 _SEGMENT = 16
 
 
@@ -37,6 +40,8 @@ class Linear(Motion):
         max_step: The largest move in one frame.
         max_first_step: The same for frame 0, which also closes the gap to the state.
     """
+
+    type_name = "linear"
 
     def __init__(
         self,
@@ -66,10 +71,10 @@ class Linear(Motion):
             raise ActionCodec2Error(f"unit is {show(unit)}; it must be a short text.")
         self.unit = unit
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
-        self._set_primitives(primitives, ("step", "waypoint"), 2 * min(self.tolerance))
+        self._set_primitives(primitives, PRIMITIVES, 2 * min(self.tolerance))
         self.max_segment = self._read_segment(max_segment)
         self.limits = None if limits is None else self._read_limits(limits)
-        low, high, inset = self._fence()
+        low, high, inset = self.fence()
         if (narrow := high - low <= 2 * inset).any():
             raise ActionCodec2Error(
                 f"The limits of column {self.columns[int(narrow.argmax())]} are too close together "
@@ -101,25 +106,32 @@ class Linear(Motion):
         return low, high
 
     @property
-    def _sums(self) -> bool:
-        return self.mode in ("delta", "acceleration")
+    def tolerances(self) -> tuple[float, ...]:
+        return self.tolerance
 
     @property
-    def _needs_state(self) -> bool:
-        return self.anchor is None and (self.mode == "absolute" or self.limits is not None)
+    def neutral_state(self) -> Floats:
+        inside: Floats = np.clip(0.0, *self.fence()[:2])
+        return inside * self.scale if self.sums else inside
 
-    def _origin(self, start: Start, batch: int) -> Floats:
+    def summary(self) -> str:
+        low, high = min(self.tolerance), max(self.tolerance)
+        within = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+        return f"{self.mode} within {within} {self.unit or ''}".strip()
+
+    def origin(self, start: Start, batch: int) -> Floats:
         """The position before the chunk, in the columns' own units."""
-        origin = self._anchored(start, batch)
+        origin = self.anchored(start, batch)
         # Increments have no position in their own units, so their state is physical.
-        return origin / self.scale if self._sums else origin
+        return origin / self.scale if self.sums else origin
 
-    def _velocity(self, start: Start, batch: int) -> Floats:
+    def velocity(self, start: Start, batch: int) -> Floats:
+        """The step before the chunk, (B, columns), in the columns' own units."""
         if start.velocity is None:
             return np.zeros((batch, len(self.columns)))
         return start.velocity[:, self.columns] / self.scale
 
-    def _fence(self) -> tuple[Floats, Floats, Floats]:
+    def fence(self) -> tuple[Floats, Floats, Floats]:
         """The limits in the columns' own units, and how far inside them rounding is safe."""
         low, high = (
             np.divide(np.full(len(self.columns), far) if side is None else side, self.scale)
@@ -127,34 +139,60 @@ class Linear(Motion):
         )
         sides = np.nan_to_num(np.abs([low, high]), posinf=0.0)
         slack = np.divide(self.tolerance, self.scale) / 512
-        inset = np.maximum(sides.max(axis=0) * 2**-22, slack if self._sums else slack / 128)
+        inset = np.maximum(sides.max(axis=0) * 2**-22, slack if self.sums else slack / 128)
         return low, high, inset
 
-    def _bounds(self, start: Start, batch: int) -> tuple[Floats, Floats]:
+    def bounds(self, start: Start, batch: int) -> tuple[Floats, Floats]:
         """Where the trajectory may go, both (B, columns)."""
-        low, high, inset = self._fence()
-        origin = self._origin(start, batch) if self.limits else np.zeros((batch, 1))
+        low, high, inset = self.fence()
+        origin = self.origin(start, batch) if self.limits else np.zeros((batch, 1))
         return low + inset - origin, high - inset - origin
 
-    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
         values = actions[:, :, self.columns].astype(np.float64, copy=False)
         if self.mode == "absolute":
-            return values - self._origin(start, len(values))[:, None]
+            return values - self.origin(start, len(values))[:, None]
         if self.mode == "acceleration":
-            values = self._velocity(start, len(values))[:, None] + values.cumsum(axis=1)
-        return values.cumsum(axis=1) if self._sums else values
+            values = self.velocity(start, len(values))[:, None] + values.cumsum(axis=1)
+        return values.cumsum(axis=1) if self.sums else values
 
-    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
         if self.mode == "absolute":
-            return trajectory + self._origin(start, len(trajectory))[:, None]
-        values = np.diff(trajectory, axis=1, prepend=0.0) if self._sums else trajectory
+            return trajectory + self.origin(start, len(trajectory))[:, None]
+        values = np.diff(trajectory, axis=1, prepend=0.0) if self.sums else trajectory
         if self.mode == "acceleration":
-            values = np.diff(values, axis=1, prepend=self._velocity(start, len(values))[:, None])
+            values = np.diff(values, axis=1, prepend=self.velocity(start, len(values))[:, None])
         return values
 
-    def _increments(self, trajectory: Floats) -> Floats:
+    def increments(self, trajectory: Floats) -> Floats:
         return np.diff(trajectory, axis=1, prepend=0.0) * self.scale
 
-    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+    def errors(self, wanted: Floats, got: Floats) -> Floats:
         errors: Floats = np.abs(wanted - got) * self.scale / self.tolerance
         return errors
+
+    def speeds(self, trajectory: Floats) -> Floats:
+        return np.abs(self.increments(trajectory))
+
+    def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
+        return np.asarray(before + (after - before) * share)
+
+    def confined(self, trajectory: Floats, start: Start) -> Floats:
+        if self.limits is None:
+            return trajectory
+        low, high = self.bounds(start, len(trajectory))
+        return np.clip(trajectory, low[:, None], high[:, None])
+
+    def state_after(self, before: Floats, moved: Floats) -> Floats:
+        return before + moved * (self.scale if self.sums else 1)
+
+    def held(self, state: Floats, wanted: Flags) -> Floats:
+        low, high, inset = self.fence()
+        return np.clip(state, low + inset, high - inset)
+
+    def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        farthest = np.maximum(FARTHEST * np.divide(self.tolerance, self.scale) - margins, 0)
+        # Centred on its first frame, a column that rests stays exactly where it is.
+        centred = trajectory - trajectory[:, :1]
+        shift = np.clip(penalised(centred) - centred, -farthest, farthest)
+        return self.confined(trajectory + shift, start)

@@ -65,7 +65,7 @@ def _so101(gripper: str) -> ActionSpace:
 
 _TWO = ("left_", "right_")
 # By name: what makes the space, and its usual gripper (None if it has none).
-_PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
+PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
     **{
         f"{count}_{arm}_{suffix}": (partial(_arms, sides, arm, mode), "binary")
         for count, sides in (("single", ("",)), ("dual", _TWO))
@@ -84,13 +84,13 @@ _PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
 def resolve_space(space: Any, gripper: str | None = None) -> ActionSpace:
     """An `ActionSpace` from itself, its dictionary or a preset's name."""
     if isinstance(space, str):
-        if space not in _PRESETS:
-            near = difflib.get_close_matches(space.lower()[:100], _PRESETS, n=3, cutoff=0)
+        if space not in PRESETS:
+            near = difflib.get_close_matches(space.lower()[:100], PRESETS, n=3, cutoff=0)
             raise ActionCodec2Error(
                 f"There is no action space {show(space)}; the nearest names are "
                 f"{', '.join(near)}. print_action_spaces() lists them all."
             )
-        make, usual = _PRESETS[space]
+        make, usual = PRESETS[space]
         if gripper is not None and usual is None:
             raise ActionCodec2Error(f"{space!r} has no gripper; leave out gripper=.")
         return make(usual if gripper is None else one_of("gripper", gripper, GRIPPERS))
@@ -105,23 +105,11 @@ def resolve_space(space: Any, gripper: str | None = None) -> ActionSpace:
     )
 
 
-def summary(part: Component) -> str:
-    """One line on what a component's columns mean."""
-    if isinstance(part, Levels):
-        return f"{len(part.values)} levels from {part.values[0]:g} to {part.values[-1]:g}"
-    if isinstance(part, Rotation):
-        return f"{part.mode} {part.representation} ({part.side}) within {part.tolerance:g} rad"
-    assert isinstance(part, Linear)
-    low, high = min(part.tolerance), max(part.tolerance)
-    within = f"{low:g}" if low == high else f"{low:g} to {high:g}"
-    return f"{part.mode} within {within} {part.unit or ''}".strip()
-
-
 def print_action_spaces() -> None:
     """Print each preset's name and what its columns mean."""
-    for name in _PRESETS:
+    for name in PRESETS:
         space = resolve_space(name)
         print(f"{name}: {space.width} columns")
         for part in space.components:
             first, last = part.columns[0], part.columns[-1]
-            print(f"  {first if first == last else f'{first}-{last}':<6} {summary(part)}")
+            print(f"  {first if first == last else f'{first}-{last}':<6} {part.summary()}")

@@ -14,11 +14,9 @@ import numpy as np
 from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
 from . import so3
-from .component import Component, Motion, Start
-from .levels import Levels
-from .linear import Linear
+from .component import Start
 from .rotation import Rotation
-from .space import ActionSpace, to_actions, to_trajectories
+from .space import ActionSpace
 
 _SAME_TIME = 1e-9
 
@@ -48,43 +46,28 @@ class Clock(NamedTuple):
         return Start(start.state, None if start.velocity is None else start.velocity / self.ratio)
 
 
-def _interpolated(part: Component, path: Floats, known: Floats, wanted: Floats) -> Floats:
-    after = np.minimum(np.searchsorted(known, wanted - _SAME_TIME), len(known) - 1)
-    if isinstance(part, Levels):
-        return path[:, after]
-    times = np.append(0.0, known)
-    share = np.minimum((wanted - times[after]) / (times[after + 1] - times[after]), 1.0)[:, None]
-    origin = so3.IDENTITY if isinstance(part, Rotation) else 0.0
-    first = np.broadcast_to(origin, path[:, :1].shape)
-    if isinstance(part, Motion) and part._starts_nowhere:
-        first = path[:, :1]
-    before = np.concatenate([first, path], axis=1)[:, after]
-    if isinstance(part, Rotation):
-        step = so3.log(so3.between(before, path[:, after], "right"))
-        return so3.compose(before, so3.exp(step * share), "right")
-    between: Floats = before + (path[:, after] - before) * share
-    return between
-
-
 def _resampled(
     space: ActionSpace, paths: list[Floats], start: Start, known: Floats, wanted: Floats
 ) -> list[Floats]:
+    after = np.minimum(np.searchsorted(known, wanted - _SAME_TIME), len(known) - 1)
+    times = np.append(0.0, known)
+    share = np.minimum((wanted - times[after]) / (times[after + 1] - times[after]), 1.0)[:, None]
     resampled = []
     for part, path in zip(space.components, paths, strict=True):
-        path = _interpolated(part, path, known, wanted)
-        if isinstance(part, Linear) and part.limits is not None:
-            # The way in from a state outside the limits would otherwise start outside them.
-            low, high = part._bounds(start, len(path))
-            path = np.clip(path, low[:, None], high[:, None])
-        resampled.append(path)
+        first = np.broadcast_to(
+            path[:, :1] if part.starts_nowhere else part.zero, path[:, :1].shape
+        )
+        before = np.concatenate([first, path], axis=1)[:, after]
+        # The way in from a state outside the limits would otherwise start outside them.
+        resampled.append(part.confined(part.interpolated(before, path[:, after], share), start))
     return resampled
 
 
 def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
     """Between two of the codec's frames, a rotation takes the short way round."""
     own, codec = clock.times()
-    angles = so3.norm(part._increments(path))
-    if part._starts_nowhere:
+    angles = so3.norm(part.increments(path))
+    if part.starts_nowhere:
         angles[:, 0] = 0
     frames = np.searchsorted(codec, own - _SAME_TIME)
     turned = np.zeros((len(path), len(codec)))
@@ -99,12 +82,12 @@ def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
 
 
 def to_codec_rate(space: ActionSpace, actions: Reals, start: Start, clock: Clock) -> Floats:
-    paths = to_trajectories(space, actions, start)
+    paths = space.to_trajectories(actions, start)
     for part, path in zip(space.components, paths, strict=True):
         if isinstance(part, Rotation) and clock.ratio < 1:
             _refuse_half_turns(part, path, clock)
     paths = _resampled(space, paths, start, *clock.times())
-    return to_actions(space, paths, clock.codec_start(start))
+    return space.to_actions(paths, clock.codec_start(start))
 
 
 def to_caller_rate(

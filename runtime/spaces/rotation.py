@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals, first_index
+from ..arrays import Flags, Floats, Reals, first_index
 from ..checks import one_of
 from ..errors import ActionCodec2Error, ChunkError
 from . import so3
 from .component import Motion, PerColumn, Start, moderate_number, speed_limits
 from .representations import REPRESENTATIONS
+from .smoothing import FARTHEST, penalised
+
+# The names that `primitives=` takes. quantize/kinds.py has the class for each.
+PRIMITIVES = ("step",)
 
 
 class Rotation(Motion):
@@ -27,6 +32,8 @@ class Rotation(Motion):
         selection: "smooth" prefers cells that repeat or rest, which shortens rows; "nearest"
             gives a lower mean error.
     """
+
+    type_name, unit = "rotation", "rad"
 
     def __init__(
         self,
@@ -57,24 +64,40 @@ class Rotation(Motion):
         if width > 3 and self.scale != 1:
             raise ActionCodec2Error(f"{representation!r} has no scale; leave it at 1.")
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
-        if self.anchor is not None and np.isnan(self._read(np.array(self.anchor))).any():
+        if self.anchor is not None and np.isnan(self.read(np.array(self.anchor))).any():
             raise ActionCodec2Error(f"The anchor {list(self.anchor)} of {where} is no rotation.")
-        self._set_primitives(primitives, ("step",), 2 * self.tolerance / np.sqrt(3))
+        self._set_primitives(primitives, PRIMITIVES, 2 * self.tolerance / np.sqrt(3))
         self.max_step, self.max_first_step = speed_limits(max_step, max_first_step, moderate_number)
 
     @property
-    def _channels(self) -> tuple[int, ...]:
+    def channels(self) -> tuple[int, ...]:
         return self.columns[:3]
 
     @property
-    def _needs_state(self) -> bool:
-        return self.anchor is None and self.mode == "absolute"
+    def channel_groups(self) -> list[tuple[int, ...]]:
+        return [self.channels]
 
-    def _read(self, values: Floats) -> Floats:
+    @property
+    def zero(self) -> Floats:
+        return so3.IDENTITY
+
+    @property
+    def neutral_state(self) -> Floats:
+        return np.array(REPRESENTATIONS[self.representation].identity, np.float64)
+
+    @property
+    def tolerances(self) -> tuple[float, ...]:
+        return (self.tolerance,) * len(self.columns)
+
+    def summary(self) -> str:
+        return f"{self.mode} {self.representation} ({self.side}) within {self.tolerance:g} rad"
+
+    def read(self, values: Floats) -> Floats:
+        """Values (..., columns) as unit quaternions (..., 4), or NaN if they name no rotation."""
         return REPRESENTATIONS[self.representation].read(values * self.scale)
 
     def _checked(self, values: Floats, what: str) -> Floats:
-        rotations = self._read(values)
+        rotations = self.read(values)
         if (bad := ~np.isfinite(rotations.sum(axis=-1))).any():
             chunk, frame = first_index(bad)
             kind = "a zero quaternion" if len(self.columns) == 4 else "degenerate"
@@ -83,40 +106,68 @@ class Rotation(Motion):
         return rotations
 
     def _origin(self, start: Start, batch: int) -> Floats:
-        return self._checked(self._anchored(start, batch)[:, None], "current_state")
+        return self._checked(self.anchored(start, batch)[:, None], "current_state")
 
-    def _velocity(self, start: Start, batch: int) -> Floats:
+    def velocity(self, start: Start, batch: int) -> Floats:
+        """The turn before the chunk, (B, 4)."""
         known = start.velocity
-        return so3.exp(np.zeros((batch, 3)) if known is None else known[:, self._channels])
+        return so3.exp(np.zeros((batch, 3)) if known is None else known[:, self.channels])
 
-    def _to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
         path = self._checked(actions[:, :, self.columns].astype(np.float64), "the action")
         if self.mode == "absolute":
             return so3.between(self._origin(start, len(path)), path, self.side)
         if self.mode == "acceleration":
-            path = so3.accumulate(self._velocity(start, len(path)), path, self.side)
+            path = so3.accumulate(self.velocity(start, len(path)), path, self.side)
         return path if self.mode == "offset" else so3.accumulate(so3.IDENTITY, path, self.side)
 
-    def _to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
         batch, horizon, _ = trajectory.shape
         identity, _, write = REPRESENTATIONS[self.representation]
         near = np.array(identity, np.float64)
         if self.mode in ("delta", "acceleration"):
             steps = so3.differences(so3.IDENTITY, trajectory, self.side)
             if self.mode == "acceleration":
-                steps = so3.differences(self._velocity(start, batch), steps, self.side)
+                steps = so3.differences(self.velocity(start, batch), steps, self.side)
             return write(steps, near) / self.scale
         if self.mode == "absolute":
             trajectory = so3.compose(self._origin(start, batch), trajectory, self.side)
-            near = self._anchored(start, batch) * self.scale
+            near = self.anchored(start, batch) * self.scale
         values = np.empty((batch, horizon, len(self.columns)))
         for frame in range(horizon):
             near = values[:, frame] = write(trajectory[:, frame], near)
         return values / self.scale
 
-    def _increments(self, trajectory: Floats) -> Floats:
+    def increments(self, trajectory: Floats) -> Floats:
         return so3.log(so3.differences(so3.IDENTITY, trajectory, self.side))
 
-    def _errors(self, wanted: Floats, got: Floats) -> Floats:
+    def errors(self, wanted: Floats, got: Floats) -> Floats:
         errors = so3.distance(wanted, got) / self.tolerance
         return np.repeat(errors[..., None], len(self.columns), axis=-1)
+
+    def speeds(self, trajectory: Floats) -> Floats:
+        return so3.norm(self.increments(trajectory))[..., None]
+
+    def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
+        step = so3.log(so3.between(before, after, "right"))
+        return so3.compose(before, so3.exp(step * share), "right")
+
+    def state_after(self, before: Floats, moved: Floats) -> Floats:
+        # As for Linear, the state of increments is physical, and that of offsets is in their units.
+        scale = self.scale if self.mode == "offset" else 1.0
+        identity, read, write = REPRESENTATIONS[self.representation]
+        # The codec never reads these columns, so callers may leave them at zero.
+        before = np.where(np.isnan(read(before * scale)[:, :1]), identity, before * scale)
+        return write(so3.compose(read(before), moved, self.side), before) / scale
+
+    def held(self, state: Floats, wanted: Flags) -> Floats:
+        used = np.where(wanted[:, None], state, self.neutral_state)
+        self._checked(used[:, None], "current_state")
+        return state
+
+    def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        # Summed steps are flat coordinates for the short stretch that the penalty looks at.
+        flat = so3.log(so3.differences(trajectory[:, 0], trajectory, "right")).cumsum(axis=1)
+        farthest = max(FARTHEST * self.tolerance - margins[0], 1e-300)
+        shift = so3.shortened(penalised(flat) - flat, farthest)
+        return so3.compose(trajectory, so3.exp(shift), "right")

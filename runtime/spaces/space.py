@@ -12,14 +12,22 @@ from ..arrays import Floats, Reals
 from ..checks import fields, listed, one_of, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS
-from .component import Component, Start
+from .component import Component, Motion, Start
 from .infer import infer_components
 from .levels import Levels
 from .linear import Linear
 from .rotation import Rotation
 
-_KINDS: dict[str, type[Component]] = {"linear": Linear, "rotation": Rotation, "levels": Levels}
+_KINDS: dict[str, type[Component]] = {kind.type_name: kind for kind in (Linear, Rotation, Levels)}
 _LONGEST_NAME = 1000
+
+
+def read_names(names: Any, width: int) -> tuple[str, ...]:
+    """A name for each of `width` columns, checked."""
+    own = tuple(listed("names", names, MAX_COLUMNS))
+    if len(own) != width or not all(isinstance(n, str) and len(n) <= _LONGEST_NAME for n in own):
+        raise ActionCodec2Error(f"names is {show(names)}; it must be {width} short texts.")
+    return own
 
 
 class ActionSpace:
@@ -48,16 +56,16 @@ class ActionSpace:
             raise ActionCodec2Error(
                 f"No component has the columns {show(missing)}; none may be missing."
             )
-        self._names = None if names is None else tuple(listed("names", names, MAX_COLUMNS))
-        if self._names is not None and (
-            len(self._names) != self.width
-            or not all(isinstance(name, str) and len(name) <= _LONGEST_NAME for name in self._names)
-        ):
-            raise ActionCodec2Error(f"names is {show(names)}; it must be {self.width} short texts.")
+        self._names = None if names is None else read_names(names, self.width)
 
     @property
     def components(self) -> tuple[Component, ...]:
         return self._components
+
+    @property
+    def moving(self) -> list[Motion]:
+        """The components that move by primitives, which is all but `Levels`."""
+        return [part for part in self._components if isinstance(part, Motion)]
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -73,8 +81,7 @@ class ActionSpace:
         """Each column's tolerance in physical units; a rotation's columns all give its angle."""
         tolerances = np.empty(self.width)
         for part in self._components:
-            given = part._near if isinstance(part, Levels) else part._arguments()["tolerance"]
-            tolerances[list(part.columns)] = given
+            tolerances[list(part.columns)] = part.tolerances
         return tolerances
 
     @classmethod
@@ -94,10 +101,9 @@ class ActionSpace:
         return cls(infer_components(episodes, mode, relative_tolerance), names)
 
     def to_dict(self) -> dict[str, Any]:
-        kinds = {kind: name for name, kind in _KINDS.items()}
         return {
             "components": [
-                {"type": kinds[type(part)]} | {k: _plain(v) for k, v in part._arguments().items()}
+                {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
                 for part in self._components
             ],
             "names": _plain(self._names),
@@ -119,6 +125,33 @@ class ActionSpace:
             whole_number("The number of columns in all components", width, 1, MAX_COLUMNS)
         return cls(components, payload.get("names"))
 
+    def owner(self, column: int) -> Component:
+        """The component that has this column."""
+        return self._owners[column]
+
+    def label(self, column: int) -> str:
+        """The column's number, and any name, for a message."""
+        return f"column {column}" + (f" ({self._names[column]!r})" if self._names else "")
+
+    def to_trajectories(self, actions: Reals, start: Start) -> list[Floats]:
+        """Actions (B, T, D) as each component's trajectory."""
+        return [part.to_trajectory(actions, start) for part in self._components]
+
+    def to_actions(self, trajectories: list[Floats], start: Start) -> Floats:
+        """The inverse of `to_trajectories`."""
+        actions = np.empty((*trajectories[0].shape[:2], self.width))
+        for part, trajectory in zip(self._components, trajectories, strict=True):
+            actions[:, :, part.columns] = part.to_actions(trajectory, start)
+        return actions
+
+    def errors(self, wanted: Reals, got: Reals, start: Start) -> Floats:
+        """(B, T, D) in tolerances, measured as the bound is: on positions and whole rotations."""
+        errors = np.empty(wanted.shape)
+        for part in self._components:
+            paths = part.to_trajectory(wanted, start), part.to_trajectory(got, start)
+            errors[:, :, part.columns] = part.errors(*paths)
+        return errors
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ActionSpace) and self.to_dict() == other.to_dict()
 
@@ -128,34 +161,6 @@ class ActionSpace:
     def __repr__(self) -> str:
         names = "" if self._names is None else f", names={list(self._names)!r}"
         return f"ActionSpace({list(self._components)!r}{names})"
-
-
-def owner(space: ActionSpace, column: int) -> Component:
-    return space._owners[column]
-
-
-def label(space: ActionSpace, column: int) -> str:
-    return f"column {column}" + (f" ({space.names[column]!r})" if space.names else "")
-
-
-def to_trajectories(space: ActionSpace, actions: Reals, start: Start) -> list[Floats]:
-    return [part._to_trajectory(actions, start) for part in space.components]
-
-
-def to_actions(space: ActionSpace, trajectories: list[Floats], start: Start) -> Floats:
-    actions = np.empty((*trajectories[0].shape[:2], space.width))
-    for part, trajectory in zip(space.components, trajectories, strict=True):
-        actions[:, :, part.columns] = part._to_actions(trajectory, start)
-    return actions
-
-
-def errors_in_tolerances(space: ActionSpace, wanted: Reals, got: Reals, start: Start) -> Floats:
-    """(B, T, D), measured as the guarantee is: on positions and composed rotations."""
-    errors = np.empty(wanted.shape)
-    for part in space.components:
-        paths = part._to_trajectory(wanted, start), part._to_trajectory(got, start)
-        errors[:, :, part.columns] = part._errors(*paths)
-    return errors
 
 
 def _plain(value: Any) -> Any:

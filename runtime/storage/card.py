@@ -5,24 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..checks import show
 from ..engine.definition import Definition
 from ..errors import ActionCodec2Error
+from ..fitting.evaluation import Evaluation
 from ..spaces.component import Motion
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
-from ..spaces.space import ActionSpace, owner
-from . import Artifact
+from ..spaces.space import ActionSpace
+from .artifact import Artifact
 from .serialization import fingerprint_of
 
-if TYPE_CHECKING:
-    from ..fitting.evaluation import Evaluation
-
 # It names no licence: that of the fitted tables depends on the data, and is the publisher's to say.
-_HEAD = """---
+CARD_HEAD = """---
 library_name: transformers
 pipeline_tag: robotics
 tags:
@@ -47,7 +44,7 @@ def with_card(
     if evaluation is not None:
         _check_evaluation(evaluation, fingerprint)
     blocks = [
-        _HEAD,
+        CARD_HEAD,
         f"Turns chunks of {definition.space.width}-column robot actions into rows of token ids "
         f"below {definition.row_format.vocab_size}, and back. A policy works only with the codec "
         f"that it was trained with; this one's fingerprint is `{fingerprint}`.",
@@ -79,7 +76,7 @@ def _usage(
     loading += [f"{key}={value!r}" for key, value in (place | {"fingerprint": fingerprint}).items()]
     shapes = f"# actions: (batch, frames, {definition.space.width})"
     shared = ""
-    if any(part._needs_state for part in definition.space.components):
+    if any(part.needs_state for part in definition.space.components):
         shapes += f"; state: (batch, {definition.space.width}), the position before each chunk"
         shared += ", current_state=state"
     if definition.codec_fps is not None:
@@ -121,7 +118,7 @@ def _action_space(definition: Definition) -> Iterator[str]:
 
 
 def _meaning(space: ActionSpace, column: int) -> list[str]:
-    part, tolerance = owner(space, column), f"{space.tolerances[column]:.6g}"
+    part, tolerance = space.owner(column), f"{space.tolerances[column]:.6g}"
     if isinstance(part, Levels):
         values = ", ".join(f"{value:g}" for value in part.values)
         if len(part.values) > _MOST_LEVELS_SHOWN:
@@ -183,8 +180,7 @@ def _corpus(episodes: int, frames: int, fps: float | None) -> str:
 
 
 def _heading(space: ActionSpace, column: int) -> list[str]:
-    part = owner(space, column)
-    unit = "rad" if isinstance(part, Rotation) else getattr(part, "unit", None)
+    unit = space.owner(column).unit
     return [str(column), _literal(space.names[column] if space.names else None), _literal(unit)]
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 from ..errors import ActionCodec2Error
+from ..files import write_atomically
 from ..jsonio import MAX_JSON_BYTES, read_bytes
 from ..kernels.project_files import project_root
 from .artifact import Artifact
@@ -73,13 +73,9 @@ def _is_free(path: Path) -> bool:
 
 def _write(files: dict[Path, bytes]) -> None:
     for path, data in files.items():
-        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
-            temporary.write_bytes(data)
-            temporary.replace(path)
+            write_atomically(path, data)
         except OSError as error:
-            with suppress(OSError):
-                temporary.unlink()
             raise ActionCodec2Error(
                 f"Cannot write {path}: {error.strerror}. Name a writable folder with free space."
             ) from error

@@ -5,24 +5,24 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from . import Artifact, place_artifact
+from ..engine.backends import NumpyEngine
+from ..fitting.evaluation import Evaluation
+from .artifact import Artifact
 from .card import with_card
+from .placing import place_artifact
 from .sealing import sealed
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
-    from ..codec import ActionCodec2
-    from ..fitting.evaluation import Evaluation
-
 
 def save(
-    codec: ActionCodec2,
+    engine: NumpyEngine,
     folder: str | os.PathLike[str],
     evaluation: Evaluation | None,
     **options: Any,
 ) -> list[str]:
-    engine = codec._engine
+    """`options` are those of `place_artifact`."""
     artifact = sealed(engine)
     if options.get("code", True):
         artifact = with_card(artifact, engine.definition, evaluation)
@@ -30,12 +30,12 @@ def save(
 
 
 def push(
-    codec: ActionCodec2, repo_id: str, evaluation: Evaluation | None, **options: Any
+    engine: NumpyEngine, repo_id: str, evaluation: Evaluation | None, **options: Any
 ) -> CommitInfo:
+    """`options` are those of `push_artifact`."""
     # Imported here because the Hub's client is slow to load.
     from .pushing import push_artifact
 
-    engine = codec._engine
     artifact = sealed(engine)
 
     def artifact_for(name: str) -> Artifact:

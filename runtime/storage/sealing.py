@@ -19,13 +19,10 @@ from ..engine.definition import Definition
 from ..errors import ActionCodec2Error, ChunkError
 from ..limits import MAX_SAMPLES
 from ..spaces.component import Start
-from ..spaces.linear import Linear
-from ..spaces.representations import REPRESENTATIONS
-from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
 from ..tokens.grammar import Grammar
-from . import Artifact
-from .serialization import digest, fingerprint_of, to_artifact
+from .artifact import Artifact
+from .serialization import fingerprint_of, json_sha256, to_artifact
 
 _SAMPLES, _FRAMES, _TOKENS_PER_TRACK = 2, 12, 6
 
@@ -33,11 +30,7 @@ _SAMPLES, _FRAMES, _TOKENS_PER_TRACK = 2, 12, 6
 def _neutral_start(space: ActionSpace) -> Start:
     state = np.zeros((1, space.width))
     for part in space.components:
-        if isinstance(part, Rotation):
-            state[:, part.columns] = REPRESENTATIONS[part.representation].identity
-        elif isinstance(part, Linear):
-            inside = np.clip(0.0, *part._fence()[:2])
-            state[:, part.columns] = inside * part.scale if part._sums else inside
+        state[:, part.columns] = part.neutral_state
     return Start(state)
 
 
@@ -69,16 +62,17 @@ def _sample(engine: NumpyEngine, seed: int) -> dict[str, Any]:
 
 
 def sealed(engine: NumpyEngine) -> Artifact:
+    """The codec as plain data, with its digests and samples."""
     artifact = to_artifact(engine.definition)
     description = artifact.description | {
         "fingerprint": fingerprint_of(engine.definition),
         "samples": [_sample(engine, seed) for seed in range(_SAMPLES)],
     }
-    return replace(artifact, description=description | {"checksum": _checksum(description)})
+    return replace(artifact, description=description | {"checksum": checksum_of(description)})
 
 
-def _checksum(description: dict[str, Any]) -> str:
-    return digest(_as_floats({k: v for k, v in description.items() if k != "checksum"}))
+def checksum_of(description: dict[str, Any]) -> str:
+    return json_sha256(_as_floats({k: v for k, v in description.items() if k != "checksum"}))
 
 
 def _as_floats(value: Any) -> Any:
@@ -96,7 +90,7 @@ def check_digests(artifact: Artifact, definition: Definition) -> None:
     remedy = "Its files were edited, damaged or mixed with another codec's; restore or refit it."
     if saved.get("fingerprint") != fingerprint_of(definition):
         raise ActionCodec2Error(f"The codec does not match its own fingerprint. {remedy}")
-    if saved.get("checksum") != _checksum(saved):
+    if saved.get("checksum") != checksum_of(saved):
         raise ActionCodec2Error(f"The codec's description does not match its checksum. {remedy}")
 
 

@@ -22,9 +22,9 @@ from ..checks import (
     show,
     whole_number,
 )
-from ..engine.definition import Definition, FitSummary, Lexicon, TrackPlan
+from ..engine.definition import Definition, FitSummary, Seating, TrackPlan
 from ..errors import ActionCodec2Error
-from ..fitting.planning import has_room, make_tables, moving_channels
+from ..fitting.planning import channel_units, has_room, make_tables
 from ..limits import (
     MAX_BEAM_WIDTH,
     MAX_COLUMNS,
@@ -36,13 +36,14 @@ from ..limits import (
     MAX_TRACK_TOKENS,
     MAX_VOCAB_SIZE,
 )
-from ..quantize.tables import ROUNDING, PrimitiveTable, own_tolerance
-from ..spaces.rotation import Rotation
+from ..quantize.kinds import kind_of
+from ..quantize.moves import ROUNDING
+from ..quantize.tables import PrimitiveTable
 from ..spaces.space import ActionSpace
-from ..tokens.merges import Rules
+from ..tokens.merges import Vocabulary
 from ..tokens.shortest import PARSER_VERSION, SEARCH_LOOKAHEAD, WHOLE_TOKEN
-from ..tokens.vocabulary import read_vocabulary, rules_to_dict
-from . import Artifact
+from ..tokens.vocabulary import read_vocabulary, vocabulary_to_dict
+from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
 
@@ -51,15 +52,14 @@ def _canonical(value: Any) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
-def digest(value: Any) -> str:
+def json_sha256(value: Any) -> str:
     return hashlib.sha256(_canonical(value)).hexdigest()
 
 
 def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     for column, table in tables.items():
-        arrays[f"column.{column}.margin"] = np.array([table.margin])
-        arrays |= {f"column.{column}.digit.{at}": digit for at, digit in enumerate(table.digits)}
+        arrays |= {f"column.{column}.{name}": array for name, array in table.saved().items()}
     return arrays
 
 
@@ -71,6 +71,7 @@ def _summary_entry(fit: FitSummary) -> dict[str, Any]:
 
 
 def to_artifact(definition: Definition) -> Artifact:
+    """The definition as plain data, not yet sealed."""
     description = {
         "action_space": definition.space.to_dict(),
         "codec_fps": definition.codec_fps,
@@ -78,23 +79,24 @@ def to_artifact(definition: Definition) -> Artifact:
         "parser": {"version": PARSER_VERSION, "beam_width": definition.beam_width},
         "vocabularies": [
             {
-                "first_id": lexicon.first_id,
-                "lanes": [list(lane) for lane in lexicon.lanes],
-                "level_slots": list(lexicon.level_slots),
-                "weights": list(lexicon.weights),
+                "first_id": seating.first_id,
+                "lanes": [list(lane) for lane in seating.lanes],
+                "level_slots": list(seating.level_slots),
+                "weights": list(seating.weights),
             }
-            for lexicon in definition.lexicons
+            for seating in definition.seatings
         ],
         "tracks": [
             {"vocabulary": at, "columns": list(columns)} for at, columns in definition.tracks
         ],
         "fit": definition.fit and _summary_entry(definition.fit),
     }
-    vocabularies = [rules_to_dict(lexicon.rules) for lexicon in definition.lexicons]
+    vocabularies = [vocabulary_to_dict(seating.vocabulary) for seating in definition.seatings]
     return Artifact(description, vocabularies, _arrays(definition.tables))
 
 
 def fingerprint_of(definition: Definition) -> str:
+    """A SHA-256 digest of all that decides ids and decoded values."""
     artifact = to_artifact(definition)
     deciding = {key: artifact.description[key] for key in _DECIDING}
     # Labels decide nothing. Unset options are left out, so that adding one keeps old fingerprints.
@@ -120,60 +122,59 @@ def _numbers(name: str, value: Any, most: int, low: int, high: int) -> tuple[int
     )
 
 
-def _lexicon(entry: Any, rules: Rules) -> Lexicon:
+def _seating(entry: Any, vocabulary: Vocabulary) -> Seating:
     fields("A vocabulary's entry", entry, ["first_id", "lanes", "level_slots", "weights"])
-    layout = rules.layout
-    whole_number("A codec's lookahead", rules.lookahead, 1, SEARCH_LOOKAHEAD)
+    layout = vocabulary.layout
+    whole_number("A codec's lookahead", vocabulary.lookahead, 1, SEARCH_LOOKAHEAD)
     lanes = listed("lanes", entry["lanes"], MAX_SLOTS)
-    lexicon = Lexicon(
-        rules,
+    seating = Seating(
+        vocabulary,
         tuple(_numbers("a lane", lane, MAX_SLOTS, 0, layout.slots - 1) for lane in lanes),
         _numbers("level_slots", entry["level_slots"], MAX_SLOTS, 0, layout.slots - 1),
         _numbers("weights", entry["weights"], MAX_VOCAB_SIZE, 1, WHOLE_TOKEN),
-        whole_number("first_id", entry["first_id"], 0, MAX_VOCAB_SIZE - rules.size),
+        whole_number("first_id", entry["first_id"], 0, MAX_VOCAB_SIZE - vocabulary.size),
     )
-    moving = [slot for lane in lexicon.lanes for slot in lane]
+    moving = [slot for lane in seating.lanes for slot in lane]
     if not (
-        all(lexicon.lanes)
-        and sorted([*moving, *lexicon.level_slots]) == list(range(layout.slots))
-        and all(layout.zero[slot] is None for slot in lexicon.level_slots)
+        all(seating.lanes)
+        and sorted([*moving, *seating.level_slots]) == list(range(layout.slots))
+        and all(layout.zero[slot] is None for slot in seating.level_slots)
         and all(1 < layout.bins[slot] == 2 * (layout.zero[slot] or 0) + 1 for slot in moving)
-        and len(lexicon.weights) == layout.atom_count
+        and len(seating.weights) == layout.atom_count
     ):
         raise ActionCodec2Error(
             "The codec's lanes and weights do not match its vocabulary's layout."
         )
-    for lane in lexicon.lanes:
-        if np.prod(lexicon.radices(lane), dtype=float) > 64.0 * MAX_REACH:
+    for lane in seating.lanes:
+        if np.prod(seating.radices(lane), dtype=float) > 64.0 * MAX_REACH:
             raise ActionCodec2Error(f"A lane reaches more than {64 * MAX_REACH} steps.")
-    return lexicon
+    return seating
 
 
-def _tracks(entries: Any, space: ActionSpace, lexicons: list[Lexicon]) -> tuple[TrackPlan, ...]:
+def _tracks(entries: Any, space: ActionSpace, seatings: list[Seating]) -> tuple[TrackPlan, ...]:
     tracks = []
     for entry in listed("tracks", entries, space.width):
         fields("A track", entry, ["vocabulary", "columns"])
-        index = whole_number("A track's vocabulary", entry["vocabulary"], 0, len(lexicons) - 1)
+        index = whole_number("A track's vocabulary", entry["vocabulary"], 0, len(seatings) - 1)
         columns = _numbers("a track's columns", entry["columns"], MAX_SLOTS, 0, space.width - 1)
-        if not columns or not has_room(space, lexicons[index], columns):
+        if not columns or not has_room(space, seatings[index], columns):
             raise ActionCodec2Error(f"The columns {list(columns)} do not fit their track's slots.")
         tracks.append(TrackPlan(index, columns))
     homes = {column: at for at, track in enumerate(tracks) for column in track.columns}
-    channels = sorted(column for part in space.components for column in part._channels)
-    rotations = [part._channels for part in space.components if isinstance(part, Rotation)]
+    channels = sorted(column for part in space.components for column in part.channels)
     if sorted(column for track in tracks for column in track.columns) != channels or any(
-        len({homes[column] for column in axes}) > 1 for axes in rotations
+        len({homes[column] for column in axes}) > 1 for axes in channel_units(space)
     ):
         raise ActionCodec2Error(
             "The tracks must hold each channel once, and a rotation's together."
         )
-    indexed = sum(lexicons[track.lexicon].rules.size for track in tracks)
+    indexed = sum(seatings[track.seating].vocabulary.size for track in tracks)
     whole_number("The number of ids summed over all tracks", indexed, 1, MAX_TRACK_TOKENS)
     return tuple(tracks)
 
 
 def _tables(
-    arrays: Mapping[str, Floats], space: ActionSpace, lexicons: list[Lexicon], tracks: Any
+    arrays: Mapping[str, Floats], space: ActionSpace, seatings: list[Seating], tracks: Any
 ) -> dict[int, PrimitiveTable]:
     """The saved tables, which must be those that the space, slots and margins give."""
     for name, array in arrays.items():
@@ -182,12 +183,11 @@ def _tables(
                 f"The table {show(name)} must be float64 with no NaN or infinity."
             )
     margins = {}
-    for column, part in moving_channels(space):
-        saved = arrays.get(f"column.{column}.margin", np.empty(0))
-        if saved.shape != (1,) or not 0 < saved[0] <= own_tolerance(part, column) / 2:
-            raise ActionCodec2Error(f"The margin of column {column} is missing or out of range.")
-        margins[column] = float(saved[0])
-    tables = make_tables(space, lexicons, tracks, margins)
+    for part in space.components:
+        for column in part.channels:
+            saved = arrays.get(f"column.{column}.margin", np.empty(0))
+            margins[column] = kind_of(part).saved_margin(part, column, saved)
+    tables = make_tables(space, seatings, tracks, margins)
     expected = _arrays(tables)
     if unknown := sorted(arrays.keys() - expected.keys()):
         raise ActionCodec2Error(f"The codec has the unknown table {show(unknown[0])}. {UPGRADE}")
@@ -239,7 +239,7 @@ def _space_and_dtype(saved: Mapping[str, Any]) -> tuple[ActionSpace, str]:
         raise ActionCodec2Error(f"The saved codec cannot be read. {reason} {UPGRADE}") from None
 
 
-def _lexicons(saved: Any, payloads: list[dict[str, Any]]) -> list[Lexicon]:
+def _seatings(saved: Any, payloads: list[dict[str, Any]]) -> list[Seating]:
     entries = listed("vocabularies", saved, MAX_COLUMNS)
     if len(entries) != len(payloads) or not entries:
         raise ActionCodec2Error(
@@ -249,7 +249,7 @@ def _lexicons(saved: Any, payloads: list[dict[str, Any]]) -> list[Lexicon]:
     read = [read_vocabulary(payload) for payload in payloads]
     total = sum(layout.atom_count + len(one) + len(other) for layout, _, one, other in read)
     whole_number("The number of ids in all vocabularies", total, 1, MAX_TOKENS_IN_ALL)
-    return [_lexicon(entry, Rules(*parts)) for entry, parts in zip(entries, read, strict=True)]
+    return [_seating(entry, Vocabulary(*parts)) for entry, parts in zip(entries, read, strict=True)]
 
 
 def from_artifact(artifact: Artifact) -> Definition:
@@ -268,7 +268,7 @@ def from_artifact(artifact: Artifact) -> Definition:
     _check_size(saved)
     space, dtype = _space_and_dtype(saved)
     fit = None if saved["fit"] is None else _summary(saved["fit"], space.width)
-    lexicons = _lexicons(saved["vocabularies"], artifact.vocabularies)
-    tracks = _tracks(saved["tracks"], space, lexicons)
-    tables = _tables(artifact.tables, space, lexicons, tracks)
-    return Definition(space, tuple(lexicons), tracks, tables, dtype, fps, beam_width, fit)
+    seatings = _seatings(saved["vocabularies"], artifact.vocabularies)
+    tracks = _tracks(saved["tracks"], space, seatings)
+    tables = _tables(artifact.tables, space, seatings, tracks)
+    return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit)

@@ -18,7 +18,7 @@ from .cursor import Cursor, read_row
 from .layout import NO_ATOM, SparseLayout, dense_cells, sparse_frames
 from .masks import Masks
 from .merge_order import MergeParser
-from .merges import Rules
+from .merges import Vocabulary
 from .shortest import ShortestParser
 from .tracks import RowFormat
 
@@ -51,9 +51,9 @@ class NumpyRows:
     def _parsers(self) -> list[tuple[MergeParser, ShortestParser | None]]:
         width = self.format.beam_width
         return [
-            (MergeParser(t.rules), ShortestParser(t.rules, [*t.weights], width))
+            (MergeParser(t.vocabulary), ShortestParser(t.vocabulary, [*t.weights], width))
             if t.weights
-            else (MergeParser(t.rules), None)
+            else (MergeParser(t.vocabulary), None)
             for t in self.format.tracks
         ]
 
@@ -66,7 +66,7 @@ class NumpyRows:
         parts = zip(self.format.tracks, self.format.slot_ranges, self._parsers, strict=True)
         for track, slots, (merger, searcher) in parts:
             rows = []
-            for chunk in sparse_frames(track.rules.layout, cells[:, :, slots]):
+            for chunk in sparse_frames(track.vocabulary.layout, cells[:, :, slots]):
                 frames = chunk.tolist()
                 row = merger.parse(frames)
                 if shortest and searcher:
@@ -83,7 +83,7 @@ class NumpyRows:
         chunks = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         parts = []
         for index, track in enumerate(self.format.tracks):
-            layout, (starts, atoms) = track.rules.layout, track.rules.flat_atoms
+            layout, (starts, atoms) = track.vocabulary.layout, track.vocabulary.flat_atoms
             own = np.flatnonzero((owners == index) & (ids != self.format.end_id))
             tokens = ids[own] - track.first_id
             counts = starts[tokens + 1] - starts[tokens]
@@ -116,12 +116,14 @@ class NativeRows(NumpyRows):
 
     def __init__(self, row_format: RowFormat, native: ModuleType) -> None:
         super().__init__(row_format)
-        distinct = {id(track.rules): track.rules for track in row_format.tracks}
-        vocabularies = {key: _native_rules(native, rules) for key, rules in distinct.items()}
+        distinct = {id(track.vocabulary): track.vocabulary for track in row_format.tracks}
+        vocabularies = {
+            key: _native_vocabulary(native, vocabulary) for key, vocabulary in distinct.items()
+        }
         self.kernel = native.RowFormat(
             [
                 {
-                    "vocabulary": vocabularies[id(track.rules)],
+                    "vocabulary": vocabularies[id(track.vocabulary)],
                     "first_id": track.first_id,
                     "absolute": track.absolute,
                     "sizes": [-1.0 if size is None else size for size in track.sizes],
@@ -143,7 +145,7 @@ class NativeRows(NumpyRows):
             read_row(self.format, rows[bad], horizon, complete[bad], bad)
             backends_disagree("a row")
         for track, slots in zip(self.format.tracks, self.format.slot_ranges, strict=True):
-            dense_cells(track.rules.layout, stated[:, :, slots], track.active)
+            dense_cells(track.vocabulary.layout, stated[:, :, slots], track.active)
         return stated, final
 
     def start(self, horizon: int) -> Place:
@@ -155,10 +157,10 @@ class NativeRows(NumpyRows):
         return Place(*found) if found else None
 
 
-def _native_rules(native: ModuleType, rules: Rules) -> Any:
-    zero = [-1 if cell is None else cell for cell in rules.layout.zero]
-    merges = [merge[1:] for merge in rules.merges]
-    return native.Vocabulary(rules.layout.bins, zero, rules.lookahead, merges)
+def _native_vocabulary(native: ModuleType, vocabulary: Vocabulary) -> Any:
+    zero = [-1 if cell is None else cell for cell in vocabulary.layout.zero]
+    merges = [merge[1:] for merge in vocabulary.merges]
+    return native.Vocabulary(vocabulary.layout.bins, zero, vocabulary.lookahead, merges)
 
 
 def rows_backend(row_format: RowFormat, backend: str) -> NumpyRows:
@@ -166,7 +168,7 @@ def rows_backend(row_format: RowFormat, backend: str) -> NumpyRows:
     return NumpyRows(row_format) if native is None else NativeRows(row_format, native)
 
 
-def train_rules(
+def train_vocabulary(
     layout: SparseLayout,
     batches: list[Cells],
     sizes: tuple[int, int],
@@ -174,12 +176,12 @@ def train_rules(
     backend: str,
     threads: int,
     advance: Callable[[int], object],
-) -> tuple[Rules, list[int]]:
+) -> tuple[Vocabulary, list[int]]:
     """Rules learnt from batches of shape (B, T, slots), and how often each id was used."""
     native = load_native(backend)
     if native is None:
         spatial, temporal, uses = trainer.train(layout, batches, sizes, lookahead, advance)
     else:
-        atoms = _native_rules(native, Rules(layout, lookahead, [], []))
+        atoms = _native_vocabulary(native, Vocabulary(layout, lookahead, [], []))
         spatial, temporal, uses = native.train(atoms, batches, *sizes, threads, advance)
-    return Rules(layout, lookahead, [pair[:2] for pair in spatial], temporal), uses
+    return Vocabulary(layout, lookahead, [pair[:2] for pair in spatial], temporal), uses

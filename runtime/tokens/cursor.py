@@ -61,11 +61,11 @@ class Cursor:
             self.turn = fronts.index(min(fronts))
             return
         track, front, taken = self.format.tracks[turn], fronts[turn], self.taken[turn]
-        rules, token = track.rules, token_id - track.first_id
-        if not 0 <= token < rules.size or not track.usable[token]:
+        vocabulary, token = track.vocabulary, token_id - track.first_id
+        if not 0 <= token < vocabulary.size or not track.usable[token]:
             raise self._unusable(token_id)
-        window, closes = rules.windows[token], rules.closes[token]
-        if front + rules.extents[token] > self.horizon:
+        window, closes = vocabulary.windows[token], vocabulary.closes[token]
+        if front + vocabulary.extents[token] > self.horizon:
             raise ActionCodec2Error(
                 f"id {token_id} at frame {front} reaches past the horizon of {self.horizon} frames"
             )

@@ -21,15 +21,15 @@ _NO_BUDGET = 1 << 62
 class GrammarState:
     """A prefix of a row. States never change: keep one to fork from it or to roll back to it."""
 
-    __slots__ = ("_forced", "_grammar", "_ids", "_length", "_place")
+    __slots__ = ("forced", "grammar", "ids", "length", "place")
 
     def __init__(self, grammar: Grammar, place: Place, ids: Any, length: int, forced: bool) -> None:
-        self._grammar, self._place, self._length, self._forced = grammar, place, length, forced
+        self.grammar, self.place, self.length, self.forced = grammar, place, length, forced
         # Nested (earlier, id) pairs, so that forks share their prefix.
-        self._ids = ids
+        self.ids = ids
 
     def __len__(self) -> int:
-        return self._length
+        return self.length
 
     def __bool__(self) -> bool:
         return True
@@ -39,7 +39,7 @@ class GrammarState:
 
     @property
     def tokens(self) -> list[int]:
-        tokens, link = [], self._ids
+        tokens, link = [], self.ids
         while link is not None:
             link, token = link
             tokens.append(token)
@@ -68,6 +68,8 @@ class Grammar:
                 )
             if self._budget >= rows.format.longest_row(self._horizon):
                 self._budget = _NO_BUDGET
+        # Grammars with the same key may read each other's states.
+        self.key = rows, self._horizon, self._budget
         self._initial = GrammarState(self, place, None, 0, place.owed >= self._budget)
 
     def initial(self) -> GrammarState:
@@ -75,12 +77,12 @@ class Grammar:
 
     def mask(self, state: GrammarState) -> Flags:
         """A new array (vocab_size,), True for each id that may come next."""
-        allowed: Flags = self._place(state).mask(state._forced)
+        allowed: Flags = self._place(state).mask(state.forced)
         return allowed
 
     def fill_bitmask(self, state: GrammarState, out: NDArray[np.int32]) -> None:
         """Pack the mask into `out`, int32 (at least ceil(vocab_size / 32),), lowest bit first."""
-        if not self._place(state).mask(state._forced, out):
+        if not self._place(state).mask(state.forced, out):
             raise ActionCodec2Error(
                 "out must be a writable, contiguous int32 NumPy array of at least "
                 f"{-(-self.vocab_size // 32)} words (for a torch tensor, pass tensor.numpy())."
@@ -93,14 +95,14 @@ class Grammar:
         if place is None:
             read_row(self._rows.format, [*state.tokens, token], self._horizon, False, 0)
             backends_disagree("an id")
-        if state._forced and not self.mask(state)[token]:
+        if state.forced and not self.mask(state)[token]:
             raise ActionCodec2Error(
                 f"id {token} is not allowed at position {len(state)}: the rest of "
                 f"max_tokens={self._budget} is needed to end the row."
             )
-        length = state._length + 1
-        forced = state._forced or length + place.owed >= self._budget
-        return GrammarState(self, place, (state._ids, token), length, forced)
+        length = state.length + 1
+        forced = state.forced or length + place.owed >= self._budget
+        return GrammarState(self, place, (state.ids, token), length, forced)
 
     def is_complete(self, state: GrammarState) -> bool:
         """Whether the row may end here."""
@@ -109,20 +111,15 @@ class Grammar:
     def is_truncated(self, state: GrammarState) -> bool:
         """Whether `max_tokens` forced the row's end. Decode such a row with `complete=False`."""
         self._place(state)
-        return state._forced
+        return state.forced
 
     def front(self, state: GrammarState) -> int:
         """How many frames are closed in every track."""
         return self._place(state).final
 
     def _place(self, state: GrammarState) -> Place:
-        if type(state) is GrammarState:
-            maker = state._grammar
-            if maker is self or (
-                maker._rows is self._rows
-                and (maker._horizon, maker._budget) == (self._horizon, self._budget)
-            ):
-                return state._place
+        if type(state) is GrammarState and (state.grammar is self or state.grammar.key == self.key):
+            return state.place
         raise ActionCodec2Error(f"{show(state)} is not a state of this grammar; use initial().")
 
 
@@ -132,4 +129,4 @@ class SparseGrammar(Grammar):
     def __init__(
         self, vocabulary: SparseVocabulary, horizon: int, active: Any = None, backend: str = "auto"
     ) -> None:
-        super().__init__(vocabulary._backend(active, backend), horizon)
+        super().__init__(vocabulary.row_coder(active, backend), horizon)

@@ -57,16 +57,16 @@ class SparseLayout:
         return len(self.bins)
 
     @cached_property
-    def _first_atoms(self) -> list[int]:
+    def first_atoms(self) -> list[int]:
         counts = [n - (zero is not None) for n, zero in zip(self.bins, self.zero, strict=True)]
         return [0, *np.cumsum(counts).tolist()]
 
     @property
     def atom_count(self) -> int:
-        return self._first_atoms[-1] + 1
+        return self.first_atoms[-1] + 1
 
     @cached_property
-    def _atoms(self) -> list[tuple[int, int]]:
+    def atoms(self) -> list[tuple[int, int]]:
         """(slot, cell) by atom id."""
         atoms = [
             (slot, cell)
@@ -76,13 +76,10 @@ class SparseLayout:
         ]
         return [*atoms, (self.slots, 0)]
 
-
-def atoms_of(layout: SparseLayout) -> list[tuple[int, int]]:
-    return layout._atoms
-
-
-def absolute_slots(layout: SparseLayout) -> list[int]:
-    return [slot for slot, zero in enumerate(layout.zero) if zero is None]
+    @property
+    def absolute_slots(self) -> list[int]:
+        """The slots that hold their cell from frame to frame."""
+        return [slot for slot, zero in enumerate(self.zero) if zero is None]
 
 
 def checked_cells(layout: SparseLayout, chunk: Any, name: str) -> Cells:
@@ -113,7 +110,7 @@ def sparse_frames(layout: SparseLayout, cells: Cells) -> NDArray[np.int32]:
     changed[..., 1:, :] = cells[..., 1:, :] != cells[..., :-1, :]
     stated = np.where(absolute, changed, cells != zero) & (cells != INACTIVE)
     atoms = np.full((*cells.shape[:-1], layout.slots + 1), NO_ATOM, np.int32)
-    first = np.array(layout._first_atoms[:-1], np.int32)
+    first = np.array(layout.first_atoms[:-1], np.int32)
     atoms[..., :-1] = np.where(stated, first + cells - (cells > zero), NO_ATOM)
     more_follows = np.logical_or.accumulate(stated.any(-1)[..., ::-1], axis=-1)[..., ::-1]
     atoms[..., :-1, -1] = np.where(more_follows[..., 1:], layout.atom_count - 1, NO_ATOM)
@@ -123,7 +120,7 @@ def sparse_frames(layout: SparseLayout, cells: Cells) -> NDArray[np.int32]:
 def dense_cells(layout: SparseLayout, stated: Cells, active: Sequence[bool]) -> Cells:
     """Fill the gaps (NO_ATOM) of `stated`, (B, T, slots), in place: zero motion, held levels."""
     frames: Integers = np.arange(stated.shape[1])
-    for slot in absolute_slots(layout):
+    for slot in layout.absolute_slots:
         column = stated[:, :, slot]
         latest = np.maximum.accumulate(np.where(column == NO_ATOM, 0, frames), axis=1)
         stated[:, :, slot] = np.take_along_axis(column, latest, axis=1)

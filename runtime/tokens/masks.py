@@ -23,11 +23,11 @@ def _words(windows: list[int], frames: int) -> NDArray[np.uint32]:
 
 class _TrackMasks:
     def __init__(self, track: Track) -> None:
-        self._track, rules = track, track.rules
-        self._windows = np.ascontiguousarray(_words(rules.windows, rules.lookahead).T)
-        self._extents = np.array(rules.extents)
-        self._closes_first = np.array([closed & 1 for closed in rules.closes], bool)
-        self._closes_any = np.array([closed != 0 for closed in rules.closes])
+        self._track, vocabulary = track, track.vocabulary
+        self._windows = np.ascontiguousarray(_words(vocabulary.windows, vocabulary.lookahead).T)
+        self._extents = np.array(vocabulary.extents)
+        self._closes_first = np.array([closed & 1 for closed in vocabulary.closes], bool)
+        self._closes_any = np.array([closed != 0 for closed in vocabulary.closes])
         self._usable = np.array(track.usable)
         self.allowed = lru_cache(_CACHED_MASKS)(self._allowed)
 
@@ -81,9 +81,9 @@ class Masks:
             for (frame, limit, channel), size in cursor.moves[turn].items()
             if frame >= front
         )
-        room = min(cursor.horizon - front, track.rules.lookahead + 1)
+        room = min(cursor.horizon - front, track.vocabulary.lookahead + 1)
         mask = np.zeros(self._format.vocab_size, bool)
-        mask[track.first_id : track.first_id + track.rules.size] = self._tracks[turn].allowed(
+        mask[track.first_id : track.first_id + track.vocabulary.size] = self._tracks[turn].allowed(
             near, room, cursor.taken[turn], cursor.unstated[turn], moves, closing
         )
         if self._format.end_id is not None:

@@ -11,12 +11,12 @@ instance rooted after the first may touch a frame that the second closes. Any ot
 from __future__ import annotations
 
 from .layout import NO_ATOM
-from .merges import FRAME_BITS, Merge, Rules, set_bits
+from .merges import FRAME_BITS, Merge, Vocabulary, set_bits
 
 
-def atom_roots(rules: Rules, frames: list[list[int]]) -> list[int]:
+def atom_roots(vocabulary: Vocabulary, frames: list[list[int]]) -> list[int]:
     """For each id, the frames at which it stands before any merge."""
-    roots = [0] * rules.size
+    roots = [0] * vocabulary.size
     for frame, atoms in enumerate(frames):
         for atom in atoms:
             if atom != NO_ATOM:
@@ -24,25 +24,25 @@ def atom_roots(rules: Rules, frames: list[list[int]]) -> list[int]:
     return roots
 
 
-def in_row_order(rules: Rules, instances: list[tuple[int, int]]) -> list[int]:
+def in_row_order(vocabulary: Vocabulary, instances: list[tuple[int, int]]) -> list[int]:
     """Sort (root, token) pairs by key: at each root, the token that closes it comes last."""
-    instances.sort(key=lambda at: (at[0], rules.closes[at[1]] != 0, rules.leads[at[1]]))
+    instances.sort(key=lambda at: (at[0], vocabulary.closes[at[1]] != 0, vocabulary.leads[at[1]]))
     return [token for _, token in instances]
 
 
 class MergeParser:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._merges = [
             merge
-            for merge in rules.merges
-            if rules.placeable[merge.token]
-            and (merge.offset or rules.leads[merge.left] < rules.leads[merge.right])
+            for merge in vocabulary.merges
+            if vocabulary.placeable[merge.token]
+            and (merge.offset or vocabulary.leads[merge.left] < vocabulary.leads[merge.right])
         ]
 
     def parse(self, frames: list[list[int]]) -> list[int]:
         """The row for one chunk's sparse frames."""
-        live = atom_roots(self._rules, frames)
+        live = atom_roots(self._vocabulary, frames)
         rooted = [set(atoms) - {NO_ATOM} for atoms in frames]
         for merge in self._merges:
             token, left, right, offset = merge
@@ -58,12 +58,12 @@ class MergeParser:
                     live[right] ^= 1 << root + offset
                     live[token] |= 1 << root
         instances = [(root, token) for root, tokens in enumerate(rooted) for token in tokens]
-        return in_row_order(self._rules, instances)
+        return in_row_order(self._vocabulary, instances)
 
     def _is_valid(self, merge: Merge, root: int, rooted: list[set[int]]) -> bool:
-        closed = self._rules.closes[merge.right]
+        closed = self._vocabulary.closes[merge.right]
         return not closed or not any(
-            self._rules.windows[other] >> FRAME_BITS * (merge.offset - later) & closed
+            self._vocabulary.windows[other] >> FRAME_BITS * (merge.offset - later) & closed
             for later in range(1, merge.offset + 1)
             for other in rooted[root + later]
             if (later, other) != (merge.offset, merge.right)

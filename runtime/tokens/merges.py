@@ -15,7 +15,7 @@ from ..arrays import Integers
 from ..checks import listed, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_ATOMS_IN_TOKENS, MAX_LOOKAHEAD, MAX_VOCAB_SIZE
-from .layout import SparseLayout, atoms_of
+from .layout import SparseLayout
 
 FRAME_BITS = 32
 FRAME = (1 << FRAME_BITS) - 1
@@ -46,7 +46,7 @@ class Merge(NamedTuple):
     offset: int
 
 
-class Rules:
+class Vocabulary:
     """A layout with its merges, and each token's shape. It never changes once made."""
 
     def __init__(self, layout: SparseLayout, lookahead: Any, spatial: Any, temporal: Any) -> None:
@@ -56,7 +56,7 @@ class Rules:
         temporal = listed("temporal_merges", temporal, MAX_VOCAB_SIZE)
         size = layout.atom_count + len(spatial) + len(temporal)
         self.size = whole_number("The vocabulary's size", size, 1, MAX_VOCAB_SIZE)
-        self.windows = [1 << slot for slot, _ in atoms_of(layout)]
+        self.windows = [1 << slot for slot, _ in layout.atoms]
         self.merges: list[Merge] = []
         self.spatial = self._add("spatial_merges", spatial, 2)
         self.temporal = self._add("temporal_merges", temporal, 3)
@@ -120,7 +120,7 @@ class Rules:
     @cached_property
     def flat_atoms(self) -> tuple[Integers, Integers]:
         """Where each token's atoms start, and the (offset, slot, cell) of them all."""
-        where = atoms_of(self.layout)
+        where = self.layout.atoms
         flat = [(at, *where[atom]) for atoms in self.atoms for at, atom in atoms]
         starts = np.cumsum([0, *map(len, self.atoms)])
         return starts, np.array(flat, np.int64).reshape(-1, 3)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .layout import NO_ATOM
 from .merge_order import atom_roots, in_row_order
-from .merges import FRAME, FRAME_BITS, Rules, lowest_bit, set_bits
+from .merges import FRAME, FRAME_BITS, Vocabulary, lowest_bit, set_bits
 
 PARSER_VERSION = 1
 # Twice this shortens rows by under 1%, and takes a third longer.
@@ -20,18 +20,18 @@ SEARCH_LOOKAHEAD = 8
 WHOLE_TOKEN = 1024
 
 
-def usual_shares(rules: Rules, uses: list[int]) -> list[int]:
+def usual_shares(vocabulary: Vocabulary, uses: list[int]) -> list[int]:
     """Each atom's mean share of the token that covers it, out of WHOLE_TOKEN."""
-    sizes = rules.summed([1] * rules.layout.atom_count)
+    sizes = vocabulary.summed([1] * vocabulary.layout.atom_count)
     counts = list(uses)
     shares = [count * (WHOLE_TOKEN << 10) // size for count, size in zip(uses, sizes, strict=True)]
-    for token, left, right, _ in reversed(rules.merges):
+    for token, left, right, _ in reversed(vocabulary.merges):
         for part in (left, right):
             counts[part] += counts[token]
             shares[part] += shares[token]
     return [
         max(1, shares[atom] // (counts[atom] << 10)) if counts[atom] else WHOLE_TOKEN
-        for atom in range(rules.layout.atom_count)
+        for atom in range(vocabulary.layout.atom_count)
     ]
 
 
@@ -46,9 +46,9 @@ class _Path(NamedTuple):
 
 
 class ShortestParser:
-    def __init__(self, rules: Rules, weights: list[int], beam_width: int) -> None:
-        self.rules = rules
-        self.gains = rules.summed(weights)
+    def __init__(self, vocabulary: Vocabulary, weights: list[int], beam_width: int) -> None:
+        self.vocabulary = vocabulary
+        self.gains = vocabulary.summed(weights)
         self.beam_width = beam_width
 
     def parse(self, frames: list[list[int]]) -> list[int]:
@@ -68,14 +68,14 @@ class ShortestParser:
         while path.parent is not None:
             instances.append((path.parent.front, path.token))
             path = path.parent
-        return in_row_order(self.rules, instances)
+        return in_row_order(self.vocabulary, instances)
 
 
 class _Search:
     """The tokens that fit each place of one chunk."""
 
     def __init__(self, parser: ShortestParser, frames: list[list[int]]) -> None:
-        rules = self._rules = parser.rules
+        vocabulary = self._vocabulary = parser.vocabulary
         self._gains = parser.gains
         needed = [
             sum(1 << slot for slot, atom in enumerate(atoms) if atom != NO_ATOM) for atoms in frames
@@ -86,30 +86,32 @@ class _Search:
         for frame in reversed(range(self.last + 1)):
             self._needed[frame] = (self._needed[frame + 1] << FRAME_BITS | needed[frame]) & window
 
-        roots = atom_roots(rules, frames)
+        roots = atom_roots(vocabulary, frames)
         # Closing the idle frames at the end is legal, and lets more tokens fit there.
-        roots[rules.layout.atom_count - 1] = (1 << len(frames) - 1) - 1
-        for token, left, right, offset in rules.merges:
+        roots[vocabulary.layout.atom_count - 1] = (1 << len(frames) - 1) - 1
+        for token, left, right, offset in vocabulary.merges:
             roots[token] = roots[left] & roots[right] >> offset
         self._fitting: dict[tuple[int, int], list[int]] = {}
         self._payable: dict[tuple[int, int], int] = {}
         for token, bits in enumerate(roots):
-            if bits and rules.placeable[token]:
+            if bits and vocabulary.placeable[token]:
                 for root in set_bits(bits):
-                    place = root, rules.leads[token]
+                    place = root, vocabulary.leads[token]
                     self._fitting.setdefault(place, []).append(token)
-                    if not rules.closes[token]:
-                        self._payable[place] = self._payable.get(place, 0) | rules.windows[token]
+                    if not vocabulary.closes[token]:
+                        self._payable[place] = (
+                            self._payable.get(place, 0) | vocabulary.windows[token]
+                        )
 
     def children(self, path: _Path) -> list[_Path]:
         needed, children = self._needed[path.front], []
         for token in self._fitting[path.front, lowest_bit(needed & ~path.covered)]:
-            window = self._rules.windows[token]
+            window = self._vocabulary.windows[token]
             if window & path.covered:
                 continue
             front, covered = path.front, path.covered | window
             left = needed & ~covered
-            debt = left & self._rules.closed_by(covered) & ~FRAME
+            debt = left & self._vocabulary.closed_by(covered) & ~FRAME
             if debt and debt & ~self._within_reach(front, left & FRAME):
                 continue
             while front <= self.last and not self._needed[front] & ~covered & FRAME:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from .layout import absolute_slots, atoms_of
-from .merges import FRAME_BITS, Rules
+from .merges import FRAME_BITS, Vocabulary
 
 
 class SpeedLimit(NamedTuple):
@@ -19,7 +19,7 @@ class SpeedLimit(NamedTuple):
     """
 
     name: str
-    channels: tuple[tuple[int, ...], ...]
+    channels: Sequence[Sequence[int]]
     first: float
     later: float
 
@@ -34,7 +34,7 @@ class Track:
         weights: By atom, its usual share of a token; empty if the track is never searched.
     """
 
-    rules: Rules
+    vocabulary: Vocabulary
     first_id: int
     active: tuple[bool, ...]
     sizes: Sequence[float | None]
@@ -42,24 +42,24 @@ class Track:
     weights: Sequence[int] = field(default_factory=tuple)
 
     @classmethod
-    def plain(cls, rules: Rules, active: Sequence[bool]) -> Track:
-        sizes = [0.0 if (*active, True)[slot] else None for slot, _ in atoms_of(rules.layout)]
-        return cls(rules, 0, tuple(active), sizes)
+    def plain(cls, vocabulary: Vocabulary, active: Sequence[bool]) -> Track:
+        sizes = [0.0 if (*active, True)[slot] else None for slot, _ in vocabulary.layout.atoms]
+        return cls(vocabulary, 0, tuple(active), sizes)
 
     @cached_property
     def usable(self) -> list[bool]:
-        unused = self.rules.summed([int(size is None) for size in self.sizes])
+        unused = self.vocabulary.summed([int(size is None) for size in self.sizes])
         return [not count for count in unused]
 
     @cached_property
     def absolute(self) -> int:
         """The slots that frame 0 must state, as bits."""
-        return sum(1 << slot for slot in absolute_slots(self.rules.layout) if self.active[slot])
+        return sum(1 << slot for slot in self.vocabulary.layout.absolute_slots if self.active[slot])
 
     @cached_property
     def end_of_frame(self) -> int:
         """The bit of a window that closes its first frame."""
-        return 1 << self.rules.layout.slots
+        return 1 << self.vocabulary.layout.slots
 
     @cached_property
     def steps(self) -> list[list[tuple[int, int, int, float]]]:
@@ -70,14 +70,14 @@ class Track:
             for channel, slots in enumerate(limit.channels)
             for slot in slots
         }
-        slots = [slot for slot, _ in atoms_of(self.rules.layout)]
+        slots = [slot for slot, _ in self.vocabulary.layout.atoms]
         return [
             [
                 (offset, *owners[slots[atom]], self.sizes[atom] or 0.0)
                 for offset, atom in atoms
                 if slots[atom] in owners
             ]
-            for atoms in self.rules.atoms
+            for atoms in self.vocabulary.atoms
         ]
 
 
@@ -99,15 +99,13 @@ class RowFormat:
 
     @property
     def _token_count(self) -> int:
-        return max(track.first_id + track.rules.size for track in self.tracks)
+        return max(track.first_id + track.vocabulary.size for track in self.tracks)
 
     @cached_property
     def slot_ranges(self) -> list[slice]:
-        ranges, start = [], 0
-        for track in self.tracks:
-            ranges.append(slice(start, start + track.rules.layout.slots))
-            start = ranges[-1].stop
-        return ranges
+        """Where each track's slots lie among a frame's cells."""
+        counts = (track.vocabulary.layout.slots for track in self.tracks)
+        return [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
 
     def longest_row(self, horizon: int) -> int:
         """Every token holds an atom, so no row is longer than one of single atoms."""
@@ -123,7 +121,7 @@ class RowFormat:
             front = closed = 0
             for token in row:
                 turns.append((front, track.first_id + token))
-                closed |= track.rules.closes[token]
+                closed |= track.vocabulary.closes[token]
                 while closed & 1:
                     front, closed = front + 1, closed >> FRAME_BITS
             turns.append((front, self.end_id))

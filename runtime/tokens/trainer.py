@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Cells, Integers
-from .layout import NO_ATOM, SparseLayout, atoms_of, sparse_frames
+from .layout import NO_ATOM, SparseLayout, sparse_frames
 from .merges import EVERY_FRAME, FRAME, FRAME_BITS, lowest_bit, span_of
 
 Pair = tuple[int, int, int]
@@ -39,7 +39,7 @@ class _Corpus:
         self.windows: list[int] = []
         self._leads: list[int] = []
         self._roots: list[Integers] = []
-        for atom, (slot, _) in enumerate(atoms_of(layout)):
+        for atom, (slot, _) in enumerate(layout.atoms):
             self._add(1 << slot, np.flatnonzero(self._grid[:, slot] == atom))
 
     def _add(self, window: int, roots: Integers) -> None:

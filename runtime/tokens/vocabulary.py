@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from ..arrays import Cells, Rows, as_array, as_rows, thread_count
 from ..checks import fields, listed, show, whole_number
 from ..errors import ActionCodec2Error
-from ..jsonio import read_json, write_atomically
+from ..files import write_atomically
+from ..jsonio import read_json
 from ..limits import MAX_HORIZON, MAX_LOOKAHEAD, MAX_VOCAB_SIZE
-from .backends import NumpyRows, rows_backend, train_rules
+from .backends import NumpyRows, rows_backend, train_vocabulary
 from .layout import SparseLayout, checked_cells
-from .merges import Rules
+from .merges import Vocabulary
 from .tracks import RowFormat, Track
 
 FORMAT = "actioncodec2_sparse_bpe"
@@ -29,7 +30,7 @@ FILE_NAME = "sparse_bpe.json"
 
 
 def read_vocabulary(payload: Any) -> tuple[SparseLayout, Any, list[Any], list[Any]]:
-    """The arguments of `Rules`, which checks the merges themselves."""
+    """The arguments of `Vocabulary`, which checks the merges themselves."""
     if not isinstance(payload, Mapping) or payload.get("format") != FORMAT:
         raise ActionCodec2Error(f"This is not a vocabulary: its format must be {FORMAT!r}.")
     version = payload.get("format_version")
@@ -45,18 +46,14 @@ def read_vocabulary(payload: Any) -> tuple[SparseLayout, Any, list[Any], list[An
     return layout, payload["lookahead"], spatial, temporal
 
 
-def rules_from_dict(payload: Any) -> Rules:
-    return Rules(*read_vocabulary(payload))
-
-
-def rules_to_dict(rules: Rules) -> dict[str, Any]:
+def vocabulary_to_dict(vocabulary: Vocabulary) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "layout": {"bins": list(rules.layout.bins), "zero": list(rules.layout.zero)},
-        "lookahead": rules.lookahead,
-        "spatial_merges": [list(rule) for rule in rules.spatial],
-        "temporal_merges": [list(rule) for rule in rules.temporal],
+        "layout": {"bins": list(vocabulary.layout.bins), "zero": list(vocabulary.layout.zero)},
+        "lookahead": vocabulary.lookahead,
+        "spatial_merges": [list(rule) for rule in vocabulary.spatial],
+        "temporal_merges": [list(rule) for rule in vocabulary.temporal],
     }
 
 
@@ -81,36 +78,37 @@ class SparseVocabulary:
         temporal_merges: Sequence[Sequence[int]] = (),
         lookahead: int = 8,
     ) -> None:
-        self._adopt(Rules(layout, lookahead, spatial_merges, temporal_merges))
-
-    def _adopt(self, rules: Rules) -> SparseVocabulary:
-        self._rules = rules
-        self._backends = lru_cache(16)(
-            lambda active, backend: rows_backend(RowFormat((Track.plain(rules, active),)), backend)
+        vocabulary = self._vocabulary = Vocabulary(
+            layout, lookahead, spatial_merges, temporal_merges
         )
-        return self
+        self._backends = lru_cache(16)(
+            lambda active, backend: rows_backend(
+                RowFormat((Track.plain(vocabulary, active),)), backend
+            )
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_dict, (self.to_dict(),)
 
     @property
     def layout(self) -> SparseLayout:
-        return self._rules.layout
+        return self._vocabulary.layout
 
     @property
     def lookahead(self) -> int:
-        return self._rules.lookahead
+        return self._vocabulary.lookahead
 
     @property
     def vocab_size(self) -> int:
-        return self._rules.size
+        return self._vocabulary.size
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> SparseVocabulary:
-        return cls.__new__(cls)._adopt(rules_from_dict(payload))
+        layout, lookahead, spatial, temporal = read_vocabulary(payload)
+        return cls(layout, spatial, temporal, lookahead)
 
     def to_dict(self) -> dict[str, Any]:
-        return rules_to_dict(self._rules)
+        return vocabulary_to_dict(self._vocabulary)
 
     @classmethod
     def from_pretrained(cls, path: str | os.PathLike[str]) -> SparseVocabulary:
@@ -124,7 +122,7 @@ class SparseVocabulary:
 
     def encode_batch(self, cells: Any, backend: str = "auto", threads: int | None = None) -> Rows:
         """Rows in merge order, for chunks of cells (T, slots) whose lengths may differ."""
-        rows, count = self._backend(None, backend), thread_count(threads)
+        rows, count = self.row_coder(None, backend), thread_count(threads)
         batches = _batches(self.layout, cells)
         return [row for batch in batches for row in rows.encode(batch, False, count)]
 
@@ -139,10 +137,11 @@ class SparseVocabulary:
                 raise ActionCodec2Error(f"active has {len(flags)} rows, the batch {len(batch)}.")
             pairs = zip(batch, flags, strict=True)
             return np.concatenate([self.decode_batch([r], horizon, a, backend) for r, a in pairs])
-        cells, _ = self._backend(active, backend).decode(batch, horizon, [True] * len(batch))
+        cells, _ = self.row_coder(active, backend).decode(batch, horizon, [True] * len(batch))
         return cells.astype(np.int64)
 
-    def _backend(self, active: Any, backend: str) -> NumpyRows:
+    def row_coder(self, active: Any, backend: str) -> NumpyRows:
+        """The backend's coder for rows whose slots are `active`."""
         slots = self.layout.slots
         flags = np.ones(slots, bool) if active is None else as_array("active", active)
         if flags.shape != (slots,) or not np.isin(flags, (0, 1)).all():
@@ -181,9 +180,11 @@ def fit_sparse_vocabulary(
     lookahead = whole_number("lookahead", lookahead, 1, MAX_LOOKAHEAD)
     batches, count = _batches(layout, chunks), thread_count(threads)
     sizes = int(spatial), size
-    rules, _ = train_rules(layout, batches, sizes, lookahead, backend, count, lambda merges: None)
-    vocabulary = SparseVocabulary.__new__(SparseVocabulary)._adopt(rules)
-    rows = vocabulary._backend(None, backend)
+    learnt, _ = train_vocabulary(
+        layout, batches, sizes, lookahead, backend, count, lambda merges: None
+    )
+    vocabulary = SparseVocabulary(layout, learnt.spatial, learnt.temporal, lookahead)
+    rows = vocabulary.row_coder(None, backend)
     total = sum(len(row) for batch in batches for row in rows.encode(batch, False, count))
-    report = {"chunks": sum(map(len, batches)), "vocab_size": rules.size, "total_tokens": total}
+    report = {"chunks": sum(map(len, batches)), "vocab_size": learnt.size, "total_tokens": total}
     return vocabulary, report

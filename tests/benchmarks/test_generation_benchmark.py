@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Values of column")
 @pytest.mark.parametrize("name", ["gripper", "tracks", "limited"])
 def test_the_scan_gives_the_grammars_mask_on_random_rows(name):
     codec, random = small_codec(name), np.random.default_rng(0)
-    grammar, row_format = codec.grammar(6), codec._engine.rows.format
+    grammar, row_format = codec.grammar(6), codec.engine.rows.format
     scan = Scan(row_format)
     for _ in range(10):
         state, cursor = grammar.initial(), Cursor(row_format, 6)

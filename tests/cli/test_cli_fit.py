@@ -7,7 +7,7 @@ from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.cli import main
 from actioncodec2.cli.common import byte_size
 from actioncodec2.pipeline.space_file import read_space, space_text
-from actioncodec2.spaces.presets import _PRESETS
+from actioncodec2.spaces.presets import PRESETS
 from tests.commands import arm, pushes, run, saved
 from tests.hub_clients import Client
 from tests.loopback_hub import LoopbackHub
@@ -125,7 +125,7 @@ def test_levels_that_miss_the_data_fail(fit, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_the_file_reads_back_however_it_was_saved(tmp_path, encoding):
-    for name in _PRESETS:
+    for name in PRESETS:
         text = space_text(read_space(name)).replace("\n", " \r\n").replace("  ", "\t")
         (tmp_path / "s.json").write_bytes(text.encode(encoding))
         assert read_space(str(tmp_path / "s.json")) == read_space(name)

@@ -154,7 +154,7 @@ def test_other_names_and_anchors_are_noticed(capsys, tmp_path, verb):
 
 def test_the_anchor_is_optional_in_a_saved_codec():
     codec = ActionCodec2(ActionSpace.infer(arm())).fit(arm(), 10, vocab_size=300, progress=False)
-    artifact = to_artifact(codec._engine.definition)
+    artifact = to_artifact(codec.engine.definition)
     assert artifact.description["fit"].pop("anchored_on") == "action"
     older = from_artifact(artifact)
     assert older.fit.anchored_on is None

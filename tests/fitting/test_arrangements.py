@@ -12,7 +12,7 @@ def fitted(episodes, parts=None, backend="auto", vocab_size=600):
 
 
 def groups_of(codec):
-    return [track.columns for track in codec._engine.definition.tracks]
+    return [track.columns for track in codec.engine.definition.tracks]
 
 
 def tokens(codec, episodes):
@@ -55,8 +55,8 @@ def test_unlike_tracks_may_have_their_own_vocabularies(primitives, backend, monk
     parts = [lines, Rotation([7, 8, 9], 0.02), Levels([12], [0, 1])]
     fitted(episodes, parts, backend, 700).save_pretrained(tmp_path, code=False)
     codec = ActionCodec2.from_pretrained(tmp_path, backend=backend)
-    first, second = codec._engine.definition.lexicons
-    assert second.first_id == first.rules.size and codec.vocab_size <= 700
+    first, second = codec.engine.definition.seatings
+    assert second.first_id == first.vocabulary.size and codec.vocab_size <= 700
     actions, states = chunks_of(episodes, 10)
     assert codec.measure_error(actions, states).max() <= 1
     row, _ = random_row(codec.grammar(10), np.random.default_rng(0))

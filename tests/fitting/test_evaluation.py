@@ -65,7 +65,9 @@ def test_the_training_episodes_give_the_fit_s_own_figures(mode, order, codec_fps
     assert result.is_training_data
     assert (result.chunks, result.p99_tokens) == (fit.windows, fit.p99_tokens)
     assert result.mean_tokens == pytest.approx(fit.mean_tokens, abs=1e-3)
-    assert codec_fps or 0.5 < result.max_error <= 1
+    # The bound holds at the codec's own rate. Between its frames, noise is lost.
+    assert 0.5 < codec.evaluate(data, fps=codec_fps).max_error <= 1
+    assert (result.max_error > 1) == (codec_fps is not None)
 
 
 def test_memory_does_not_grow_with_the_corpus(native):

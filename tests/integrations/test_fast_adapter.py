@@ -49,7 +49,7 @@ def test_any_width_works_unfitted_within_2048_ids(width, backend):
 def test_the_tracks_of_each_width_are_fixed_by_the_format():
     adapter = FastAdapter()
     for width, sizes in [(8, [8]), (9, [5, 4]), (14, [7, 7]), (26, [7, 7, 6, 6])]:
-        tracks = adapter._codec(width)._engine.definition.tracks
+        tracks = adapter._codec(width).engine.definition.tracks
         assert [len(track.columns) for track in tracks] == sizes
         assert [column for track in tracks for column in track.columns] == list(range(width))
 

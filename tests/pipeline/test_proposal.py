@@ -3,17 +3,24 @@ import json
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2Error, Levels, Linear, Rotation
+from actioncodec2 import (
+    ActionCodec2Error,
+    ActionCodec2Warning,
+    Levels,
+    Linear,
+    Rotation,
+    propose_action_space,
+)
+from actioncodec2.cli.common import parse_tolerance
 from actioncodec2.pipeline.proposal.clues import from_state
-from actioncodec2.pipeline.proposal.propose import Columns
 from actioncodec2.pipeline.proposal.survey import Survey
-from actioncodec2.pipeline.proposal.tolerances import parse_tolerance
-from actioncodec2.spaces.space import owner
 from tests.commands import arm, pushes
 
 
 def propose(episodes, names=None, mode=None, tolerance="1%"):
-    return Columns(Survey(episodes), names, {}).propose(mode, parse_tolerance(tolerance))
+    share, values = parse_tolerance(tolerance)
+    wanted = {"relative_tolerance": share} if share else {"tolerance": values}
+    return propose_action_space(episodes, names=names, mode=mode, **wanted)
 
 
 def beside(*blocks):
@@ -44,12 +51,44 @@ def test_doubt_asks_for_the_mode(episodes):
         propose(episodes)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_mode_that_the_data_contradicts_is_followed_and_doubted():
-    proposal = propose(pushes(), mode="absolute")
+    with pytest.warns(ActionCodec2Warning, match="look delta"):
+        proposal = propose(pushes(), mode="absolute")
     assert {part.mode for part in proposal.space.components} == {"absolute"}
-    assert "look delta" in proposal.doubts[0]
-    assert "look absolute" in propose(arm(), mode="delta").doubts[0]
-    assert not propose(pushes(), mode="delta").doubts
+    with pytest.warns(ActionCodec2Warning, match="look absolute"):
+        propose(arm(), mode="delta")
+    assert propose(pushes(), mode="delta").mode == "delta"
+
+
+def test_states_settle_a_mode_that_the_actions_leave_open():
+    about_zero = [episode - 3 for episode in arm()]
+    lagging = [np.roll(episode, 1, axis=0) for episode in about_zero]
+    proposal = propose_action_space(iter(about_zero), states=iter(lagging))
+    assert proposal.mode == "absolute"
+    assert all("the state follows it" in reason for reason in proposal.reasons)
+
+
+def test_every_column_has_a_reason():
+    quaternions = [e / np.linalg.norm(e, axis=1, keepdims=True) for e in arm(4, seed=1)]
+    reasons = propose(beside(arm(), quaternions, switch())).reasons
+    assert ["four values of length 1" in reason for reason in reasons] == [0, 0, 0, 1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "fast"}, "mode is 'fast'"),
+        ({"names": ["a"]}, "3 short texts"),
+        ({"tolerance": [1, 2]}, "2 values"),
+        ({"tolerance": -1}, "tolerance is -1"),
+        ({"relative_tolerance": 0}, "relative_tolerance is 0"),
+        ({"states": arm()[:2]}, "differ at episode 2"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ActionCodec2Error, match=message):
+        propose_action_space(arm(), **options)
 
 
 def test_the_state_tells_positions_from_increments():
@@ -59,6 +98,7 @@ def test_the_state_tells_positions_from_increments():
     assert from_state([(path, path)], "s") is None
 
 
+@pytest.mark.filterwarnings("error")
 def test_grippers_and_constants_among_deltas():
     opening = [np.clip(episode[:, 0] - 3, 0, 0.8) for episode in arm()]
     episodes = beside(pushes(), switch(), switch(0, 0), switch(2, 2), opening)
@@ -67,10 +107,9 @@ def test_grippers_and_constants_among_deltas():
     assert suction == Levels([3], [-1, 1], tolerance=0.02)
     assert (idle.mode, fixed.mode, fixed.anchor) == ("delta", "absolute", (2,))
     assert (gripper.mode, gripper.anchor) == ("absolute", (0,))
-    assert not named.doubts
-    guessed = propose(episodes)
+    with pytest.warns(ActionCodec2Warning, match="column 6 is a gripper"):
+        guessed = propose(episodes)
     assert guessed.space.components[6] == gripper
-    assert "column 6 is a gripper" in guessed.doubts[0]
 
 
 def test_few_valued_increments_are_not_levels():
@@ -90,12 +129,12 @@ def test_tolerances_are_shares_and_never_under_the_quantum():
 
 def test_rotations_are_found_only_where_plain():
     quaternions = [e / np.linalg.norm(e, axis=1, keepdims=True) for e in arm(4, seed=1)]
-    part = owner(propose(beside(arm(), quaternions)).space, 3)
+    part = propose(beside(arm(), quaternions)).space.owner(3)
     assert (type(part), part.columns) == (Rotation, (3, 4, 5, 6))
     names = [*"xyz", "qw", "qx", "qy", "qz"]
-    assert owner(propose(beside(arm(), quaternions), names).space, 3).representation == "quat_wxyz"
+    assert propose(beside(arm(), quaternions), names).space.owner(3).representation == "quat_wxyz"
     pose, in_radians = ([*"xyz", f"roll{u}", f"pitch{u}", f"yaw{u}"] for u in ("", " (rad)"))
-    assert owner(propose(arm(6), in_radians).space, 3).representation == "euler_xyz"
+    assert propose(arm(6), in_radians).space.owner(3).representation == "euler_xyz"
     wrist = [*"abc", "WristRoll", "WristPitch", "WristYaw"]
     for space in propose(arm(6), wrist).space, propose(arm(6), pose).space:
         assert {type(part) for part in space.components} == {Linear}
@@ -104,7 +143,7 @@ def test_rotations_are_found_only_where_plain():
 def test_the_sample_is_bounded_and_seeded_but_levels_cover_every_frame():
     episodes = beside(arm(1, 200), [np.zeros(80)] * 200)
     episodes[137][5, 1] = 1
-    first, again, other = (Survey(iter(episodes), seed, 1000) for seed in (0, 0, 1))
+    first, again, other = (Survey(2, seed, 1000).read(recordings(episodes)) for seed in (0, 0, 1))
     assert 800 < first.values.size <= 1000
     assert (first.values == again.values).all() and (first.values != other.values).any()
     assert (first.episodes, first.frames, first.values[:, 1].max()) == (200, 16_000, 0)

@@ -13,15 +13,17 @@ from actioncodec2.cli import main
 from actioncodec2.data.holdout import training_part
 from actioncodec2.fitting.windows import WindowSample
 from actioncodec2.pipeline.proposal import survey
-from actioncodec2.pipeline.runners import Engine, running
+from actioncodec2.pipeline.proposal.propose import survey_of
+from actioncodec2.pipeline.runners import Runner, running
 from actioncodec2.pipeline.scanning import ShardScan
-from actioncodec2.pipeline.training import _apart
+from actioncodec2.reservoir import Reservoir
+from actioncodec2.spaces.episodes import Recording
 from tests.motion import joint_codec, wander
 
 SHARDS = [[300, 41, 7], [900], [260], [1200, 500, 12, 333, 700, 1], [450, 450], [2100]]
 
 
-class Eager(Engine):
+class Eager(Runner):
     """Hands out every piece before any comes back, as enough workers would."""
 
     def map(self, job, items):
@@ -41,32 +43,32 @@ def data(tmp_path_factory):
 
 def plain(sample):
     batches = [[part.tolist() for part in batch] for batch in sample.batches()]
-    return batches, sample.episodes, sample.frames, sample.low.tolist(), sample.high.tolist()
+    census = sample.census
+    return batches, census.episodes, census.frames, census.low.tolist(), census.high.tolist()
 
 
-@pytest.mark.parametrize("engine", [Engine(), Eager()], ids=["in turn", "all at once"])
+@pytest.mark.parametrize("engine", [Runner(), Eager()], ids=["in turn", "all at once"])
 @pytest.mark.parametrize("room", [1, 700, 5000, 10**9])
 def test_the_sample_does_not_depend_on_who_reads(data, engine, room):
     source = load_episodes(data, state_column="state")
     scan = ShardScan.of(source, engine)
     for seed in range(5):
-        whole, pieced = (WindowSample(3, 12, 3, room, seed) for _ in range(2))
-        sum(whole.read(*_apart(training_part(source), True)))
-        sum(pieced.read(scan, None))
+        whole, pieced = (WindowSample(3, 12, 3, Reservoir(seed, room)) for _ in range(2))
+        for number, episode in enumerate(training_part(source)):
+            whole.add(number, Recording(episode.actions, episode.states))
+        scan.filled(pieced, False)
         assert plain(pieced) == plain(whole)
 
 
-@pytest.mark.parametrize("engine", [Engine(), Eager()], ids=["in turn", "all at once"])
+@pytest.mark.parametrize("engine", [Runner(), Eager()], ids=["in turn", "all at once"])
 @pytest.mark.parametrize(("stretches", "values"), [(2000, 10**6), (4, 10**6), (2000, 4000)])
 def test_nor_does_the_survey(data, engine, stretches, values, monkeypatch):
     monkeypatch.setattr(survey, "_MOST_STRETCHES", stretches)
     monkeypatch.setattr(survey.Survey.__init__, "__defaults__", (0, values))
     source = load_episodes(data, state_column="state")
     for seed in range(5):
-        both = survey.Survey(source, seed), ShardScan.of(source, engine).survey(seed)
-        np.testing.assert_equal(
-            *({k: v for k, v in vars(one).items() if not k.startswith("_")} for one in both)
-        )
+        both = survey_of(source, seed, False), ShardScan.of(source, engine).survey(seed)
+        np.testing.assert_equal(*(vars(one) | {"sample": one.sample.items()} for one in both))
 
 
 @pytest.fixture

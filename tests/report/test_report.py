@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
-from actioncodec2.cli import evaluate, main
+from actioncodec2.cli import main
+from actioncodec2.pipeline import measuring
 from actioncodec2.report import fast
 from actioncodec2.report.baselines import fast_baseline
 from actioncodec2.spaces.component import Start
@@ -141,7 +142,7 @@ def test_an_unfitted_codec_needs_a_horizon(run):
 
 
 def test_a_large_dataset_is_sampled_by_the_seed(run, monkeypatch):
-    monkeypatch.setattr(evaluate, "_MEASURED_VALUES", {"native": 4000, "numpy": 4000})
+    monkeypatch.setattr(measuring, "_MEASURED_VALUES", {"native": 4000, "numpy": 4000})
     episodes = episodes_of(3, count=20)
     codec = fitted(training(episodes))
     result, page = run(codec, episodes, report=True)

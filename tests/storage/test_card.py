@@ -25,7 +25,7 @@ def codec():
 
 
 def card_of(codec, **options):
-    return with_card(sealed(codec._engine), codec._engine.definition, **options).card
+    return with_card(sealed(codec.engine), codec.engine.definition, **options).card
 
 
 def test_only_new_episodes_give_held_out_figures(codec, tmp_path):

@@ -18,7 +18,7 @@ import pytest
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, FastAdapter, SparseLayout
 from actioncodec2.storage import serialization
 from actioncodec2.storage.serialization import fingerprint_of
-from actioncodec2.tokens.merges import Rules
+from actioncodec2.tokens.merges import Vocabulary
 
 ROOT = Path(__file__).parents[2]
 FIXTURE = ROOT / "tests" / "fixtures" / "format_1"
@@ -33,7 +33,7 @@ def codec(backend):
 
 @pytest.fixture(scope="module")
 def definition():
-    return ActionCodec2.from_pretrained(FIXTURE, backend="numpy")._engine.definition
+    return ActionCodec2.from_pretrained(FIXTURE, backend="numpy").engine.definition
 
 
 def test_the_fixture_is_the_first_release_s(codec):
@@ -108,7 +108,7 @@ def test_the_fingerprint_follows_the_documented_recipe(definition):
 
 def test_every_argument_of_a_component_but_its_unit_changes_the_fingerprint(definition):
     for at, part in enumerate(definition.space.components):
-        for name in part._arguments():
+        for name in part.arguments():
             # Unchecked, so that each argument changes alone and later ones are covered too.
             changed, space = copy.copy(part), copy.copy(definition.space)
             vars(changed)[name] = "other"
@@ -118,33 +118,33 @@ def test_every_argument_of_a_component_but_its_unit_changes_the_fingerprint(defi
 
 
 def test_every_other_deciding_field_changes_the_fingerprint(definition, monkeypatch):
-    (lexicon,), table, track = definition.lexicons, definition.tables[0], definition.tracks[0]
-    layout, merges = lexicon.rules.layout, lexicon.rules.temporal
+    (seating,), table, track = definition.seatings, definition.tables[0], definition.tracks[0]
+    layout, merges = seating.vocabulary.layout, seating.vocabulary.temporal
     bins, zero = layout.bins, layout.zero
-    rules = [
-        Rules(layout, 8, [], merges[:-1]),
-        Rules(layout, 9, [], merges),
-        Rules(layout, 8, [], []),
-        Rules(layout, 8, [[0, 20]], []),
-        Rules(SparseLayout([7, *bins[1:]], zero), 8, [], []),
-        Rules(SparseLayout(bins, [1, *zero[1:]]), 8, [], []),
+    vocabularies = [
+        Vocabulary(layout, 8, [], merges[:-1]),
+        Vocabulary(layout, 9, [], merges),
+        Vocabulary(layout, 8, [], []),
+        Vocabulary(layout, 8, [[0, 20]], []),
+        Vocabulary(SparseLayout([7, *bins[1:]], zero), 8, [], []),
+        Vocabulary(SparseLayout(bins, [1, *zero[1:]]), 8, [], []),
     ]
-    lexicons = [
-        *(replace(lexicon, rules=other) for other in rules),
-        replace(lexicon, first_id=1),
-        replace(lexicon, lanes=lexicon.lanes[::-1]),
-        replace(lexicon, level_slots=(0,)),
-        replace(lexicon, weights=(1, *lexicon.weights[1:])),
+    seatings = [
+        *(replace(seating, vocabulary=other) for other in vocabularies),
+        replace(seating, first_id=1),
+        replace(seating, lanes=seating.lanes[::-1]),
+        replace(seating, level_slots=(0,)),
+        replace(seating, weights=(1, *seating.weights[1:])),
     ]
     tables = [replace(table, margin=table.margin * 2), replace(table, digits=table.digits[::-1])]
-    tracks = [track._replace(lexicon=1), track._replace(columns=track.columns[::-1])]
+    tracks = [track._replace(seating=1), track._replace(columns=track.columns[::-1])]
     changes = [
         {},
         {"dtype": "float64"},
         {"codec_fps": 15.0},
         {"beam_width": 9},
         {"tracks": definition.tracks[::-1]},
-        *({"lexicons": (other,)} for other in lexicons),
+        *({"seatings": (other,)} for other in seatings),
         *({"tables": {**definition.tables, 0: other}} for other in tables),
         *({"tracks": (other, *definition.tracks[1:])} for other in tracks),
     ]

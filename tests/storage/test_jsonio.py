@@ -4,7 +4,8 @@ import os
 import pytest
 
 from actioncodec2.errors import ActionCodec2Error
-from actioncodec2.jsonio import MAX_JSON_BYTES, MAX_JSON_DEPTH, read_json, write_atomically
+from actioncodec2.files import write_atomically
+from actioncodec2.jsonio import MAX_JSON_BYTES, MAX_JSON_DEPTH, read_json
 
 PAYLOAD = {"name": 'é \\" ' + "[" * 100 + "\\", "values": [1, 0.1, None, {"a": []}]}
 

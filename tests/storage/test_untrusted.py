@@ -9,7 +9,7 @@ import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error
 from actioncodec2.jsonio import JsonReader
-from actioncodec2.storage.sealing import _checksum
+from actioncodec2.storage.sealing import checksum_of
 from fuzz.damage import MANIFEST, TABLES, VOCABULARY
 from fuzz.hostile import CASES, FIXTURE, put, write_case, write_edited
 
@@ -65,7 +65,7 @@ def test_an_unknown_field_or_kind_asks_for_an_upgrade(tmp_path, path):
 def test_samples_are_replayed(tmp_path, backend, path, value, message):
     def edit(files):
         put(*CODEC, "samples", 0, *path, value=value)(files)
-        files[MANIFEST]["codec"]["checksum"] = _checksum(files[MANIFEST]["codec"])
+        files[MANIFEST]["codec"]["checksum"] = checksum_of(files[MANIFEST]["codec"])
 
     write_edited(edit, tmp_path)
     with pytest.raises(ActionCodec2Error, match=message):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error
-from ..layout import Layout, Part, Table, read_json, reading, refuse_pointer, require, some
+from ..layout import Layout, ShardPlan, Table, read_json, reading, refuse_pointer, require, some
 from ..own_files import rate_and_names
 from .columns import is_list, is_numeric, to_array, width_of
 from .rows import Keys, count_rows, gather, in_order
@@ -62,7 +62,7 @@ def describe_files(root: Path, files: Sequence[Path]) -> tuple[Layout, Counter[A
             own = list(dict.fromkeys(home for label in counts for home in homes[label]))
         if own:
             prefix = "" if counts and is_joined else name
-            parts.append(Part(name, own, _Rows(own, counts, first.keys, first.widths, prefix)))
+            parts.append(ShardPlan(name, own, _Rows(own, counts, first.keys, first.widths, prefix)))
     is_flat = not any(is_list(kind) for kind in first.types)
     notes = {sketches[file].rate_and_names for file in filled}
     if len(notes - {(None, ())}) > 1:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, Part, Table, some
+from ..layout import Layout, ShardPlan, Table, some
 from .csv_dialect import SAMPLE_LINES, Dialect, Row, sniff
 from .csv_numbers import is_number, parse, parse_time
 from .rows import Keys, count_rows, gather, in_order
@@ -41,7 +41,7 @@ def describe(path: Path) -> Layout:
             f"{path} has no header, and its first column rises evenly, as a time or an index does. "
             "If it is one, name the others with column= or --column (column_1, column_2 and so on)."
         )
-    part = Part("", [path], partial(_read, dialect, keys))
+    part = ShardPlan("", [path], partial(_read, dialect, keys))
     fps = _rate(dialect, {name: cells[name] for name in numeric})
     return Layout(dict.fromkeys(numeric, 1), [part], fps, is_spreadsheet=True, text_fields=text)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, Part, Table, frame_rate, natural_order, require, some
+from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, require, some
 from . import stacked
 
 _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)
@@ -31,7 +31,7 @@ def describe(path: Path) -> Layout:
         else:
             filled = (_frame_widths(_arrays(group)) for group in groups.values())
             widths = next(filter(None, filled), {})
-        return Layout(widths, [Part("", [path], partial(_read, path))], _rate(file))
+        return Layout(widths, [ShardPlan("", [path], partial(_read, path))], _rate(file))
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ...errors import ActionCodec2Error, warn
 from .. import fields
 from ..discovery import files_under
-from ..layout import Layout, Part, Table, frame_rate, natural_order, some
+from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, some
 from . import stacked
 
 _MAPPED_BYTES = 1 << 26
@@ -58,7 +58,7 @@ def describe(path: Path) -> Layout:
         if is_list:
             widths = {_ONLY_FIELD: next(iter(widths.values()))}
     files = _members(path) if path.is_dir() else [path]
-    return Layout(widths, [Part("", files, partial(_read, path))], fps)
+    return Layout(widths, [ShardPlan("", files, partial(_read, path))], fps)
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:

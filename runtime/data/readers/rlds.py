@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error, warn
 from ..discovery import entries
-from ..layout import Layout, Part, Table, read_json, refuse_pointer, some
+from ..layout import Layout, ShardPlan, Table, read_json, refuse_pointer, some
 from .tfrecord import examples
 
 _SHARD = re.compile(r".*-([^-]+)\.tfrecord-(\d+)-of-(\d+)")
@@ -51,7 +51,7 @@ def describe(path: Path) -> Layout:
         refuse_pointer(file)
         name = file.name if path.is_dir() else ""
         read = partial(_read, file, name, tensors, declared.get(_place(file)))
-        parts.append(Part(name, [file, folder / "features.json"], read))
+        parts.append(ShardPlan(name, [file, folder / "features.json"], read))
     return Layout({key: tensor.width for key, tensor in tensors.items()}, parts)
 
 

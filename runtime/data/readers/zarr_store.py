@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...errors import ActionCodec2Error, warn
-from ..layout import Layout, Part, Table, frame_rate, require
+from ..layout import Layout, ShardPlan, Table, frame_rate, require
 from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")
@@ -29,7 +29,7 @@ def describe(path: Path) -> Layout:
     files = [path]
     if path.is_dir():
         files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
-    return Layout(widths, [Part("", files, partial(_read, path))], fps)
+    return Layout(widths, [ShardPlan("", files, partial(_read, path))], fps)
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:

@@ -1,226 +1,111 @@
-"""Which kind of component each column is."""
+"""From a dataset to an action space: a new one, or a given one that is held against the data."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats
-from ...cli.common import printable
+from ...arrays import as_reals
+from ...checks import one_of, positive_number, whole_number
+from ...data.episode import EpisodeSource, as_source
 from ...errors import ActionCodec2Error
-from ...spaces.component import Component
-from ...spaces.levels import Levels
-from ...spaces.linear import Linear
-from ...spaces.rotation import Rotation
-from ...spaces.space import ActionSpace
+from ...progress import progress_bar
+from ...spaces.component import MODES
+from ...spaces.episodes import recordings
+from ...spaces.space import ActionSpace, read_names
+from ..agreement import check_names
 from . import clues
-from .clues import Clue
-from .rotations import Found, find_rotations, names_euler_angles
+from .columns import Columns, Proposal
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances
 
-_SUMMED = ("delta", "acceleration")
-_MOST_LISTED = 12
-_STAKES = (
-    "Deltas coded as absolute each keep the tolerance, but their errors add up, so the robot "
-    "drifts with no error raised."
-)
-
-_DECLARE = (
-    "; this and the next two may be Euler angles, but each keeps its own tolerance, which holds in "
-    'any unit. To bound their rotation instead, replace the three with {{"type": "rotation", '
-    '"columns": {columns}, "representation": "euler_xyz", "mode": "{mode}", "tolerance": 0.01}}, '
-    'whose tolerance is in radians, and for degrees add "scale": 0.017453292519943295'
-)
+USUAL_TOLERANCE = Tolerance(share=0.01)
+_STATE_EPISODES, _STATE_FRAMES = 20, 1000
 
 
-class Proposal(NamedTuple):
-    """`reasons` is by column; a rotation's stand at its first."""
+def propose_action_space(
+    episodes: Iterable[Any],
+    *,
+    states: Iterable[Any] | None = None,
+    names: Sequence[str] | None = None,
+    mode: str | None = None,
+    tolerance: float | Sequence[float] | None = None,
+    relative_tolerance: float = 0.01,
+    seed: int = 0,
+) -> Proposal:
+    """Work out what each column of some demonstrations means, as `actioncodec2 fit` does.
 
-    space: ActionSpace
-    mode: str
-    reasons: dict[int, str]
-    doubts: list[str]
+    It finds rotations, grippers and switches, and tells positions from increments. It raises where
+    the mode is unclear, and warns where the data speaks against the mode that you give.
+
+    Args:
+        episodes: What `load_episodes` returned, or arrays (T_i, D).
+        states: With arrays, each frame's observed state, (T_i, D). It helps to find the mode.
+        names: The columns' names, which are clues too; by default the dataset's.
+        mode: A mode of `Linear`; by default "absolute" or "delta", as the data shows.
+        tolerance: One value, or one for each column, in its own unit (radians for a rotation).
+        relative_tolerance: Without `tolerance`, the share of its range that each column gets.
+        seed: Chooses the sample of a large dataset.
+    """
+    wanted = Tolerance(positive_number("relative_tolerance", relative_tolerance))
+    if tolerance is not None:
+        values = as_reals("tolerance", tolerance).ravel().tolist() or [0.0]
+        wanted = Tolerance(values=tuple(positive_number("tolerance", value) for value in values))
+    mode = None if mode is None else one_of("mode", mode, MODES)
+    source = as_source(episodes, states)
+    wanted.check_width(source.width)
+    if names is not None:
+        source = replace(source, names=read_names(names, source.width))
+    survey = survey_of(source, whole_number("seed", seed, 0, 2**64), False)
+    return columns_of(source, survey).propose(mode, wanted)
 
 
-class Columns:
-    """What the data says of each column, before any mode is chosen."""
+def survey_of(source: EpisodeSource, seed: int, progress: bool) -> Survey:
+    """Read the whole dataset in this process."""
+    with progress_bar(progress, "Reading", recordings(source), unit=" episodes") as bar:
+        return Survey(source.width, seed).read(bar)
 
-    def __init__(
-        self, survey: Survey, names: Sequence[str] | None, by_state: Mapping[int, Clue]
-    ) -> None:
-        self._survey, self._given_names = survey, names
-        self._names = list(names or [""] * survey.width)
-        self._rotations = list(find_rotations(survey.values, self._names))
-        self._clues = {column: self._clues_to(column, by_state) for column in range(survey.width)}
-        # Grippers are positions in delta data too, and so say nothing about the arm.
-        self._voters = [
-            column
-            for column in range(survey.width)
-            if (column not in survey.levels or len(survey.levels[column]) > 2)
-            and not clues.names_a_gripper(self._names[column])
-            and not any(column in found.columns for found in self._still_rotations())
-        ]
-        if any(self._points_to(column, "delta") for column in self._voters):
-            self._voters = [column for column in self._voters if not self._is_gripper(column)]
-            self._note_strangers()
 
-    def _note_strangers(self) -> None:
-        """Weak signs of a position, which count only against taking a column for an increment."""
-        named = [clues.from_name(name) for name in self._names]
-        some_say_delta = any(clue and clue.mode == "delta" for clue in named)
-        for column in self._voters:
-            if self._clues[column]:
-                continue
-            if self._survey.low[0, column] > 0 or self._survey.high[0, column] < 0:
-                self._clues[column].append(Clue("absolute", "it never reaches 0"))
-            elif some_say_delta:
-                self._clues[column].append(Clue("absolute", "only other columns are named deltas"))
+def columns_of(source: EpisodeSource, survey: Survey) -> Columns:
+    """What the data says of each column."""
+    return Columns(survey, source.names, _clues_from_state(source))
 
-    def _still_rotations(self) -> list[Found]:
-        return [f for f in self._rotations if f.is_near_identity and len(f.columns) > 3]
 
-    def _clues_to(self, column: int, by_state: Mapping[int, Clue]) -> list[Clue]:
-        runs = [stretch[:, column] for stretch in self._survey.stretches]
-        found = by_state.get(column), clues.from_name(self._names[column]), clues.from_values(runs)
-        far = (f for f in self._rotations if not f.is_near_identity and column in f.columns)
-        turned = [Clue("absolute", "it is part of a rotation far from the identity") for _ in far]
-        return [clue for clue in found if clue] + turned
+def adopted(
+    given: ActionSpace, source: EpisodeSource, survey: Survey, tolerance: Tolerance | None
+) -> tuple[ActionSpace, dict[int, str]]:
+    """A user's space with the data's names and any new tolerances, and where those came from."""
+    check_names(given, source.names, "action space")
+    space = ActionSpace(given.components, given.names or source.names)
+    columns_of(source, survey).warn_of_doubts(space)
+    return with_tolerances(space, tolerance, survey) if tolerance else (space, {})
 
-    def _points_to(self, column: int, mode: str) -> bool:
-        return any(clue.mode == mode for clue in self._clues[column])
 
-    def _is_gripper(self, column: int) -> bool:
-        """Whether a column that is no increment is named as a gripper, or stands where one does."""
-        if self._points_to(column, "delta"):
-            return False
-        if clues.names_a_gripper(self._names[column]):
-            return True
-        width = self._survey.width
-        ends_an_arm = width >= 4 and (column == width - 1 or 2 * (column + 1) == width >= 14)
-        return ends_an_arm and (self._survey.low[0, column] >= 0 or self._sits_at_ends(column))
-
-    def _sits_at_ends(self, column: int) -> bool:
-        values = self._survey.values[:, column]
-        low, high = values.min(), values.max()
-        return bool(np.mean(np.abs(values - (low + high) / 2) >= 0.45 * (high - low)) > 0.6)
-
-    def _label(self, column: int) -> str:
-        name = self._names[column]
-        return f"column {column}" + (f" ({printable(name)})" if name else "")
-
-    def _evidence(self, columns: Sequence[int]) -> str:
-        lines = [
-            f"\n{self._label(column)}: "
-            + ("; ".join(f"{c.mode}, as {c.reason}" for c in self._clues[column]) or "no clue")
-            for column in columns[:_MOST_LISTED]
-        ]
-        return "".join(lines) + (
-            f"\nand {more} more" if (more := len(columns[_MOST_LISTED:])) else ""
-        )
-
-    def mode(self) -> str:
-        """Absolute or delta. Raises, with the evidence, where that is unclear."""
-        voters = self._voters or [c for c in self._clues if c not in self._survey.levels]
-        found = clues.verdict([self._clues[column] for column in voters])
-        if found is None:
-            raise ActionCodec2Error(
-                "It is unclear whether these actions are absolute positions or deltas. Pass "
-                "--mode absolute, --mode delta (also for velocities), or an --action-space that "
-                f"gives each column its own. {_STAKES}{self._evidence(voters)}"
+def _clues_from_state(source: EpisodeSource) -> dict[int, clues.Clue]:
+    """The observed state is the best witness to the mode, even where it anchors nothing."""
+    field = ", ".join(source.state_columns or source.state_candidates[:1])
+    if not field:
+        return {}
+    shards = (shard if source.has_states else shard.with_states(field) for shard in source.shards)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            episodes = islice((episode for shard in shards for episode in shard), _STATE_EPISODES)
+            both = (
+                np.array([e.actions[:_STATE_FRAMES], e.states[:_STATE_FRAMES]], np.float64)
+                for e in episodes
+                if e.states is not None
             )
-        return found
-
-    def doubts(self, modes: Mapping[int, str]) -> list[str]:
-        """A message for each way in which the data contradicts `modes`, which is by column."""
-        messages = []
-        for seen, taken in (("delta", ("absolute", "offset")), ("absolute", _SUMMED)):
-            odd = [c for c in self._voters if modes.get(c) in taken and self._points_to(c, seen)]
-            if odd:
-                messages.append(
-                    f"These columns look {seen}, but are coded as {modes[odd[0]]}. Check the mode, "
-                    f"or edit the action space. {_STAKES * (seen == 'delta')}".rstrip()
-                    + self._evidence(odd)
-                )
-        return messages
-
-    def propose(self, mode: str | None, tolerance: Tolerance) -> Proposal:
-        chosen = mode or self.mode()
-        parts = [*self._rotation_parts(chosen)]
-        taken = {column for part, _ in parts for column in part.columns}
-        parts += [self._scalar(c, chosen, bool(mode)) for c in self._clues if c not in taken]
-        parts.sort(key=lambda entry: entry[0].columns)
-        space = ActionSpace([part for part, _ in parts], self._given_names)
-        space, sources = with_tolerances(space, tolerance, self._survey)
-        reasons = {part.columns[0]: reason for part, reason in parts}
-        for column, source in sources.items():
-            reasons[column] += f"; tolerance: {source}"
-        for column in reasons.keys() - taken:
-            if names_euler_angles(self._names, column):
-                angles = list(range(column, column + 3))
-                reasons[column] += _DECLARE.format(columns=angles, mode=chosen)
-        modes = modes_of(space)
-        doubts = self.doubts(modes)
-        if chosen in _SUMMED:
-            doubts += self._guessed_grippers(modes, taken)
-        return Proposal(space, chosen, reasons, doubts)
-
-    def _guessed_grippers(self, modes: Mapping[int, str], turning: set[int]) -> Iterator[str]:
-        for column, mode in modes.items():
-            moves = self._survey.low[0, column] < self._survey.high[0, column]
-            is_named = clues.names_a_gripper(self._names[column])
-            if mode == "absolute" and moves and not is_named and column not in turning:
-                yield (
-                    f"Only its place and its values say that {self._label(column)} is a gripper's "
-                    f"position. If it is an increment, edit its mode. {_STAKES}"
-                )
-
-    def _rotation_parts(self, mode: str) -> Iterator[tuple[Component, str]]:
-        for columns, representation, reason, is_near_identity in self._rotations:
-            if mode not in _SUMMED:
-                yield Rotation(columns, 1, mode, representation=representation), reason
-            elif len(columns) > 3 and is_near_identity:
-                reason += "; its steps are taken to be in the body's frame (side: right)"
-                yield Rotation(columns, 1, mode, representation=representation), reason
-            elif len(columns) > 3:
-                reason += "; absolute, as it is far from the identity; decoding needs its state"
-                yield Rotation(columns, 1, representation=representation), reason
-
-    def _scalar(self, column: int, mode: str, is_given: bool) -> tuple[Component, str]:
-        survey = self._survey
-        low, high = float(survey.low[0, column]), float(survey.high[0, column])
-        if low == high:
-            if mode in _SUMMED and not low:
-                return Linear([column], 1, mode), "always 0, so it costs no tokens"
-            return Linear([column], 1, anchor=low), f"always {low:g}, so it costs no tokens"
-        is_gripper = self._is_gripper(column)
-        levels = survey.levels.get(column)
-        if levels is not None and self._are_levels(levels, mode, is_gripper):
-            kind = "a gripper or a switch" if is_gripper or len(levels) == 2 else "a switch"
-            near = float(f"{min((high - low) / 100, np.diff(levels).min() / 4):.3g}")
-            reason = f"{kind}: it takes only these {len(levels)} values, which decode exactly"
-            return Levels([column], levels, tolerance=near), reason
-        if is_gripper and mode in _SUMMED:
-            why = "by its name" if clues.names_a_gripper(self._names[column]) else "by its place"
-            reason = f"a continuous gripper ({why}), so a position among the increments"
-            return Linear([column], 1, anchor=low), reason
-        agreeing = [clue.reason for clue in self._clues[column] if clue.mode == mode]
-        otherwise = "as --mode says" if is_given else "as the other columns are"
-        reason = f"{mode}, as {agreeing[0]}" if agreeing else f"{mode}, {otherwise}"
-        return Linear([column], 1, mode), reason
-
-    def _are_levels(self, levels: Floats, mode: str, is_gripper: bool) -> bool:
-        span = levels[-1] - levels[0]
-        # A joint that flickers among a few encoder counts has few values too.
-        is_wide = span >= np.abs(levels).max() / 4 and np.diff(levels).min() > span / 1000
-        if not is_wide or self._survey.frames < 5 * len(levels):
-            return False
-        # A cut row holds its last level, and an increment that is held keeps the robot moving.
-        return mode not in _SUMMED or is_gripper or (len(levels) == 2 and span >= 1)
-
-
-def modes_of(space: ActionSpace) -> dict[int, str]:
-    moving = (part for part in space.components if isinstance(part, (Linear, Rotation)))
-    return {column: part.mode for part in moving for column in part.columns}
+            runs = [run for run in both if run.size]
+    except ActionCodec2Error:  # A field that nobody asked for must not stop the fit.
+        return {}
+    found = {
+        column: clues.from_state([(a[:, column], s[:, column]) for a, s in runs], field)
+        for column in range(source.width)
+    }
+    return {column: clue for column, clue in found.items() if clue}

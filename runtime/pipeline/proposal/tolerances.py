@@ -1,14 +1,12 @@
-"""What `--tolerance` says, and the tolerances that it gives an action space."""
+"""The tolerances that are asked for, and those that they give an action space."""
 
 from __future__ import annotations
 
-import argparse
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ...cli.common import positive
 from ...errors import ActionCodec2Error
 from ...spaces import so3
 from ...spaces.component import Component
@@ -31,24 +29,9 @@ class Tolerance(NamedTuple):
     def check_width(self, width: int) -> None:
         if len(self.values) not in (0, 1, width):
             raise ActionCodec2Error(
-                f"--tolerance has {len(self.values)} values, and the data has {width} columns. "
-                "Give one value, one for each column, or a percentage such as 1%."
+                f"The tolerance (--tolerance) has {len(self.values)} values, and the data has "
+                f"{width} columns. Give one value, one for each column, or a percentage such as 1%."
             )
-
-
-def parse_tolerance(text: str) -> Tolerance:
-    """An argparse type."""
-    try:
-        if not text.strip().endswith("%"):
-            return Tolerance(values=tuple(map(positive, text.split(","))))
-        if (percent := positive(text.strip()[:-1])) < 100:
-            return Tolerance(percent / 100)
-    except argparse.ArgumentTypeError:
-        pass
-    raise argparse.ArgumentTypeError(
-        f"{text!r} is not a positive value (0.005), a list with one for each column "
-        "(0.005,0.005,0.02) or a percentage under 100 (1%); decimals take a point"
-    )
 
 
 def with_tolerances(
@@ -63,25 +46,25 @@ def with_tolerances(
             part = _given(part, np.resize(wanted.values, space.width)[list(part.columns)].tolist())
         elif isinstance(part, Linear):
             values, why = zip(*_linear_shares(part, wanted.share, survey), strict=True)
-            part = part._replace(tolerance=values)
+            part = part.with_changes(tolerance=values)
             reasons |= zip(part.columns, why, strict=True)
         elif isinstance(part, Rotation):
             angle, reasons[part.columns[0]] = _angle_share(part, wanted.share, survey)
-            part = part._replace(tolerance=angle)
+            part = part.with_changes(tolerance=angle)
         parts.append(part)
     return ActionSpace(parts, space.names), reasons
 
 
 def _given(part: Component, values: list[float]) -> Component:
     if isinstance(part, Levels):
-        return part._replace(tolerance=min(part._near, *values)) if part.tolerance else part
-    return part._replace(tolerance=values if isinstance(part, Linear) else min(values))
+        return part.with_changes(tolerance=min(part.near, *values)) if part.tolerance else part
+    return part.with_changes(tolerance=values if isinstance(part, Linear) else min(values))
 
 
 def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[float, str]]:
     found = ranges_of(survey.stretches, part.mode, survey.is_float64)
     ranges, finest = found.ranges, found.finest
-    of = "its reach in 10 frames" if part._sums else "its range"
+    of = "its reach in 10 frames" if part.sums else "its range"
     chosen = []
     for column, scale in zip(part.columns, part.scale, strict=True):
         step = _quantum(survey, column)
@@ -102,9 +85,9 @@ def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[flo
 
 
 def _angle_share(part: Rotation, share: float, survey: Survey) -> tuple[float, str]:
-    turns = np.concatenate([part._read(run[:, part.columns]) for run in survey.stretches])
+    turns = np.concatenate([part.read(run[:, part.columns]) for run in survey.stretches])
     turns = turns[np.isfinite(turns).all(axis=1)]
-    if part.mode in ("delta", "acceleration"):
+    if part.sums:
         reach, of = 10 * so3.norm(so3.log(turns)), "its reach in 10 frames"
     else:
         middle = np.linalg.eigh(turns.T @ turns)[1][:, -1]

@@ -1,15 +1,15 @@
-// Error feedback on SO(3), as in quantize/rotation.py.
+// Error feedback on SO(3), as in quantize/rotation_steps.py.
 #pragma once
 
-#include <optional>
 #include <tuple>
 
-#include "channel.hpp"
+#include "primitive.hpp"
 #include "representations.hpp"
 
 namespace actioncodec2 {
 
-struct RotationColumns {
+struct RotationSteps : Primitive {
+  static constexpr const char* kName = "rotation_step";
   using Quaternion = so3::Quaternion;
   using Vector = so3::Vector;
 
@@ -22,12 +22,29 @@ struct RotationColumns {
   std::optional<std::vector<double>> anchor;
   double first_cap, later_cap;
 
+  explicit RotationSteps(const Spec& spec)
+      : channels(spec.channels),
+        columns(spec.integers("columns")),
+        mode(Mode(spec.integer("mode"))),
+        form(so3::Representation(spec.integer("representation"))),
+        left(spec.integer("left")),
+        second_order(spec.integer("order") == 2),
+        smooth(spec.integer("smooth")),
+        tolerance(spec.number("tolerance")),
+        scale(spec.number("scale")),
+        first_cap(spec.number("first_cap")),
+        later_cap(spec.number("later_cap")) {
+    if (spec.maybe("anchor")) anchor = spec.list("anchor");
+    require(count(channels) == 3 && count(columns) == so3::width_of(form) &&
+                (!anchor || anchor->size() == columns.size()),
+            "bad rotation");
+  }
+
   bool needs_state() const { return !anchor && mode == Mode::kAbsolute; }
   double cap(int frame) const { return frame ? later_cap : first_cap; }
 
-  // False if the rotation cannot be coded within its tolerance.
   template <class Real>
-  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
+  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
     const Start start = start_of(chunk);
     Reader wanted{*this, start}, got{*this, start};
     Writer writer{*this, start};
@@ -40,19 +57,18 @@ struct RotationColumns {
       previous = choose(request, second_order ? kInfinity : cap(frame), previous, last);
       for (int axis = 0; axis < 3; ++axis) {
         if (previous[axis] != 0) last[axis] = previous[axis];
-        channels[axis].put(previous[axis], rows.frame(frame));
+        channels[axis].put(previous[axis], out.rows.frame(frame));
       }
       so3::Written values = writer.write(decoder.advance(previous, frame));
-      for (double& value : values) value = returned(value, single_precision);
+      for (double& value : values) value = returned(value, out.single_precision);
       if (!(so3::distance(got.read(values), target) <= tolerance - channels[0].margin / 4))
         return false;
     }
     return true;
   }
 
-  // `steps` is (3, horizon); from frame `final` on, the orientation holds.
   template <class Real>
-  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
+  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
     const Start start = start_of(chunk);
     if (!std::isfinite(so3::dot(start.origin, start.origin))) return false;
     Writer writer{*this, start};
@@ -130,7 +146,7 @@ struct RotationColumns {
 
   // Actions -> orientations relative to the start.
   struct Reader {
-    const RotationColumns& part;
+    const RotationSteps& part;
     const Start& start;
     Quaternion velocity = start.velocity, orientation = so3::kIdentity;
 
@@ -146,7 +162,7 @@ struct RotationColumns {
 
   // Orientations relative to the start -> actions.
   struct Writer {
-    const RotationColumns& part;
+    const RotationSteps& part;
     const Start& start;
     so3::Written near = start.near;
     Quaternion velocity = start.velocity, before = so3::kIdentity;
@@ -172,7 +188,7 @@ struct RotationColumns {
   };
 
   struct Decoder {
-    const RotationColumns& part;
+    const RotationSteps& part;
     Quaternion velocity, orientation = so3::kIdentity;
 
     Quaternion predicted() const {

@@ -1,13 +1,13 @@
-// Error feedback along a line, for one column, as in quantize/linear.py.
+// Error feedback along a line, for one column, as in quantize/steps.py.
 #pragma once
 
-#include <optional>
-
-#include "channel.hpp"
+#include "primitive.hpp"
 
 namespace actioncodec2 {
 
-struct LinearColumn {
+struct Steps : Primitive {
+  static constexpr const char* kName = "step";
+
   Channel channel;
   int column;
   Mode mode;
@@ -20,6 +20,23 @@ struct LinearColumn {
   double low, high, inset;
   double first_cap, later_cap;
 
+  // Of the spec's columns, the one at `at`.
+  explicit Steps(const Spec& spec, size_t at = 0)
+      : channel(spec.channels.at(at)),
+        column(spec.integer("columns", at)),
+        mode(Mode(spec.integer("mode"))),
+        second_order(spec.integer("order") == 2),
+        smooth(spec.integer("smooth")),
+        tolerance(spec.number("tolerance", at)),
+        scale(spec.number("scale", at)),
+        anchor(spec.maybe("anchor", at)),
+        limited(spec.integer("limited")),
+        low(spec.number("low", at)),
+        high(spec.number("high", at)),
+        inset(spec.number("inset", at)),
+        first_cap(spec.number("first_cap", at)),
+        later_cap(spec.number("later_cap", at)) {}
+
   bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
   bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || limited); }
   bool allows(double place) const {
@@ -31,14 +48,14 @@ struct LinearColumn {
   }
   double cap(int frame) const { return frame ? later_cap : first_cap; }
 
-  // False if the column cannot be coded within its tolerance.
   template <class Real>
-  bool quantize(const Chunk<const Real>& chunk, bool single_precision, CellRows rows) const {
+  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+    const auto [rows, single_precision, unusual] = out;
     const Start start = start_of(chunk);
     if (start.lunges) return false;
     const bool direct =
         channel.even && !second_order && !smooth && !limited && later_cap == kInfinity;
-    if (direct && !sums()) return quantize_positions(chunk, start, largest(single_precision), rows);
+    if (direct && !sums()) return encode_positions(chunk, start, largest(single_precision), rows);
     Checker checker(*this, start, single_precision);
     Decoder decoder{*this, start};
     double last = 0;
@@ -58,9 +75,8 @@ struct LinearColumn {
     return true;
   }
 
-  // `steps` has a value per frame; from frame `final` on, the position holds.
   template <class Real>
-  bool reconstruct(const double* steps, int final, const Chunk<Real>& chunk) const {
+  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
     const Start start = start_of(chunk);
     if (start.lunges) return false;
     if (!second_order && !limited && !sums() && final == chunk.horizon) {
@@ -108,8 +124,8 @@ struct LinearColumn {
 
   // With nothing to clamp, feedback comes to rounding each position on its own.
   template <class Real>
-  bool quantize_positions(const Chunk<const Real>& chunk, const Start& start, double most_value,
-                          CellRows rows) const {
+  bool encode_positions(const Chunk<const Real>& chunk, const Start& start, double most_value,
+                        CellRows rows) const {
     const double most = channel.reach / channel.spacing;
     double before = 0;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
@@ -153,12 +169,12 @@ struct LinearColumn {
 
   // Whether decoded positions, as the caller will get them, keep the tolerance frame after frame.
   struct Checker {
-    const LinearColumn& column;
+    const Steps& column;
     bool single_precision;
     Reader wanted, got;
     Writer writer;
 
-    Checker(const LinearColumn& line, const Start& start, bool single)
+    Checker(const Steps& line, const Start& start, bool single)
         : column(line),
           single_precision(single),
           wanted(line.mode, start),
@@ -174,7 +190,7 @@ struct LinearColumn {
   };
 
   struct Decoder {
-    const LinearColumn& column;
+    const Steps& column;
     const Start& start;
     double position = 0, velocity = start.velocity;
 

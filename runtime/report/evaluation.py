@@ -1,0 +1,5 @@
+"""The path under which released pickles know `Evaluation`."""
+
+from ..fitting.evaluation import Evaluation
+
+__all__ = ["Evaluation"]

@@ -1,0 +1,45 @@
+"""Checks, before a long fit, that its result will have somewhere to go."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from ..errors import ActionCodec2Error
+from ..kernels.project_files import code_files
+from .hub import hub_errors
+from .loading import as_folder
+from .manifest import TABLES_NAME, vocabulary_name
+from .ownership import Ownership
+
+
+def checked_folder(name: str) -> Path:
+    """`--out`, once it is known that a codec can be saved there. Nothing is made."""
+    folder = as_folder(name)
+    existing = next(
+        p for p in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(p)
+    )
+    if not existing.is_dir():
+        raise ActionCodec2Error(f"{existing} is not a folder; give --out another name.")
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise ActionCodec2Error(
+            f"Cannot write into {existing}: {error.strerror}. Give --out a writable folder."
+        ) from None
+    if folder.is_dir():
+        files = {name: path.read_bytes() for name, path in code_files().items()}
+        Ownership(folder).writable(files | {TABLES_NAME: b"", vocabulary_name(0): b""})
+    return folder
+
+
+def check_repository(repo_id: str) -> None:
+    """Refuse a push that has a malformed name or no token. The Hub is not asked."""
+    from huggingface_hub import get_token
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
+    with hub_errors(repo_id):
+        validate_repo_id(repo_id)
+    if get_token() is None:
+        raise ActionCodec2Error("--push needs a token; set HF_TOKEN or run `hf auth login`.")
