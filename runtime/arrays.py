@@ -70,9 +70,9 @@ def as_reals(name: str, value: Any) -> Reals:
 
 
 def require_finite(name: str, array: Reals, axes: tuple[str, ...]) -> None:
-    finite = np.isfinite(array)
-    if not finite.all():
-        index = first_index(~finite)
+    # A NaN spoils both extremes, and finding those takes no memory for a long episode.
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        index = first_index(~np.isfinite(array))
         place = ", ".join(f"{axis} {at}" for axis, at in zip(axes, index, strict=True))
         raise ActionCodec2Error(
             f"{name} holds {array[index]} at {place}; values must be finite. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import numbers
 import reprlib
@@ -92,3 +93,22 @@ def fields(
 def printable(text: str) -> str:
     """One line that cannot move a terminal's cursor: names come from other people's files."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def optional(module: str, job: str = "This dataset", package: str | None = None) -> Any:
+    """Import a library that only `job` needs. `package` is its name for pip, if that differs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        install = package or module.partition(".")[0]
+        reason = f"{job} needs {module}, which failed to import ({error})."
+        raise ActionCodec2Error(f"{reason} Run: pip install {install}") from error
+
+
+def check_fingerprint(tokenizer: Any, wanted: str | None) -> None:
+    """Refuse a codec or an adapter that is not the `wanted` one, if one is named."""
+    if wanted is not None and wanted != tokenizer.fingerprint:
+        raise ActionCodec2Error(
+            f"This tokenizer's fingerprint is {tokenizer.fingerprint}, not {show(wanted)}, so its "
+            "ids mean other motion. Load the one that the policy was trained with."
+        )

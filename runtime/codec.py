@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
-from .checks import one_of, positive_number, show, whole_number
+from .checks import check_fingerprint, one_of, positive_number, whole_number
 from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
 from .engine.definition import Definition, FitSummary
@@ -89,10 +89,12 @@ class ActionCodec2(GenerationCalls):
 
     @property
     def action_space(self) -> ActionSpace:
+        """What each column means, and its tolerance."""
         return self._space
 
     @property
     def codec_fps(self) -> float | None:
+        """The frames per second that chunks are resampled to, or None if they are not."""
         return self._codec_fps
 
     @property
@@ -416,16 +418,12 @@ class ActionCodec2(GenerationCalls):
         """
         artifact = load_artifact(source, **hub_options)
         definition = from_artifact(artifact)
-        check_digests(artifact, definition)
+        check_digests(artifact, fingerprint_of(definition))
         codec = cls.from_definition(definition, backend)
         check_samples(artifact, codec.engine)
         if action_space is not None or gripper is not None:
             codec = codec.for_action_space(action_space or codec.action_space, gripper=gripper)
-        if fingerprint is not None and fingerprint != codec.fingerprint:
-            raise ActionCodec2Error(
-                f"This codec's fingerprint is {codec.fingerprint}, not {show(fingerprint)}, so its "
-                "ids mean other motion. Load the revision that the policy was trained with."
-            )
+        check_fingerprint(codec, fingerprint)
         return codec
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Reals, as_reals
+from ..arrays import Reals, as_reals, require_finite
 from ..errors import ActionCodec2Error, warn
 from ..spaces.episodes import recordings
 from .layout import Read, Table, reading
-
-_CHECKED_FRAMES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,12 +123,5 @@ def _checked(name: str, key: str, stored: Any, width: int) -> Reals:
             f"{key!r} of episode {name} has shape {values.shape}, but the episodes before it have "
             f"{width} columns. Keep each robot's episodes in a dataset of their own."
         )
-    for first in range(0, len(values), _CHECKED_FRAMES):
-        block = values[first : first + _CHECKED_FRAMES]
-        if not np.isfinite(block).all():
-            frame, column = np.argwhere(~np.isfinite(block))[0]
-            raise ActionCodec2Error(
-                f"{key!r} of episode {name} is {block[frame, column]} at frame {first + frame}, "
-                f"column {column}. Every value must be finite: repair or remove that episode."
-            )
+    require_finite(f"{key!r} of episode {name}", values, ("frame", "column"))
     return values

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import math
 import re
@@ -55,16 +54,6 @@ def reading(name: object) -> Iterator[None]:
         raise ActionCodec2Error(
             f"Cannot read {name} ({type(error).__name__}: {detail}). If it is damaged or "
             "unfinished, copy it again, or move it away to go on without it."
-        ) from error
-
-
-def require(module: str, package: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ActionCodec2Error(
-            f"This dataset needs {package}: run `pip install {package}`, or "
-            f'`pip install ".[{extra}]"` in a clone of ActionCodec2. ({error})'
         ) from error
 
 

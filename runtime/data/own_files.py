@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .layout import frame_rate, require
+from ..checks import optional
+from .layout import frame_rate
 
 TOKENS, METADATA_KEY = "actioncodec2-tokens", b"actioncodec2"
 # Readers of parquet folders skip names that start with "_" or ".".
@@ -52,6 +53,6 @@ def _note(schema: Any) -> dict[str, Any]:
 
 def _note_in(file: Path) -> dict[str, Any]:
     try:
-        return _note(require("pyarrow.parquet", "pyarrow", "parquet").read_schema(file))
+        return _note(optional("pyarrow.parquet").read_schema(file))
     except Exception:  # It is then taken for data, and its reader names the fault.
         return {}

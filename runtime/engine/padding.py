@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Integers, Rows
-from ..checks import one_of, whole_number
+from ..checks import one_of, optional, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
 
@@ -49,10 +49,5 @@ def as_tensors(batch: dict[str, Integers], return_tensors: str | None) -> dict[s
         return {name: array.tolist() for name, array in batch.items()}
     if one_of("return_tensors", return_tensors, ("np", "pt")) == "np":
         return batch
-    try:
-        import torch
-    except ImportError:
-        raise ActionCodec2Error(
-            'return_tensors="pt" needs torch; install it or use "np".'
-        ) from None
+    torch = optional("torch", 'return_tensors="pt", unlike "np",')
     return {name: torch.from_numpy(array) for name, array in batch.items()}

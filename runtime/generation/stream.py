@@ -30,6 +30,7 @@ class ActionStream:
 
     @property
     def tokens(self) -> list[int]:
+        """The ids taken so far."""
         return self._tokens.copy()
 
     @property

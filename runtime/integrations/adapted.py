@@ -21,7 +21,7 @@ from ..storage.artifact import Artifact
 from ..storage.bundled import bundled_seating
 from ..storage.card import CARD_HEAD
 from ..storage.loading import ADAPTER_FIELD
-from ..storage.sealing import check_samples, checksum_of, sealed
+from ..storage.sealing import check_digests, check_samples, checksum_of, sealed
 from ..storage.serialization import fingerprint_of, from_artifact, json_sha256
 from .openings import COMMON_WIDTHS, Openings
 
@@ -110,12 +110,7 @@ class Adapted:
         any_width, shape = _read_entry(saved[ADAPTER_FIELD])
         plain = {key: value for key, value in saved.items() if key != ADAPTER_FIELD}
         definition = from_artifact(replace(artifact, description=plain))
-        digests = _fingerprint(definition, any_width), checksum_of(saved)
-        if (saved.get("fingerprint"), saved.get("checksum")) != digests:
-            raise ActionCodec2Error(
-                "The adapter does not match its own fingerprint and checksum. Its files were "
-                "edited, damaged or mixed with others; restore or refit it."
-            )
+        check_digests(artifact, _fingerprint(definition, any_width))
         if not _suits_an_adapter(definition, any_width):
             raise ActionCodec2Error(f"The adapter's codec is not one of plain columns. {UPGRADE}")
         codec = ActionCodec2.from_definition(definition, backend)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Reals, Rows, as_reals, plain_row, split_rows
-from ..checks import one_of, positive_number, show, whole_number
+from ..checks import check_fingerprint, one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
@@ -66,6 +66,7 @@ class FastAdapter:
 
     @property
     def on_cut(self) -> str:
+        """What `decode` does with a row that was cut. It can be set."""
         return self._on_cut
 
     @on_cut.setter
@@ -74,6 +75,7 @@ class FastAdapter:
 
     @property
     def time_horizon(self) -> int | None:
+        """The frames in a chunk, T, if they are known. It can be set."""
         return self._shape["time_horizon"]
 
     @time_horizon.setter
@@ -82,6 +84,7 @@ class FastAdapter:
 
     @property
     def action_dim(self) -> int | None:
+        """The columns of an action, D, if they are known. It can be set."""
         return self._shape["action_dim"]
 
     @action_dim.setter
@@ -90,6 +93,7 @@ class FastAdapter:
 
     @property
     def tolerance(self) -> float:
+        """The bound on each value's error, in the host's normalised units."""
         return float(self._adapted.codec.action_space.tolerances[0])
 
     @property
@@ -319,14 +323,6 @@ class FastAdapter:
     def __repr__(self) -> str:
         state = "not fitted" if self._adapted.any_width else "fitted"
         return f"<FastAdapter: tolerance {self.tolerance:g}, {self.vocab_size} ids, {state}>"
-
-
-def check_fingerprint(adapter: FastAdapter, fingerprint: str | None) -> None:
-    if fingerprint is not None and fingerprint != adapter.fingerprint:
-        raise ActionCodec2Error(
-            f"This adapter's fingerprint is {adapter.fingerprint}, not {show(fingerprint)}, so its "
-            "ids mean other motion. Load the one that the policy was trained with."
-        )
 
 
 def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: str) -> FastAdapter:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Integers, Reals, as_reals, require_finite
-from ..checks import show, whole_number
+from ..checks import check_fingerprint, show, whole_number
 from ..errors import ActionCodec2Error
-from .fast import FastAdapter, check_fingerprint
+from .fast import FastAdapter
 from .framing import Framing, TextTokenizer
 
 _STATE_BIN_EDGES = np.linspace(-1, 1, 256, endpoint=False)

@@ -59,7 +59,7 @@ def agreed_timing(
     fit, width = codec.fit_summary, codec.action_space.width
     if source.width != width:
         raise ActionCodec2Error(
-            f"The data has {source.width} columns, and the codec has {width}. Give the same "
+            f"The data has {source.width} columns, but the codec has {width}. Give the same "
             "--column (in Python, column=) as when it was fitted, or fit a codec on this data."
         )
     check_names(codec.action_space, source.names, "codec")

@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from unittest.mock import patch
 
+from ..checks import optional
 from ..errors import ActionCodec2Error, ActionCodec2Warning, warn
 
 _Item = TypeVar("_Item")
@@ -118,12 +119,7 @@ def running(name: str, workers: int | None = None, address: str | None = None) -
     with ExitStack() as stack:
         if address is None:
             stack.enter_context(patch.dict(os.environ, _PRIVATE_ENVIRONMENT))
-        try:
-            import ray
-        except ImportError:
-            raise ActionCodec2Error(
-                '--engine ray needs Ray; run `pip install ray` (in a clone, the extra "ray").'
-            ) from None
+        ray = optional("ray", "--engine ray")
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             try:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Integers, Rows
-from ..checks import fields, one_of, positive_number, show, whole_number
+from ..checks import fields, one_of, optional, positive_number, show, whole_number
 from ..data.own_files import METADATA_KEY, TOKENS
 from ..errors import ActionCodec2Error
 from ..files import replacing
@@ -71,12 +71,7 @@ class Chunks(NamedTuple):
 
 
 def import_arrow() -> tuple[Any, Any]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise ActionCodec2Error("Token files need pyarrow; run `pip install pyarrow`.") from None
-    return pyarrow, pyarrow.parquet
+    return optional("pyarrow", "A token file"), optional("pyarrow.parquet", "A token file")
 
 
 def file_sha256(path: Path) -> str:

@@ -14,19 +14,18 @@ here is (B, T, D), as `anchored` returns it. SciPy and tokenizers are imported o
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Callable, Iterator
 from itertools import chain
-from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..arrays import Floats
+from ..checks import optional
 from ..errors import ActionCodec2Error
 
-Floats = NDArray[np.float64]
-
+_JOB = "The FAST baseline"
 _SCALE_LIMITS = (1e-6, 1e6)
 _SCALE_PRECISION = 1e-4
 # Code points from here on are clear of the surrogates, which tokenizers cannot take.
@@ -73,7 +72,7 @@ def row_lengths(
 
     Chunks of several lengths are given as a list of arrays.
     """
-    tokenizers = _require("tokenizers")
+    tokenizers = optional("tokenizers", _JOB, "'tokenizers<1'")
     training_integers, integers = (
         [_integers(group, scale) for group in (given if isinstance(given, list) else [given])]
         for given in (training, chunks)
@@ -108,7 +107,7 @@ def _spectra(chunks: Floats) -> Floats:
             f"FAST was given {chunks[chunk, frame, column]} in chunk {chunk}, frame {frame}, "
             f"column {column}. Values must be finite: repair or leave out that chunk."
         )
-    return np.asarray(_require("scipy.fft").dct(chunks, axis=1, norm="ortho"))
+    return np.asarray(optional("scipy.fft", _JOB).dct(chunks, axis=1, norm="ortho"))
 
 
 def _rounded(spectra: Floats, scale: float) -> Floats:
@@ -122,7 +121,7 @@ def _spectral_errors(spectra: Floats, scale: float) -> Floats:
 
 
 def _errors(spectra: Floats, scale: float) -> Floats:
-    inverse = _require("scipy.fft").idct
+    inverse = optional("scipy.fft", _JOB).idct
     return np.asarray(inverse(_spectral_errors(spectra, scale), axis=1, norm="ortho"))
 
 
@@ -149,13 +148,3 @@ def least_scale(is_enough: Callable[[float], bool], goal: str) -> float:
         middle = math.sqrt(low * high)
         low, high = (low, middle) if is_enough(middle) else (middle, high)
     return high
-
-
-def _require(module: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ActionCodec2Error(
-            f"The FAST baseline needs {module}, which failed to import ({error}). "
-            "Run: pip install scipy 'tokenizers<1'"
-        ) from error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Sequence
 
+from ..checks import printable
 from .charts import Chart
 
 _STYLE = """
@@ -38,8 +39,7 @@ summary{cursor:pointer;color:#1666c5}
 
 def text(value: object) -> str:
     """Markup that shows `value` as it is, and cannot reorder the words around it."""
-    shown = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
-    return f"<bdi>{html.escape(''.join(shown))}</bdi>"
+    return f"<bdi>{html.escape(printable(str(value)))}</bdi>"
 
 
 def paragraph(*sentences: str) -> str:

@@ -104,8 +104,6 @@ class Census:
     def absorb(self, other: Census) -> None:
         """Count what another census has."""
         self.episodes, self.frames = self.episodes + other.episodes, self.frames + other.frames
-        self.has_states, self.dtypes = (
-            self.has_states | other.has_states,
-            self.dtypes | other.dtypes,
-        )
+        self.has_states |= other.has_states
+        self.dtypes |= other.dtypes
         self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)

@@ -60,6 +60,7 @@ class ActionSpace:
 
     @property
     def components(self) -> tuple[Component, ...]:
+        """The `Linear`, `Rotation` and `Levels` that make it up, in the order given."""
         return self._components
 
     @property
@@ -69,6 +70,7 @@ class ActionSpace:
 
     @property
     def names(self) -> tuple[str, ...] | None:
+        """Each column's name, or None if it was given none."""
         return self._names
 
     @property
@@ -101,6 +103,7 @@ class ActionSpace:
         return cls(infer_components(episodes, mode, relative_tolerance), names)
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain data that can be saved as JSON."""
         return {
             "components": [
                 {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
@@ -111,6 +114,7 @@ class ActionSpace:
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> ActionSpace:
+        """The space that `to_dict` described. Options that are left out take their defaults."""
         fields("The action space", payload, ["components"], ["names"])
         components, width = [], 0
         for index, entry in enumerate(listed("components", payload["components"], MAX_COLUMNS)):

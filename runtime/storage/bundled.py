@@ -8,7 +8,7 @@ from ..engine.definition import Seating
 from ..kernels.project_files import bundled_folder
 from .loading import load_artifact
 from .sealing import check_digests
-from .serialization import from_artifact
+from .serialization import fingerprint_of, from_artifact
 
 
 @cache
@@ -16,5 +16,5 @@ def bundled_seating() -> Seating:
     """Read once in a process."""
     artifact = load_artifact(bundled_folder())
     definition = from_artifact(artifact)
-    check_digests(artifact, definition)
+    check_digests(artifact, fingerprint_of(definition))
     return definition.seatings[0]

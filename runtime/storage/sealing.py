@@ -15,7 +15,6 @@ import numpy as np
 from ..arrays import Floats, Rows, as_reals, as_row
 from ..checks import fields, listed
 from ..engine.backends import NumpyEngine
-from ..engine.definition import Definition
 from ..errors import ActionCodec2Error, ChunkError
 from ..limits import MAX_SAMPLES
 from ..spaces.component import Start
@@ -84,11 +83,12 @@ def _as_floats(value: Any) -> Any:
     return value + 0.0 if type(value) in (int, float) and abs(value) < 1e300 else value
 
 
-def check_digests(artifact: Artifact, definition: Definition) -> None:
+def check_digests(artifact: Artifact, fingerprint: str) -> None:
+    """`fingerprint` is that of what was read from the artifact."""
     saved = artifact.description
     _samples(artifact)  # Past their limit, they are refused before an engine is built.
     remedy = "Its files were edited, damaged or mixed with another codec's; restore or refit it."
-    if saved.get("fingerprint") != fingerprint_of(definition):
+    if saved.get("fingerprint") != fingerprint:
         raise ActionCodec2Error(f"The codec does not match its own fingerprint. {remedy}")
     if saved.get("checksum") != checksum_of(saved):
         raise ActionCodec2Error(f"The codec's description does not match its checksum. {remedy}")

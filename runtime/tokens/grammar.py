@@ -39,6 +39,7 @@ class GrammarState:
 
     @property
     def tokens(self) -> list[int]:
+        """The ids of this prefix."""
         tokens, link = [], self.ids
         while link is not None:
             link, token = link
@@ -73,6 +74,7 @@ class Grammar:
         self._initial = GrammarState(self, place, None, 0, place.owed >= self._budget)
 
     def initial(self) -> GrammarState:
+        """The state of an empty row."""
         return self._initial
 
     def mask(self, state: GrammarState) -> Flags:

@@ -63,6 +63,7 @@ class SparseLayout:
 
     @property
     def atom_count(self) -> int:
+        """The number of ids before any merge."""
         return self.first_atoms[-1] + 1
 
     @cached_property

@@ -92,22 +92,27 @@ class SparseVocabulary:
 
     @property
     def layout(self) -> SparseLayout:
+        """The slots of a frame, and each one's cells."""
         return self._vocabulary.layout
 
     @property
     def lookahead(self) -> int:
+        """The most frames that one token can span."""
         return self._vocabulary.lookahead
 
     @property
     def vocab_size(self) -> int:
+        """The number of ids: the atoms, and then the merges."""
         return self._vocabulary.size
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> SparseVocabulary:
+        """The vocabulary that the contents of a `sparse_bpe.json` describe."""
         layout, lookahead, spatial, temporal = read_vocabulary(payload)
         return cls(layout, spatial, temporal, lookahead)
 
     def to_dict(self) -> dict[str, Any]:
+        """The contents of its `sparse_bpe.json`."""
         return vocabulary_to_dict(self._vocabulary)
 
     @classmethod
@@ -117,6 +122,7 @@ class SparseVocabulary:
         return cls.from_dict(read_json(file / FILE_NAME if file.is_dir() else file))
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write `sparse_bpe.json` into a folder, which is made if it is missing."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         write_atomically(Path(folder, FILE_NAME), json.dumps(self.to_dict()).encode() + b"\n")
 

@@ -14,8 +14,7 @@ def numbered(lengths):
 
 def test_every_fifth_episode_is_held_out():
     source = numbered([3] * 11)
-    held = held_out_part(source)
-    assert [e.name for e in held] == [e.name for e in held] == ["4", "9"]
+    assert [e.name for e in held_out_part(source)] == ["4", "9"]
     assert [e.name for e in training_part(source)] == [*"01235678", "10"]
     assert describe_holdout(source) == "every fifth episode"
 

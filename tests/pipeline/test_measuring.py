@@ -33,7 +33,7 @@ def test_states_anchor_the_chunks_and_training_data_is_recognised():
 def test_a_page_is_written_on_request(tmp_path):
     page = tmp_path / "new" / "page.html"
     report = evaluate(fitted(arm()), arm(), report=page, labels=("mine", "<b>"))
-    assert "<code>mine</code> on <code>&lt;b&gt;</code>" in page.read_text()
+    assert "<bdi>mine</bdi></code> on <code><bdi>&lt;b&gt;</bdi>" in page.read_text()
     assert report.to_dict()["report"] == str(page)
     assert len(report.compared["curve"]) == 5
 

@@ -14,6 +14,7 @@ from actioncodec2 import (
 from actioncodec2.cli.common import parse_tolerance
 from actioncodec2.pipeline.proposal.clues import from_state
 from actioncodec2.pipeline.proposal.survey import Survey
+from actioncodec2.spaces.episodes import recordings
 from tests.commands import arm, pushes
 
 

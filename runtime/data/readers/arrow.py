@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...checks import optional
 from ...errors import ActionCodec2Error
-from ..layout import Layout, ShardPlan, Table, read_json, reading, refuse_pointer, require, some
+from ..layout import Layout, ShardPlan, Table, read_json, reading, refuse_pointer, some
 from ..own_files import rate_and_names
 from .columns import is_list, is_numeric, to_array, width_of
 from .rows import Keys, count_rows, gather, in_order
@@ -154,7 +155,7 @@ def _labels(file: Path, batch: Any, keys: Keys) -> NDArray[Any]:
 
 
 def _parquet(file: Path) -> Any:
-    parquet = require("pyarrow.parquet", "pyarrow", "parquet")
+    parquet = optional("pyarrow.parquet")
     with file.open("rb") as stream:
         start = stream.read(4)
         stream.seek(max(0, file.stat().st_size - 4))
@@ -168,7 +169,7 @@ def _parquet(file: Path) -> Any:
 
 
 def _arrow(file: Path) -> Any:
-    arrow = require("pyarrow", "pyarrow", "parquet")
+    arrow = optional("pyarrow")
     return arrow.ipc.open_stream(arrow.memory_map(str(file)))
 
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...checks import optional
 from ...errors import ActionCodec2Error
-from ..layout import require
 
 
 def is_list(kind: Any) -> bool:
     """Whether the Arrow type is a list of any sort."""
-    types = require("pyarrow.types", "pyarrow", "parquet")
+    types = optional("pyarrow.types")
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
 def is_numeric(kind: Any) -> bool:
-    types = require("pyarrow.types", "pyarrow", "parquet")
+    types = optional("pyarrow.types")
     kind = kind.value_type if is_list(kind) else kind
     return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
 
@@ -44,5 +44,5 @@ def to_array(column: Any, width: int, where: str, first_row: int) -> NDArray[Any
 
 
 def _lengths(column: Any) -> NDArray[np.int64]:
-    compute = require("pyarrow.compute", "pyarrow", "parquet")
+    compute = optional("pyarrow.compute")
     return np.asarray(compute.list_value_length(column).fill_null(0), np.int64)

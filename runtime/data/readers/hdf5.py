@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, require, some
+from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, some
 from . import stacked
 
 _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)
@@ -49,7 +50,7 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
 
 
 def _open(path: Path) -> Any:
-    return require("h5py", "h5py", "hdf5").File(path, "r")
+    return optional("h5py").File(path, "r")
 
 
 def _episode_groups(file: Any) -> tuple[dict[str, Any], list[str]]:

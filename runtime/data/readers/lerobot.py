@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from ..discovery import files_under, recordings_under
-from ..layout import Layout, frame_rate, read_json, require, some
+from ..layout import Layout, frame_rate, read_json, some
 from .arrow import describe_files
 
 
@@ -81,7 +82,7 @@ def _compare_with_metadata(root: Path, info: Mapping[str, Any], found: Mapping[A
 def _declared_lengths(meta: Path) -> dict[Any, int]:
     rows = []
     if (meta / "episodes").is_dir():
-        parquet = require("pyarrow.parquet", "pyarrow", "parquet")
+        parquet = optional("pyarrow.parquet")
         for file in files_under(meta / "episodes", ".parquet"):
             rows += parquet.ParquetFile(file).read(["episode_index", "length"]).to_pylist()
     elif (meta / "episodes.jsonl").is_file():

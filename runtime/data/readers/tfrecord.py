@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ...checks import optional
 from ...errors import ActionCodec2Error
-from ..layout import require
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
@@ -48,7 +48,7 @@ def _records(path: Path) -> Iterator[bytes]:
 
 
 def _masked_crc(data: bytes) -> int:
-    crc: int = require("google_crc32c", "google-crc32c", "rlds").value(data)
+    crc: int = optional("google_crc32c", package="google-crc32c").value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -56,7 +56,7 @@ def _masked_crc(data: bytes) -> int:
 def _example_class() -> Any:
     """Built at run time, since generated code ties itself to some releases of protobuf."""
     descriptors, pools, factory = (
-        require(f"google.protobuf.{name}", "protobuf", "rlds")
+        optional(f"google.protobuf.{name}", package="protobuf")
         for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
     )
     kinds = descriptors.FieldDescriptorProto

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ...checks import optional
 from ...errors import ActionCodec2Error, warn
-from ..layout import Layout, ShardPlan, Table, frame_rate, require
+from ..layout import Layout, ShardPlan, Table, frame_rate
 from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")
@@ -52,7 +53,7 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], int]]]:
     """The arrays by name, and a count of the chunks stored at an array's path."""
-    zarr = require("zarr", "zarr", "zarr")
+    zarr = optional("zarr")
     with ExitStack() as stack:
         root: Any = path
         store: Any = str(path)

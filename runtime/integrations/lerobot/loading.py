@@ -15,8 +15,9 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils.hub import cached_file
 
+from ...checks import check_fingerprint
 from ...errors import ActionCodec2Error
-from ..fast import FastAdapter, check_fingerprint
+from ..fast import FastAdapter
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 
 _COPY = "action_tokenizer"  # Where LeRobot's step saves its tokenizer.

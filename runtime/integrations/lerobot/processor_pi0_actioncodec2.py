@@ -11,8 +11,8 @@ from lerobot.policies.pi0_fast.processor_pi0_fast import (
 )
 from lerobot.processor import ActionTokenizerProcessorStep, load_pretrained_policy_processors
 
+from ...checks import check_fingerprint
 from ...errors import ActionCodec2Error
-from ..fast import check_fingerprint
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
 from .step import ActionCodec2ProcessorStep

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry
 
-from ...checks import show
+from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
-from ..fast import check_fingerprint
 from ..framing import Framing, TextTokenizer
 from .loading import load_adapter
 
