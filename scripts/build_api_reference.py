@@ -1,0 +1,141 @@
+"""Writes docs/api.md from the signatures and docstrings of the public names.
+
+python -m scripts.build_api_reference
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import actioncodec2
+
+PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+_INTRODUCTION = """\
+# API reference
+
+This page lists everything that `actioncodec2` exports. A name or method that is not here serves the
+library itself and may change. `python -m scripts.build_api_reference` makes the page from the docstrings.
+
+In shapes, B counts the chunks in a batch, T the frames in a chunk and D the columns of an action. Actions
+and states are in the units of your data. [The glossary](glossary.md) explains the other words.
+"""
+# Each heading's names, and for a class the members that users may rely on.
+SECTIONS: dict[str, dict[str, str]] = {
+    "The codec": {
+        "ActionCodec2": "fit encode decode __call__ batch_decode decode_prefix final_first_order "
+        "measure_error evaluate for_action_space stream grammar logits_processor "
+        "max_tokens_for_horizon save_pretrained push_to_hub from_pretrained action_space backend "
+        "codec_fps vocab_size pad_token_id fingerprint fit_summary",
+        "DecodedBatch": "",
+        "FitSummary": "",
+        "Evaluation": "",
+        "ActionCodec2Error": "",
+        "ActionCodec2Warning": "",
+    },
+    "Action spaces": {
+        "ActionSpace": "infer to_dict from_dict components names width tolerances",
+        "Linear": "",
+        "Rotation": "",
+        "Levels": "",
+        "print_action_spaces": "",
+    },
+    "Datasets": {
+        "load_episodes": "",
+        "EpisodeSource": "has_states",
+        "Episode": "",
+        "propose_action_space": "",
+        "Proposal": "",
+        "evaluate": "",
+        "Report": "to_dict",
+    },
+    "Generation": {
+        "IdMap": "appended reversed_tail to_model to_codec build_labels",
+        "ActionLogitsProcessor": "decode streamer prompt_length max_new_tokens",
+        "sample": "",
+        "Penalties": "",
+        "Grammar": "initial mask fill_bitmask advance is_complete is_truncated front",
+        "GrammarState": "tokens",
+        "ActionStream": "push finish abort rollback replan tokens frames truncated current_state "
+        "previous_first_order",
+        "ActionStreamer": "start next_frame replan put end executed_steps truncated current_state "
+        "previous_first_order",
+    },
+    "In place of FAST": {
+        "FastAdapter": "fit __call__ decode save_pretrained push_to_hub from_pretrained vocab_size "
+        "terminator_id time_horizon action_dim tolerance on_cut fingerprint",
+    },
+    "The token layer alone": {
+        "fit_sparse_vocabulary": "",
+        "SparseLayout": "slots atom_count",
+        "SparseVocabulary": "encode_batch decode_batch to_dict from_dict save_pretrained "
+        "from_pretrained layout lookahead vocab_size",
+        "SparseGrammar": "",
+    },
+}
+# The classes that users construct. The others come from a call.
+_CONSTRUCTED = (
+    "ActionCodec2 ActionSpace Linear Rotation Levels IdMap Penalties FastAdapter SparseLayout "
+    "SparseGrammar"
+)
+
+
+def _call(name: str, function: Any) -> str:
+    """The signature without annotations, since the docstring gives the shapes."""
+    empty, signature = inspect.Parameter.empty, inspect.signature(function)
+    bare = [p.replace(annotation=empty) for p in signature.parameters.values() if p.name != "self"]
+    line = f"{name}{signature.replace(parameters=bare, return_annotation=empty)}"
+    return "```python\n" + textwrap.fill(line, 100, subsequent_indent="    ") + "\n```"
+
+
+def _prose(name: str, thing: Any) -> str:
+    """The docstring, with each "Args:" or "Attributes:" section as a table."""
+    text = inspect.getdoc(thing)
+    if not text:
+        raise ValueError(f"{name} is public, and has no docstring.")
+
+    def table(section: re.Match[str]) -> str:
+        head = {"Args": "Argument", "Attributes": "Attribute"}[section[1]]
+        lines = [f"| {head} | Meaning |", "|---|---|"]
+        for entry in re.sub(r"\n {8,}", " ", section[2]).splitlines():
+            names, _, meaning = entry.strip().replace("|", "\\|").partition(": ")
+            lines.append(f"| `{names.replace(', ', '`, `')}` | {meaning} |")
+        return "\n".join(lines) + "\n"
+
+    return re.sub(r"^(Args|Attributes):\n((?: {4}.*\n?)+)", table, text, flags=re.M).strip()
+
+
+def _entry(name: str, members: list[str]) -> Iterator[str]:
+    thing = getattr(actioncodec2, name)
+    yield f"### {name}"
+    if not inspect.isclass(thing) or name in _CONSTRUCTED.split():
+        yield _call(name, thing)
+    yield _prose(name, thing)
+    properties = []
+    for member in members:
+        value, path = getattr(thing, member), f"{name}.{member}"
+        if isinstance(value, property):
+            properties.append(f"| `{member}` | {' '.join(_prose(path, value).split())} |")
+        else:
+            yield from (f"#### `{path}`", _call(member, value), _prose(path, value))
+    if properties:
+        yield f"#### Properties of `{name}`"
+        yield "\n".join(["| Property | Meaning |", "|---|---|", *properties])
+
+
+def render() -> str:
+    """The whole page."""
+    blocks = [_INTRODUCTION.strip()]
+    for heading, names in SECTIONS.items():
+        blocks.append(f"## {heading}")
+        for name, members in names.items():
+            blocks += _entry(name, members.split())
+    return "\n\n".join(blocks) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), "utf-8")
