@@ -14,9 +14,11 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 MODULE_PREFIX = "_actioncodec2_native_"
 EXTENSION_SUFFIX = EXTENSION_SUFFIXES[0]
@@ -138,15 +140,29 @@ def _words_of(variable: str) -> list[str]:
 def _run(command: list[str]) -> str:
     """Return a command's output, or raise the line of it that best explains its failure."""
     try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=BUILD_TIMEOUT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise BuildError(f"no result after {BUILD_TIMEOUT_SECONDS} s") from None
+        with _spawning:
+            process = subprocess.Popen(
+                command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, errors="replace"
+            )
     except OSError as error:
         raise BuildError(error.strerror) from None
-    if result.returncode != 0:
-        lines = result.stderr.decode(errors="replace").strip().splitlines()
+    with process:
+        try:
+            output, complaints = process.communicate(timeout=BUILD_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise BuildError(f"no result after {BUILD_TIMEOUT_SECONDS} s") from None
+        finally:
+            process.kill()
+    if process.returncode != 0:
+        lines = complaints.strip().splitlines()
         errors = [line for line in lines if "error" in line.lower()]
-        raise BuildError((errors or lines or [f"exit status {result.returncode}"])[0][:400])
-    return result.stdout.decode(errors="replace")
+        raise BuildError((errors or lines or [f"exit status {process.returncode}"])[0][:400])
+    return output
+
+
+# A fork while the compiler is being started would keep its pipes open, and the build would then
+# wait for a child that is waiting for the build.
+_spawning = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    _release = _spawning.release
+    os.register_at_fork(before=_spawning.acquire, after_in_parent=_release, after_in_child=_release)
