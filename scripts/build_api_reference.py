@@ -19,10 +19,12 @@ _INTRODUCTION = """\
 # API reference
 
 This page lists everything that `actioncodec2` exports. A name or method that is not here serves the
-library itself and may change. `python -m scripts.build_api_reference` makes the page from the docstrings.
+library itself and may change. `python -m scripts.build_api_reference` makes the page from the
+docstrings.
 
-In shapes, B counts the chunks in a batch, T the frames in a chunk and D the columns of an action. Actions
-and states are in the units of your data. [The glossary](glossary.md) explains the other words.
+In shapes, B counts the chunks in a batch, T the frames in a chunk and D the columns of an action.
+Actions and states are in the units of your data. [The glossary](glossary.md) explains the other
+words.
 """
 # Each heading's names, and for a class the members that users may rely on.
 SECTIONS: dict[str, dict[str, str]] = {

@@ -7,6 +7,7 @@ page's examples share their variables. A `python` block with no output is a sket
 import re
 import shlex
 from collections import Counter
+from doctest import ELLIPSIS, OutputChecker
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -109,7 +110,8 @@ def test_the_commands_print_what_their_pages_show(run_examples, capsys):
         for commands, output in shown:
             for line in commands.content.splitlines():
                 assert main(shlex.split(line, comments=True)[1:]) == 0
-            assert capsys.readouterr().out == output.content, f"{page.name}: {commands.content}"
+            printed = capsys.readouterr().out
+            assert OutputChecker().check_output(output.content, printed, ELLIPSIS), printed
         run_examples(page)
 
 

@@ -41,7 +41,7 @@ def test_a_page_is_written_on_request(tmp_path):
 @pytest.mark.parametrize(
     ("episodes", "options", "message"),
     [
-        ([np.zeros((9, 2))], {}, "2 columns, and the codec has 3"),
+        ([np.zeros((9, 2))], {}, "2 columns, but the codec has 3"),
         ([], {}, "empty"),
         (arm(), {"report": "data.csv"}, "ends in .html"),
         (arm(), {"horizon": 0}, "horizon is 0"),

@@ -88,9 +88,9 @@ def adopted(
 
 def _clues_from_state(source: EpisodeSource) -> dict[int, clues.Clue]:
     """The observed state is the best witness to the mode, even where it anchors nothing."""
-    field = ", ".join(source.state_columns or source.state_candidates[:1])
-    if not field:
+    if not (fields := source.state_columns or source.state_candidates[:1]):
         return {}
+    field = fields[0] if len(fields) == 1 else "the state"
     shards = (shard if source.has_states else shard.with_states(field) for shard in source.shards)
     try:
         with warnings.catch_warnings():
