@@ -4,9 +4,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "follower.hpp"
 #include "masks.hpp"
 #include "python_rows.hpp"
 #include "python_specs.hpp"
+#include "stream.hpp"
 #include "trainer.hpp"
 
 using namespace actioncodec2;
@@ -297,6 +299,37 @@ py::object decode(const BoundCodec& bound, const py::handle& lists, int horizon,
   return py::make_tuple(actions, final, index_or_none(outcome.first_bad));
 }
 
+using Doubles = py::array_t<double, py::array::c_style>;
+
+// It writes into `actions`, (1, horizon, width).
+std::unique_ptr<Codec::Stream> stream(const BoundCodec& bound, Doubles actions,
+                                      const MaybeRows& state, const MaybeRows& velocity) {
+  const auto batch =
+      batch_of(actions.mutable_data(), actions, bound.codec.width(), state, velocity);
+  require(batch.size == 1, "bad actions");
+  return std::make_unique<Codec::Stream>(bound.codec, batch.first);
+}
+
+const double* rows_of(const Follower& follower, const Doubles& array, size_t rows) {
+  require(size_t(array.size()) == rows * follower.width(), "bad rows");
+  return array.data();
+}
+
+// These two change `state`.
+void switch_plans(const Follower& follower, Doubles state, const Doubles& ours,
+                  const Doubles& theirs) {
+  rows_of(follower, state, Follower::kRows);
+  follower.switch_plans(state.mutable_data(), rows_of(follower, ours, 1),
+                        rows_of(follower, theirs, 1));
+}
+
+bool step(const Follower& follower, Doubles state, const std::optional<Doubles>& target,
+          double fade, const Doubles& fence) {
+  rows_of(follower, state, Follower::kRows);
+  return follower.step(state.mutable_data(), target ? rows_of(follower, *target, 1) : nullptr, fade,
+                       rows_of(follower, fence, 2));
+}
+
 }  // namespace
 
 // Local types, because two revisions of this module may be loaded in one process.
@@ -315,7 +348,16 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
       .def("quantize", &quantize)
       .def("encode", &encode)
       .def("decode_float32", &decode<float>)
-      .def("decode_float64", &decode<double>);
+      .def("decode_float64", &decode<double>)
+      .def("stream", &stream, py::arg().noconvert(), py::arg(), py::arg(), py::keep_alive<0, 1>(),
+           py::keep_alive<0, 2>());
+  py::class_<Codec::Stream>(m, "Stream", py::module_local()).def("push", &Codec::Stream::push);
+  py::class_<Follower>(m, "Follower", py::module_local())
+      .def(py::init([](const py::list& specs, size_t width, bool single_precision) {
+        return Follower(read_specs(specs), width, single_precision);
+      }))
+      .def("switch_plans", &switch_plans)
+      .def("step", &step);
   m.attr("kinds") = Kinds::names();
   m.def("train", &train);
 }

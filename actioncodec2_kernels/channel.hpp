@@ -10,7 +10,7 @@ namespace actioncodec2 {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-enum class Mode { kAbsolute, kDelta, kOffset, kAcceleration };
+enum class Mode { kAbsolute, kDelta, kOffset, kAcceleration, kVelocity };
 
 // Rounds half to even like np.rint, without a library call. Exact below 2^51.
 inline double round_even(double value) {
@@ -92,10 +92,10 @@ struct Channel {
     return entries()[nearest_index(request, below(-cap, false) + 1, below(cap, true))];
   }
 
-  // The entries just below and above, or the table's end twice.
-  std::pair<double, double> around(double request) const {
+  // The entries just below and above, or the table's end twice. `cap` ends an even one.
+  std::pair<double, double> around(double request, double cap) const {
     if (even) {
-      const double most = most_steps(kInfinity), low = std::floor(request / spacing);
+      const double most = most_steps(cap), low = std::floor(request / spacing);
       return {clip(low, -most, most) * spacing, clip(low + 1, -most, most) * spacing};
     }
     const int low = below(request, true), last = count(entries()) - 1;

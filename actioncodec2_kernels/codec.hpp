@@ -64,6 +64,8 @@ class Codec {
     }
   }
 
+  class Stream;
+
   const RowFormat& format() const { return *format_; }
   size_t width() const { return watch_.low.size(); }
 
@@ -100,8 +102,7 @@ class Codec {
     for (size_t at = first; at < last; ++at) {
       std::fill(steps.begin(), steps.end(), 0.0);
       const auto found = [&](int track, int frame, Token atom) {
-        const Effect& effect = effects_[track][atom];
-        steps[effect.channel * horizon + frame] += effect.value;
+        add_atom(track, frame, atom, steps.data(), horizon);
       };
       final[at] =
           read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
@@ -134,6 +135,11 @@ class Codec {
     for (const Seated& seated : primitives_) {
       std::visit([&](const auto& kind) { visit(kind, seated.first_channel); }, seated.primitive);
     }
+  }
+
+  void add_atom(int track, int frame, Token atom, double* steps, size_t horizon) const {
+    const Effect& effect = effects_[track][atom];
+    steps[effect.channel * horizon + frame] += effect.value;
   }
 
   void add_channel(const Channel& channel, bool is_absolute) {
@@ -214,7 +220,8 @@ class Codec {
     if (!has_valid_start(chunk)) return false;
     bool valid = true;
     for_primitives([&](const auto& kind, size_t first) {
-      valid &= kind.decode(steps + first * chunk.horizon, final, chunk);
+      typename std::decay_t<decltype(kind)>::Decoding decoding(kind, chunk);
+      valid &= decoding.write(steps + first * chunk.horizon, {0, chunk.horizon, final}, chunk);
     });
     return valid;
   }

@@ -139,22 +139,26 @@ struct Cursor {
 
 constexpr int kRefused = -1;
 
-// Calls found(track, frame, atom) for each atom, and returns the number of final frames, or
-// kRefused.
+// Takes one id, and calls found(track, frame, atom) for each of its atoms. False if it is refused.
 template <class Found>
-int read_row(const RowFormat& format, const FlatRows& rows, size_t row, int horizon, bool complete,
-             Cursor& cursor, Found&& found) {
-  cursor.start(format, horizon);
-  const auto placed = [&](int track, int root, int token) {
+bool read_id(const RowFormat& format, int id, Cursor& cursor, Found&& found) {
+  return cursor.advance(format, id, [&](int track, int root, int token) {
     const Vocabulary& vocabulary = *format.tracks[track].vocabulary;
     const PlacedAtom* atoms = vocabulary.atoms.data();
     for (auto at = vocabulary.atom_starts[token], end = vocabulary.atom_starts[token + 1]; at < end;
          ++at) {
       found(track, root + atoms[at].offset, atoms[at].atom);
     }
-  };
+  });
+}
+
+// Reads each id, and returns the number of final frames, or kRefused.
+template <class Found>
+int read_row(const RowFormat& format, const FlatRows& rows, size_t row, int horizon, bool complete,
+             Cursor& cursor, Found&& found) {
+  cursor.start(format, horizon);
   for (auto at = rows.offsets[row]; at < rows.offsets[row + 1]; ++at) {
-    if (!cursor.advance(format, rows.ids[at], placed)) return kRefused;
+    if (!read_id(format, rows.ids[at], cursor, found)) return kRefused;
   }
   if (!complete) return cursor.final;
   return cursor.owed() ? kRefused : horizon;

@@ -14,14 +14,12 @@ struct LevelChoice : Primitive {
   // How far a value may lie from its level; beyond that it is refused if `strict`, else unusual.
   double near;
   bool strict;
-  std::optional<double> anchor;
 
   explicit LevelChoice(const Spec& spec)
       : channel(spec.channels.at(0)),
         column(spec.integer("columns")),
         near(spec.number("near")),
-        strict(spec.integer("strict")),
-        anchor(spec.maybe("anchor")) {}
+        strict(spec.integer("strict")) {}
 
   int index_of(double value) const {
     return channel.nearest_index(value, 0, count(channel.entries()) - 1);
@@ -43,21 +41,23 @@ struct LevelChoice : Primitive {
     return true;
   }
 
-  template <class Real>
-  bool decode(const double* stated, int final, const Chunk<Real>& chunk) const {
+  // What to hold before the first frame is for the caller to say.
+  struct Decoding {
+    const LevelChoice& levels;
     int index = 0;
-    if (final == 0) {
-      if (!anchor && !chunk.state) return false;
-      const double before = anchor ? *anchor : chunk.state[column];
-      index = index_of(before);
-      if (!(std::abs(before - channel.entries()[index]) <= near)) return false;
+
+    template <class Real>
+    Decoding(const LevelChoice& kind, const Chunk<Real>&) : levels(kind) {}
+
+    template <class Real>
+    bool write(const double* stated, Frames frames, const Chunk<Real>& chunk) {
+      for (int frame = frames.first; frame < frames.stop; ++frame) {
+        if (frame < frames.final && stated[frame] != 0) index = int(stated[frame]) - 1;
+        chunk.at(frame, levels.column) = Real(levels.channel.entries()[index]);
+      }
+      return true;
     }
-    for (int frame = 0; frame < chunk.horizon; ++frame) {
-      if (frame < final && stated[frame] != 0) index = int(stated[frame]) - 1;
-      chunk.at(frame, column) = Real(channel.entries()[index]);
-    }
-    return true;
-  }
+  };
 };
 
 }  // namespace actioncodec2

@@ -43,14 +43,26 @@ struct Encoding {
   bool unusual;
 };
 
+// The frames from `first` to before `stop`. From frame `final` on, they hold.
+struct Frames {
+  int first, stop, final;
+};
+
 // A kind derives from this, hides what does not suit it, and adds:
 //
 //   static constexpr const char* kName;
 //   explicit Kind(const Spec&);
 //   // False if the chunk cannot be coded within its tolerance.
 //   template <class Real> bool encode(const Chunk<const Real>&, Encoding&) const;
-//   // `steps` is (channels, horizon). From frame `final` on, it holds. False if it cannot.
-//   template <class Real> bool decode(const double* steps, int final, const Chunk<Real>&) const;
+//
+// and a class that decodes one chunk, in one go or a few frames at a time:
+//
+//   struct Decoding {
+//     template <class Real> Decoding(const Kind&, const Chunk<Real>&);
+//     // Writes `frames`, which follow those written before. `steps` is (channels, horizon). False
+//     // if the chunk cannot be decoded from its start.
+//     template <class Real> bool write(const double* steps, Frames frames, const Chunk<Real>&);
+//   };
 struct Primitive {
   // An absolute kind's step is one more than the index of the entry that starts at that frame, or
   // zero. Any other's is the sum of its digits' entries.

@@ -20,7 +20,8 @@ struct RotationSteps : Primitive {
   bool left, second_order, smooth;
   double tolerance, scale;
   std::optional<std::vector<double>> anchor;
-  double first_cap, later_cap;
+  // On the angle of a turn, and on each of its axes.
+  double first_cap, later_cap, axis_cap;
 
   explicit RotationSteps(const Spec& spec)
       : channels(spec.channels),
@@ -33,7 +34,8 @@ struct RotationSteps : Primitive {
         tolerance(spec.number("tolerance")),
         scale(spec.number("scale")),
         first_cap(spec.number("first_cap")),
-        later_cap(spec.number("later_cap")) {
+        later_cap(spec.number("later_cap")),
+        axis_cap(spec.number("axis_cap")) {
     if (spec.maybe("anchor")) anchor = spec.list("anchor");
     require(count(channels) == 3 && count(columns) == so3::width_of(form) &&
                 (!anchor || anchor->size() == columns.size()),
@@ -63,24 +65,6 @@ struct RotationSteps : Primitive {
       for (double& value : values) value = returned(value, out.single_precision);
       if (!(so3::distance(got.read(values), target) <= tolerance - channels[0].margin / 4))
         return false;
-    }
-    return true;
-  }
-
-  template <class Real>
-  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
-    const Start start = start_of(chunk);
-    if (!std::isfinite(so3::dot(start.origin, start.origin))) return false;
-    Writer writer{*this, start};
-    Decoder decoder{*this, start.velocity};
-    for (int frame = 0; frame < chunk.horizon; ++frame) {
-      Vector step{steps[frame], steps[chunk.horizon + frame], steps[2 * chunk.horizon + frame]};
-      if (frame >= final) {
-        step = {};
-        decoder.velocity = so3::kIdentity;
-      }
-      const so3::Written values = writer.write(decoder.advance(step, frame));
-      for (int at = 0; at < count(columns); ++at) chunk.at(frame, columns[at]) = Real(values[at]);
     }
     return true;
   }
@@ -118,7 +102,8 @@ struct RotationSteps : Primitive {
     constexpr double kBias = 1e-13;
     const Vector aim = so3::shortened(request, longest);
     std::pair<double, double> sides[3];
-    for (int axis = 0; axis < 3; ++axis) sides[axis] = channels[axis].around(aim[axis] + kBias);
+    for (int axis = 0; axis < 3; ++axis)
+      sides[axis] = channels[axis].around(aim[axis] + kBias, axis_cap);
     Vector best{};
     std::tuple<bool, bool, bool, int, double> best_rank;
     for (int index = 0; index < 8; ++index) {
@@ -163,7 +148,7 @@ struct RotationSteps : Primitive {
   // Orientations relative to the start -> actions.
   struct Writer {
     const RotationSteps& part;
-    const Start& start;
+    Start start;
     so3::Written near = start.near;
     Quaternion velocity = start.velocity, before = so3::kIdentity;
 
@@ -203,6 +188,32 @@ struct RotationSteps : Primitive {
         velocity = turn;
       }
       return orientation = so3::compose(orientation, turn, part.left);
+    }
+  };
+
+ public:
+  struct Decoding {
+    Writer writer;
+    Decoder decoder;
+
+    template <class Real>
+    Decoding(const RotationSteps& kind, const Chunk<Real>& chunk)
+        : writer{kind, kind.start_of(chunk)}, decoder{kind, writer.start.velocity} {}
+
+    template <class Real>
+    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+      if (!std::isfinite(so3::dot(writer.start.origin, writer.start.origin))) return false;
+      const std::vector<int>& columns = writer.part.columns;
+      for (int frame = frames.first; frame < frames.stop; ++frame) {
+        Vector step{steps[frame], steps[chunk.horizon + frame], steps[2 * chunk.horizon + frame]};
+        if (frame >= frames.final) {
+          step = {};
+          decoder.velocity = so3::kIdentity;
+        }
+        const so3::Written values = writer.write(decoder.advance(step, frame));
+        for (int at = 0; at < count(columns); ++at) chunk.at(frame, columns[at]) = Real(values[at]);
+      }
+      return true;
     }
   };
 };

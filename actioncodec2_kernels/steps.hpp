@@ -38,7 +38,8 @@ struct Steps : Primitive {
         later_cap(spec.number("later_cap", at)) {}
 
   bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
-  bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || limited); }
+  bool fenced() const { return limited && mode != Mode::kVelocity; }
+  bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || fenced()); }
   bool allows(double place) const {
     return !limited || !(place < low - inset || place > high + inset);
   }
@@ -57,7 +58,7 @@ struct Steps : Primitive {
         channel.even && !second_order && !smooth && !limited && later_cap == kInfinity;
     if (direct && !sums()) return encode_positions(chunk, start, largest(single_precision), rows);
     Checker checker(*this, start, single_precision);
-    Decoder decoder{*this, start};
+    Decoder decoder(*this, start);
     double last = 0;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       const double action = chunk.at(frame, column), target = checker.wanted.read(action);
@@ -75,27 +76,6 @@ struct Steps : Primitive {
     return true;
   }
 
-  template <class Real>
-  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
-    const Start start = start_of(chunk);
-    if (start.lunges) return false;
-    if (!second_order && !limited && !sums() && final == chunk.horizon) {
-      double position = 0;
-      for (int frame = 0; frame < final; ++frame) {
-        chunk.at(frame, column) = Real((position += steps[frame]) + start.base);
-      }
-      return true;
-    }
-    Writer writer(mode, start);
-    Decoder decoder{*this, start};
-    for (int frame = 0; frame < chunk.horizon; ++frame) {
-      if (frame >= final) decoder.velocity = 0;
-      const double position = decoder.advance(frame < final ? steps[frame] : 0, frame);
-      chunk.at(frame, column) = Real(writer.write(position));
-    }
-    return true;
-  }
-
   struct Start {
     double origin;
     // What an action of this mode adds to the trajectory: the origin if absolute, else zero.
@@ -109,12 +89,12 @@ struct Steps : Primitive {
   Start start_of(const Chunk<Real>& chunk) const {
     Start start{0,          0,         chunk.velocity ? chunk.velocity[column] / scale : 0,
                 -kInfinity, kInfinity, false};
-    if (mode == Mode::kAbsolute || limited) {
+    if (mode == Mode::kAbsolute || fenced()) {
       start.origin = anchor ? *anchor : chunk.state[column];
       if (sums()) start.origin /= scale;
     }
     if (mode == Mode::kAbsolute) start.base = start.origin;
-    if (limited) {
+    if (fenced()) {
       start.low = low + inset - start.origin;
       start.high = high - inset - start.origin;
       start.lunges = std::max(start.low, -start.high) > first_cap;
@@ -153,13 +133,19 @@ struct Steps : Primitive {
 
   // Positions -> actions.
   struct Writer {
-    Mode mode;
+    const Steps& line;
     double base, velocity, before = 0;
 
-    Writer(Mode kind, const Start& start)
-        : mode(kind), base(start.base), velocity(start.velocity) {}
+    Writer(const Steps& column, const Start& start)
+        : line(column), base(start.base), velocity(start.velocity) {}
     double write(double position) {
+      const Mode mode = line.mode;
       if (mode == Mode::kAbsolute || mode == Mode::kOffset) return position + base;
+      // Only the output is clipped, so that the position stays on a grid that holds zero.
+      if (mode == Mode::kVelocity) {
+        return clip(position, std::min(line.low + line.inset, 0.0),
+                    std::max(line.high - line.inset, 0.0));
+      }
       const double step = position - before, change = step - velocity;
       before = position;
       velocity = step;
@@ -179,7 +165,7 @@ struct Steps : Primitive {
           single_precision(single),
           wanted(line.mode, start),
           got(line.mode, start),
-          writer(line.mode, start) {}
+          writer(line, start) {}
     bool keeps(double action, double target, double position) {
       const double margin = column.channel.margin;
       if (!(std::abs(target - position) <= column.tolerance - 0.75 * margin)) return false;
@@ -191,15 +177,47 @@ struct Steps : Primitive {
 
   struct Decoder {
     const Steps& column;
-    const Start& start;
-    double position = 0, velocity = start.velocity;
+    double low, high, velocity, position = 0;
 
+    Decoder(const Steps& line, const Start& start)
+        : column(line), low(start.low), high(start.high), velocity(start.velocity) {}
     double predicted() const { return column.second_order ? position + velocity : position; }
     double advance(double step, int frame) {
       if (column.second_order) {
         step = velocity = clip(velocity + step, -column.cap(frame), column.cap(frame));
       }
-      return position = clip(position + step, start.low, start.high);
+      return position = clip(position + step, low, high);
+    }
+  };
+
+  struct Decoding {
+    const Steps& line;
+    Start start;
+    Writer writer;
+    Decoder decoder;
+
+    template <class Real>
+    Decoding(const Steps& kind, const Chunk<Real>& chunk)
+        : line(kind), start(kind.start_of(chunk)), writer(kind, start), decoder(kind, start) {}
+
+    template <class Real>
+    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+      const auto [first, stop, final] = frames;
+      if (!line.second_order && !line.limited && !line.sums() && final >= stop) {
+        double position = decoder.position;
+        for (int frame = first; frame < stop; ++frame) {
+          chunk.at(frame, line.column) = Real((position += steps[frame]) + start.base);
+        }
+        decoder.position = position;
+        return true;
+      }
+      for (int frame = first; frame < stop; ++frame) {
+        if (frame >= final) decoder.velocity = 0;
+        if (frame >= final && line.mode == Mode::kVelocity) decoder.position = 0;
+        const double position = decoder.advance(frame < final ? steps[frame] : 0, frame);
+        chunk.at(frame, line.column) = Real(writer.write(position));
+      }
+      return !start.lunges;
     }
   };
 };

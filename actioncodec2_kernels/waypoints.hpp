@@ -52,11 +52,12 @@ struct Waypoints : Primitive {
       const Steps::Start start = line.start_of(chunk);
       Steps::Checker checker(line, start, out.single_precision);
       bool kept = true;
-      follow(line, start, scratch.steps.data(), chunk.horizon, chunk.horizon,
-             [&](int frame, double position) {
-               const double action = chunk.at(frame, line.column);
-               kept &= checker.keeps(action, checker.wanted.read(action), position);
-             });
+      const auto check = [&](int frame, double position) {
+        const double action = chunk.at(frame, line.column);
+        kept &= checker.keeps(action, checker.wanted.read(action), position);
+      };
+      const Frames all{0, chunk.horizon, chunk.horizon};
+      Walk{line, start}.follow(scratch.steps.data(), all, longest, chunk.horizon, check);
       if (!kept) return false;
     }
     return true;
@@ -66,25 +67,72 @@ struct Waypoints : Primitive {
     int least = closed;
     for (size_t at = 0; at < lines.size(); ++at, steps += horizon) {
       int last = closed;
-      while (last > 0 && steps[last - 1] == 0) --last;
+      while (last > std::max(closed - longest, 0) && steps[last - 1] == 0) --last;
       least = std::min(least, last);
     }
     return std::max(least, closed + 1 - longest);
   }
 
-  template <class Real>
-  bool decode(const double* steps, int final, const Chunk<Real>& chunk) const {
-    for (const Steps& line : lines) {
-      const Steps::Start start = line.start_of(chunk);
-      if (start.lunges) return false;
-      Steps::Writer writer(line.mode, start);
-      follow(line, start, steps, final, chunk.horizon, [&](int frame, double position) {
-        chunk.at(frame, line.column) = Real(writer.write(position));
-      });
-      steps += chunk.horizon;
+  // One column's way along its lines.
+  struct Walk {
+    const Steps& line;
+    Steps::Start start;
+    Steps::Writer writer{line, start};
+    double reached = 0, move = 0, along = 0, position = 0;
+    int begins = 0, coming = 0;
+
+    // Calls visit(frame, position) for each of the frames.
+    template <class Visit>
+    void follow(const double* steps, Frames frames, int longest, int horizon, Visit&& visit) {
+      // A point after this time cannot start its line within these frames.
+      const int known = std::min(horizon, frames.stop + longest - 1);
+      for (int time = frames.first + 1; time <= frames.stop; ++time) {
+        if (time > coming) {
+          const int last = coming;
+          for (coming = time; coming <= known && steps[coming - 1] == 0;) ++coming;
+          const double cell =
+              coming <= known ? round_even(steps[coming - 1] / line.channel.spacing) : 0;
+          if (coming > known) coming = frames.stop;
+          reached += move;
+          move = cell - (cell > 0);
+          begins = std::max(last, coming - longest);
+        }
+        if (time <= frames.final) {
+          const double share = move * std::max(time - begins, 0) / (coming - begins);
+          along = (reached + share) * line.channel.spacing;
+        }
+        const double cap = time <= frames.final ? line.cap(time - 1) : 0;
+        // A segment's speed depends on two points, so the decoder caps it, as at order 2.
+        position =
+            line.later_cap == kInfinity ? along : position + clip(along - position, -cap, cap);
+        position = clip(position, start.low, start.high);
+        visit(time - 1, position);
+      }
     }
-    return true;
-  }
+  };
+
+  struct Decoding {
+    int longest;
+    std::vector<Walk> walks;
+
+    template <class Real>
+    Decoding(const Waypoints& kind, const Chunk<Real>& chunk) : longest(kind.longest) {
+      walks.reserve(kind.lines.size());
+      for (const Steps& line : kind.lines) walks.push_back({line, line.start_of(chunk)});
+    }
+
+    template <class Real>
+    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+      for (Walk& walk : walks) {
+        if (walk.start.lunges) return false;
+        walk.follow(steps, frames, longest, chunk.horizon, [&](int frame, double position) {
+          chunk.at(frame, walk.line.column) = Real(walk.writer.write(position));
+        });
+        steps += chunk.horizon;
+      }
+      return true;
+    }
+  };
 
  private:
   struct Scratch {
@@ -125,33 +173,6 @@ struct Waypoints : Primitive {
       }
     }
     return true;
-  }
-
-  // Calls visit(frame, position) for each frame; from frame `final` on, the position holds.
-  template <class Visit>
-  void follow(const Steps& line, const Steps::Start& start, const double* steps, int final,
-              int horizon, Visit&& visit) const {
-    double reached = 0, move = 0, along = 0, position = 0;
-    for (int time = 1, begins = 0, coming = 0; time <= horizon; ++time) {
-      if (time > coming) {
-        const int last = coming;
-        for (coming = time; coming <= horizon && steps[coming - 1] == 0;) ++coming;
-        const double cell =
-            coming <= horizon ? round_even(steps[coming - 1] / line.channel.spacing) : 0;
-        reached += move;
-        move = cell - (cell > 0);
-        begins = std::max(last, coming - longest);
-      }
-      if (time <= final) {
-        const double share = move * std::max(time - begins, 0) / (coming - begins);
-        along = (reached + share) * line.channel.spacing;
-      }
-      const double cap = time <= final ? line.cap(time - 1) : 0;
-      // A segment's speed depends on two points, so the decoder caps it, as at order 2.
-      position = line.later_cap == kInfinity ? along : position + clip(along - position, -cap, cap);
-      position = clip(position, start.low, start.high);
-      visit(time - 1, position);
-    }
   }
 };
 

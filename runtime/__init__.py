@@ -10,8 +10,10 @@ from .engine.definition import FitSummary
 from .errors import ActionCodec2Error, ActionCodec2Warning
 from .fitting.evaluation import Evaluation
 from .generation.chunk import DecodedBatch
+from .generation.executor import Executor
 from .generation.ids import IdMap
 from .generation.penalties import Penalties
+from .generation.plan import Plan
 from .generation.sampling import sample
 from .generation.stream import ActionStream
 from .generation.streamer import ActionStreamer
@@ -52,6 +54,7 @@ __all__ = [
     "Episode",
     "EpisodeSource",
     "Evaluation",
+    "Executor",
     "FastAdapter",
     "FitSummary",
     "Grammar",
@@ -60,6 +63,7 @@ __all__ = [
     "Levels",
     "Linear",
     "Penalties",
+    "Plan",
     "Proposal",
     "Report",
     "Rotation",

@@ -14,7 +14,7 @@ from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
 from .engine.definition import Definition, FitSummary
 from .engine.padding import as_batch, as_tensors
-from .engine.transcoding import decode_rows, encode_chunks
+from .engine.transcoding import decode_rows, encode_chunks, hold_unmoved
 from .errors import ActionCodec2Error
 from .fitting.evaluation import Evaluation, measure_episodes
 from .fitting.fitter import Fitter, read_sample
@@ -220,37 +220,48 @@ class ActionCodec2(GenerationCalls):
         *,
         attention_mask: Any = None,
         complete: Any = True,
+        last_command: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
         smooth: bool = False,
         dtype: Any = None,
         threads: int | None = None,
     ) -> Reals:
-        """Actions (B, horizon, D). A row that is not valid raises, and never becomes motion.
+        """Actions (B, horizon, D). A row that breaks the grammar raises.
+
+        A row that has only lost its last ids is usually still valid, and stops moving too soon.
+        Only the policy's end token shows that a row is whole, so pass `complete` from that.
 
         Args:
             rows: Lists of ids, a padded array with its `attention_mask`, or what calling the
                 codec returned.
             complete: False, or a flag per row, for rows that were cut or forced to end. Only
                 their final frames move, and the rest holds.
+            last_command: What was last sent, (B, D), with offsets given as positions. A cut row
+                that has no final frame repeats it, or else stays at `current_state`.
             smooth: Take out the staircase. The bound is then 1.5 tolerances.
             dtype: float32 (the default) or float64.
         """
         engine, frames = self.engine, arguments.read_horizon(horizon)
         batch = arguments.read_rows(rows, attention_mask, frames)
-        return decode_rows(
+        flags, width = arguments.read_complete(complete, len(batch)), self._space.width
+        start = arguments.read_start(
+            current_state, previous_first_order, len(batch), width, last_command
+        )
+        actions, final = decode_rows(
             engine,
             batch,
             frames,
-            arguments.read_complete(complete, len(batch)),
-            arguments.read_start(
-                current_state, previous_first_order, len(batch), self._space.width
-            ),
+            flags,
+            start,
             fps,
             arguments.read_dtype(engine.definition, dtype),
             smooth is not False and arguments.read_flag("smooth", smooth),
             thread_count(threads),
-        )[0]
+        )
+        if flags is not None:
+            hold_unmoved(engine, actions, final, start)
+        return actions
 
     def __call__(
         self,

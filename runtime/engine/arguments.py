@@ -48,12 +48,13 @@ def _per_chunk(name: str, value: Any, batch: int, width: int) -> Floats:
     )
 
 
-def read_start(state: Any, velocity: Any, batch: int, width: int) -> Start:
-    if state is None and velocity is None:
+def read_start(state: Any, velocity: Any, batch: int, width: int, last: Any = None) -> Start:
+    if state is None and velocity is None and last is None:
         return _NO_START
     return Start(
         None if state is None else _per_chunk("current_state", state, batch, width),
         None if velocity is None else _per_chunk("previous_first_order", velocity, batch, width),
+        None if last is None else _per_chunk("last_command", last, batch, width),
     )
 
 

@@ -7,7 +7,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..arrays import Cells, Flags, Integers, Reals, Rows, as_rows, first_index, require_finite
+from ..arrays import (
+    Cells,
+    Flags,
+    Floats,
+    Integers,
+    Reals,
+    Rows,
+    as_rows,
+    first_index,
+    require_finite,
+)
 from ..errors import ActionCodec2Error, ChunkError
 from ..kernels import load_native
 from ..limits import MAX_STATE
@@ -15,7 +25,9 @@ from ..spaces.component import Start, missing_state
 from ..spaces.space import ActionSpace
 from ..tokens.backends import NativeRows, NumpyRows, backends_disagree
 from ..tokens.cursor import read_row
+from .decoders import Decoder, RowDecoder
 from .definition import Definition
+from .follower import Follower, FollowerSpec
 from .unusual import warn_if_unusual, watch_for
 
 # The rows, the first bad chunk, and whether any value deserves a warning.
@@ -24,7 +36,8 @@ _Encoded = tuple[Rows, int | None, bool]
 
 def check_start(space: ActionSpace, start: Start) -> None:
     """Refuse a state or a step that is missing, not finite or absurdly large."""
-    for name, values in zip(("current_state", "previous_first_order"), start, strict=True):
+    names = "current_state", "previous_first_order", "last_command"
+    for name, values in zip(names, start, strict=True):
         if values is not None:
             require_finite(name, values, ("chunk", "column"))
             if (huge := np.abs(values) > MAX_STATE).any():
@@ -74,6 +87,14 @@ class NumpyEngine:
         paths, final = self.definition.quantizer.reconstruct(cells, closed, start)
         return self.space.to_actions(paths, start).astype(dtype, copy=False), final
 
+    def decoder(self, start: Start, actions: Floats) -> Decoder:
+        """Writes one row's frames into `actions` (1, T, D) as they become final."""
+        return RowDecoder(self.definition, start, actions)
+
+    def follower(self, specs: list[FollowerSpec], dtype: str) -> Follower:
+        """What takes an executor's commands from one tick to the next."""
+        return Follower(specs, dtype)
+
 
 class NativeEngine(NumpyEngine):
     """The kernels say only which chunk is bad; NumPy then runs that one to say why."""
@@ -88,21 +109,21 @@ class NativeEngine(NumpyEngine):
             raise ActionCodec2Error(
                 f"The kernels have no primitive {unknown[0]!r}; pass backend='numpy'."
             )
-        self._kernel = native.Codec(rows.kernel, specs, *self.watch, single)
+        self._native, self._kernel = native, native.Codec(rows.kernel, specs, *self.watch, single)
         self._decoders = {
             "float32": self._kernel.decode_float32,
             "float64": self._kernel.decode_float64,
         }
 
     def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
-        result: tuple[Cells, int | None, bool] = self._kernel.quantize(actions, *start, threads)
+        result: tuple[Cells, int | None, bool] = self._kernel.quantize(actions, *start[:2], threads)
         cells, bad, _ = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
         return cells
 
     def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
-        result: _Encoded = self._kernel.encode(actions, *start, shortest, threads)
+        result: _Encoded = self._kernel.encode(actions, *start[:2], shortest, threads)
         rows, bad, unusual = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
@@ -120,10 +141,10 @@ class NativeEngine(NumpyEngine):
         threads: int,
     ) -> tuple[Reals, Integers]:
         decoder = self._decoders[dtype]
-        result = decoder(rows, horizon, complete, *start, threads)
+        result = decoder(rows, horizon, complete, *start[:2], threads)
         if result is None:
             rows = as_rows(rows)
-            result = decoder(rows, horizon, complete, *start, threads)
+            result = decoder(rows, horizon, complete, *start[:2], threads)
         actions, final, bad = result
         if bad is not None:
             check_start(self.space, start)
@@ -136,6 +157,18 @@ class NativeEngine(NumpyEngine):
                 raise error.in_chunk(bad) from None
             backends_disagree("a row")
         return actions, final
+
+    def decoder(self, start: Start, actions: Floats) -> Decoder:
+        stream: Decoder = self._kernel.stream(actions, *start[:2])
+        return stream
+
+    def follower(self, specs: list[FollowerSpec], dtype: str) -> Follower:
+        lists: list[Any] = [
+            (kind, [], {name: np.ravel(value).tolist() for name, value in numbers.items()})
+            for kind, numbers in specs
+        ]
+        kernel: Follower = self._native.Follower(lists, self.space.width, dtype == "float32")
+        return kernel
 
     def _explain_chunk(self, actions: Reals, start: Start, bad: int) -> NoReturn:
         check_start(self.space, start)

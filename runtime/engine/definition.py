@@ -60,7 +60,13 @@ class TrackPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class FitSummary:
-    """What `fit` saw. The token counts are those of the training windows' shortest rows."""
+    """What `fit` saw. The token counts are those of the training windows' shortest rows.
+
+    Attributes:
+        low: Each column's least action, and `high` its greatest.
+        top_speed: Each column's longest move in one frame, in physical units. A rotation's columns
+            all give its angle. It is None for a codec from before this was recorded.
+    """
 
     fps: float | None
     horizon: int
@@ -76,6 +82,7 @@ class FitSummary:
     least_peak: float
     # "state" or "action": what the windows were anchored on, if that was recorded.
     anchored_on: str | None = None
+    top_speed: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Cells, Flags, Integers, Reals, Rows, require_finite
-from ..errors import ChunkError
+from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, require_finite
+from ..errors import ChunkError, warn
 from ..spaces.component import Start
-from ..spaces.resample import Clock, to_caller_rate, to_codec_rate
-from ..spaces.space import ActionSpace
+from ..spaces.resample import ToCallerRate, to_codec_rate
 from .arguments import read_clock
 from .backends import NumpyEngine, check_start
+from .decoders import Decoder, ResampledDecoder
 from .unusual import warn_if_unusual
 
 
@@ -59,23 +59,57 @@ def decode_rows(
     smooth: bool = False,
     threads: int = 1,
 ) -> tuple[Reals, Integers]:
-    """The actions and each row's number of final frames, both at the caller's rate."""
+    """The actions and each row's number of final frames, both at the caller's rate.
+
+    A row that has no final frame still needs `hold_unmoved`.
+    """
     clock = read_clock(engine.definition.codec_fps, horizon, fps)
     frames, own = (clock.codec_frames, clock.codec_start(start)) if clock else (horizon, start)
     plain = clock is None and not smooth
     actions, final = engine.decode(
         rows, frames, complete, own, dtype if plain else "float64", threads
     )
-    unmoved = None if complete is None or final.all() else final == 0
     if not plain:
         paths = _paths(engine, actions, final, own, smooth)
         if clock:
-            paths = to_caller_rate(engine.space, paths, start, clock)
-            final = _frames_covered(clock, final)
+            resampled, all_frames = ToCallerRate(engine.space, clock), slice(0, horizon)
+            pairs = zip(engine.space.components, paths, strict=True)
+            paths = [resampled(part, path, start, all_frames) for part, path in pairs]
+            final = np.array([resampled.frames_covered(count) for count in final.tolist()])
+            paths = engine.definition.quantizer.held(paths, final, start)
         actions = engine.space.to_actions(paths, start).astype(dtype, copy=False)
-    if unmoved is not None:
-        _hold_at_state(engine.space, actions, unmoved, start)
     return actions, final
+
+
+def hold_unmoved(engine: NumpyEngine, actions: Reals, final: Integers, start: Start) -> None:
+    """Make each decoded row that has no final frame repeat the command that came before it."""
+    if final.all():
+        return
+    check_start(engine.space, start)
+    for part in engine.space.components:
+        if (held := part.held(start, final == 0)) is not None:
+            actions[np.ix_(final == 0, range(actions.shape[1]), part.columns)] = held[
+                final == 0, None
+            ]
+    if start.last is None and lags(engine):
+        warn(
+            "No frame is final yet, so the command holds current_state. An observed state lags the "
+            "last command, and a gripper that is told its own position lets go. Pass last_command."
+        )
+
+
+def lags(engine: NumpyEngine) -> bool:
+    """Whether `current_state` is an observed position, and so not the last command."""
+    fit, moving = engine.definition.fit, engine.space.moving
+    return bool(fit and fit.anchored_on == "state") and any(part.is_position for part in moving)
+
+
+def decoder_for(engine: NumpyEngine, start: Start, fps: Any, actions: Floats) -> Decoder:
+    """Writes one row's frames into `actions` (1, T, D), which are at the rate `fps`."""
+    clock = read_clock(engine.definition.codec_fps, actions.shape[1], fps)
+    if clock is None:
+        return engine.decoder(start, actions)
+    return ResampledDecoder(engine.space, clock, start, actions, engine.decoder)
 
 
 def _paths(
@@ -90,23 +124,3 @@ def _paths(
         margins = np.array([tables[column].margin for column in part.channels])
         paths[index] = np.where(whole, part.smoothed(paths[index], start, margins), paths[index])
     return paths
-
-
-def _frames_covered(clock: Clock, final: Integers) -> Integers:
-    return np.array([clock.frames_covered(count) for count in final.tolist()])
-
-
-def _hold_at_state(space: ActionSpace, actions: Reals, unmoved: Flags, start: Start) -> None:
-    """An anchor is only where steps count from. Before its first frame, the robot is elsewhere."""
-    for part in space.moving:
-        if not part.starts_nowhere:
-            continue
-        if start.state is None:
-            reason = (
-                "the row was cut before its first frame, and an anchor is no position to hold. "
-                "Pass the last commanded one in current_state."
-            )
-            raise ChunkError(int(unmoved.argmax()), 0, part.columns[0], reason)
-        held = part.held(start.state[:, part.columns], unmoved)[:, None]
-        moved = actions[:, :, part.columns]
-        actions[:, :, part.columns] = np.where(unmoved[:, None, None], held, moved)

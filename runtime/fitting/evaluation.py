@@ -141,7 +141,7 @@ def measure_episodes(
     definition, space, fit = engine.definition, engine.space, engine.definition.fit
     horizon, fps = read_timing(fit, horizon, fps)
     arguments.read_clock(definition.codec_fps, horizon, fps)
-    sample = WindowSample(space.width, horizon, usual_stride(horizon), Reservoir(0, 2**62))
+    sample = WindowSample(space, horizon, usual_stride(horizon), Reservoir(0, 2**62))
     census, tally, coder = sample.census, Tally(space.width), None
     for batch in _every_window(sample, recordings(episodes, states, space.width)):
         unplaced = unplaced_parts(space, census.has_states)

@@ -44,7 +44,8 @@ class Fitter:
         self, space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
     ) -> None:
         self._space, self._sample, self._settings = space, sample, settings
-        seen = Seen(reached.low, reached.high, settings.horizon, max(1, 1 / settings.ratio))
+        slowdown = max(1, 1 / settings.ratio)
+        seen = Seen(reached.low, reached.high, settings.horizon, slowdown, sample.top_speed)
         self._sizes = fitted_sizes(space, seen, "float64" in sample.census.dtypes)
         groups, self._base = plan_groups(space, self._sizes.reach, settings.vocab_size)
         self._plain = sharing(groups)
@@ -166,6 +167,7 @@ class Fitter:
             tuple(census.high[0].tolist()),
             least_peak(self._space, census.low[0], census.high[0], sample.kept_frames()),
             "state" if census.has_states else "action",
+            tuple(sample.top_speed.tolist()),
         )
 
 
@@ -181,9 +183,7 @@ def empty_sample(space: ActionSpace, settings: FitSettings) -> WindowSample:
     room = min(
         (settings.max_memory - pair_bytes) // frame_bytes, 100_000_000 // -(-space.width // 4)
     )
-    return WindowSample(
-        space.width, settings.horizon, settings.stride, Reservoir(settings.seed, room)
-    )
+    return WindowSample(space, settings.horizon, settings.stride, Reservoir(settings.seed, room))
 
 
 def read_sample(

@@ -18,6 +18,7 @@ from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Start
 from ..spaces.resample import to_codec_rate
 from ..spaces.space import ActionSpace
+from .pace import is_bounded_acceleration
 from .windows import WindowBatch
 
 
@@ -70,18 +71,21 @@ class WindowCoder:
         self.fps, self.names, self._threads = fps, names, threads
         pairs = zip(parts, as_recorded(self.space).components, strict=True)
         self.offsets = [(part, recorded) for part, recorded in pairs if part.mode == "offset"]
-        # They start from the step before the chunk. An acceleration's is not recorded.
+        # They start from the step before the chunk. An acceleration's comes with its window.
         moving = as_recorded(self.space).moving
         self.second_order = [p for p in moving if p.order == 2 and p.mode != "acceleration"]
+        self.has_velocity = bool(self.second_order) or any(
+            map(is_bounded_acceleration, given.moving)
+        )
 
     def chunks(self, batch: WindowBatch) -> tuple[Reals, Start]:
         """What a policy would be asked to predict, (B, T, D), and what precedes it."""
         state = (batch.history[:, -1] if batch.states is None else batch.states).astype(np.float64)
-        velocity = np.zeros_like(state)
+        velocity = np.zeros_like(state) if batch.steps is None else batch.steps.copy()
         for moving in self.second_order:
             path = moving.to_trajectory(batch.history, Start(state))
             velocity[:, moving.channels] = moving.increments(path)[:, -1]
-        start = Start(state, velocity if self.second_order else None)
+        start = Start(state, velocity if self.has_velocity else None)
         chunks = batch.actions.astype(np.float64) if self.offsets else batch.actions
         for part, recorded in self.offsets:
             chunks[:, :, part.columns] = part.to_actions(

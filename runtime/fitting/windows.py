@@ -11,6 +11,8 @@ import numpy as np
 from ..arrays import Floats, Integers, Reals
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording
+from ..spaces.space import ActionSpace
+from .pace import steps_before, top_speeds
 
 # Neighbouring windows share most frames, so they are kept or dropped in runs of this many.
 _RUN = 16
@@ -29,6 +31,7 @@ class Run(NamedTuple):
     Attributes:
         actions: From two frames before the first window to the end of the last.
         states: At each window's first frame.
+        steps: What `steps_before` gives there.
     """
 
     episode: int
@@ -36,14 +39,23 @@ class Run(NamedTuple):
     length: int
     actions: Reals
     states: Reals | None
+    steps: Floats | None
 
     @classmethod
-    def of(cls, number: int, recording: Recording, starts: Integers, length: int) -> Run:
+    def of(
+        cls, number: int, recording: Recording, steps: Floats | None, starts: Integers, length: int
+    ) -> Run:
         """It holds copies, so that the episode can be freed."""
         actions, states = recording
         frames = np.maximum(np.arange(starts[0] - _HISTORY, starts[-1] + length), 0)
-        own = None if states is None else states[starts]
-        return cls(number, starts.copy(), length, actions.take(frames, axis=0), own)
+        return cls(
+            number,
+            starts.copy(),
+            length,
+            actions.take(frames, axis=0),
+            None if states is None else states[starts],
+            None if steps is None else steps[starts],
+        )
 
 
 class WindowBatch(NamedTuple):
@@ -54,6 +66,7 @@ class WindowBatch(NamedTuple):
     actions: Reals
     history: Reals
     states: Reals | None
+    steps: Floats | None
 
 
 def batches_of(runs: Iterable[Run]) -> Iterator[WindowBatch]:
@@ -72,30 +85,34 @@ def _batch(runs: list[Run], length: int) -> WindowBatch:
         [base + run.starts - run.starts[0] for base, run in zip(bases, runs, strict=True)]
     )[:, None]
     states = [run.states for run in runs if run.states is not None]
+    steps = [run.steps for run in runs if run.steps is not None]
     return WindowBatch(
         np.repeat([run.episode for run in runs], [len(run.starts) for run in runs]),
         np.concatenate([run.starts for run in runs]),
         frames.take(firsts + _HISTORY + np.arange(length), axis=0),
         frames.take(firsts + np.arange(_HISTORY), axis=0),
         np.concatenate(states) if states else None,
+        np.concatenate(steps) if steps else None,
     )
 
 
 class WindowSample:
     """A seeded sample of windows, and a census of all the data. `runs` sets its room, in frames."""
 
-    def __init__(self, width: int, horizon: int, stride: int, runs: Reservoir[Run]) -> None:
-        self.horizon, self.stride, self.runs, self.census = horizon, stride, runs, Census(width)
+    def __init__(self, space: ActionSpace, horizon: int, stride: int, runs: Reservoir[Run]) -> None:
+        self.space, self.horizon, self.stride, self.runs = space, horizon, stride, runs
+        self.census, self.top_speed = Census(space.width), np.zeros(space.width)
 
     def add(self, number: int, recording: Recording, first_frame: int = 0) -> None:
         """Take in an episode from that frame on. One under the horizon is a single window."""
         self.census.add(*recording)
-        frames = len(recording.actions)
+        self.top_speed = np.maximum(self.top_speed, top_speeds(self.space, recording))
+        frames, steps = len(recording.actions), steps_before(self.space, recording)
         starts = np.arange(self.windows_in(frames)) * self.stride
 
         def make(index: int) -> tuple[int, Run]:
             own = starts[index * _RUN : (index + 1) * _RUN]
-            run = Run.of(number, recording, own, min(self.horizon, frames))
+            run = Run.of(number, recording, steps, own, min(self.horizon, frames))
             placed = run._replace(starts=own + first_frame)
             # The trainer pads each window; the run's own frames are about a quarter as dear.
             return len(own) * (run.length + 8) + len(run.actions) // 4 + 8, placed
@@ -113,11 +130,12 @@ class WindowSample:
     def piece(self, runs_before: int) -> WindowSample:
         """An empty sample that reads on from that place in the corpus, for `absorb`."""
         runs = self.runs.piece(runs_before)
-        return WindowSample(self.census.width, self.horizon, self.stride, runs)
+        return WindowSample(self.space, self.horizon, self.stride, runs)
 
     def absorb(self, piece: WindowSample) -> None:
         """Take in what a piece has read."""
         self.census.absorb(piece.census)
+        self.top_speed = np.maximum(self.top_speed, piece.top_speed)
         self.runs.absorb(piece.runs)
 
     @property

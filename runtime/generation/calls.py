@@ -12,9 +12,10 @@ from ..errors import ActionCodec2Error
 from ..tokens.grammar import Grammar
 from .chunk import ChunkSpec, DecodedBatch
 from .constraint import Constraint
+from .executor import Executor
 from .ids import IdMap, read_id_map
 from .penalties import Penalties
-from .stream import ActionStream, stream_from
+from .stream import ActionStream
 
 if TYPE_CHECKING:
     from .logits import ActionLogitsProcessor
@@ -45,6 +46,7 @@ class GenerationCalls(ABC):
         *,
         attention_mask: Any = None,
         complete: Any = True,
+        last_command: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
         dtype: Any = None,
@@ -53,7 +55,7 @@ class GenerationCalls(ABC):
         """`decode`, with what became of each row. With `errors="return"`, a bad one is NaN."""
         spec = ChunkSpec(self.engine, arguments.read_horizon(horizon), fps)
         batch = arguments.read_rows(rows, attention_mask, spec.horizon)
-        start = spec.start(current_state, previous_first_order, len(batch))
+        start = spec.start(current_state, previous_first_order, len(batch), last_command)
         whole = arguments.read_complete(complete, len(batch))
         return spec.decode_each(batch, whole, start, spec.dtype(dtype), errors)
 
@@ -77,6 +79,7 @@ class GenerationCalls(ABC):
         horizon: int,
         current_state: Any = None,
         *,
+        last_command: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
         max_tokens: int | None = None,
@@ -84,8 +87,36 @@ class GenerationCalls(ABC):
     ) -> ActionStream:
         """A decoder for one row, fed id by id. Give it the `max_tokens` that its grammar has."""
         spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
-        start = spec.start(current_state, previous_first_order, 1)
-        return stream_from(spec, start, spec.dtype(dtype))
+        start = spec.start(current_state, previous_first_order, 1, last_command)
+        return ActionStream(spec, start, spec.dtype(dtype))
+
+    def executor(
+        self,
+        horizon: int,
+        current_state: Any = None,
+        *,
+        last_command: Any = None,
+        margin: float | None = 0.1,
+        blend: int = 4,
+        max_late_ticks: int | None = 50,
+        previous_first_order: Any = None,
+        fps: float | None = None,
+        max_tokens: int | None = None,
+        dtype: Any = None,
+    ) -> Executor:
+        """The control loop of one episode, for plans of `horizon` frames.
+
+        Args:
+            current_state: Where the robot is, (D,).
+            last_command: What to hold until the first plan has a frame, (D,), if not that state.
+            margin: How far commands may pass what `fit` saw, as a share of each column's range and
+                of its top speed. With None, only the action space's own limits apply.
+            blend: The ticks over which a change of plan is spread.
+            max_late_ticks: It holds for at most so many ticks in a row, and then raises.
+        """
+        spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
+        start = spec.start(current_state, previous_first_order, 1, last_command)
+        return Executor(spec, start, spec.dtype(dtype), margin, blend, max_late_ticks)
 
     def logits_processor(
         self,

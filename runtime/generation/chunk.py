@@ -12,11 +12,12 @@ import numpy as np
 from ..arrays import Flags, Integers, Reals, as_row
 from ..checks import one_of
 from ..engine import arguments
-from ..engine.backends import NumpyEngine, check_start
-from ..engine.transcoding import decode_rows
+from ..engine.backends import NumpyEngine, check_start, make_engine
+from ..engine.transcoding import decode_rows, hold_unmoved
 from ..errors import ActionCodec2Error, ChunkError
+from ..remote import importable
 from ..spaces.component import Start
-from ..spaces.levels import Levels
+from ..storage import pickling
 from ..tokens.cursor import read_row
 from ..tokens.grammar import Grammar
 
@@ -50,6 +51,10 @@ class ChunkSpec:
         object.__setattr__(self, "horizon", arguments.read_horizon(self.horizon))
         arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        engine = pickling.to_text(self.engine.definition), self.engine.rows.backend
+        return importable((_restored, (*engine, self.horizon, self.fps, self.max_tokens)))
+
     @property
     def codec_frames(self) -> int:
         clock = arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
@@ -64,10 +69,11 @@ class ChunkSpec:
         bound = self.engine.rows.format.longest_row(self.codec_frames)
         return bound if self.max_tokens is None else min(bound, self.max_tokens)
 
-    def start(self, state: Any, velocity: Any, batch: int) -> Start:
-        start = arguments.read_start(state, velocity, batch, self.engine.space.width)
+    def start(self, state: Any, velocity: Any, batch: int, last: Any = None) -> Start:
+        start = arguments.read_start(state, velocity, batch, self.engine.space.width, last)
         check_start(self.engine.space, start)
-        return start
+        # A control loop often overwrites its state array while the chunk is still running.
+        return Start(*(None if values is None else values.copy() for values in start))
 
     def dtype(self, dtype: Any) -> str:
         return arguments.read_dtype(self.engine.definition, dtype)
@@ -75,19 +81,15 @@ class ChunkSpec:
     def decode(
         self, rows: list[Any], complete: Flags | None, start: Start, dtype: str
     ) -> tuple[Reals, Integers]:
-        return decode_rows(self.engine, rows, self.horizon, complete, start, self.fps, dtype)
+        how = self.fps, dtype
+        actions, final = decode_rows(self.engine, rows, self.horizon, complete, start, *how)
+        hold_unmoved(self.engine, actions, final, start)
+        return actions, final
 
     def final_frames(self, row: list[int], start: Start, dtype: str) -> Reals:
         """The frames that no later id can change, (n, D)."""
-        # Only holding needs these columns' values before the chunk, so any will do here.
-        space = self.engine.space
-        state = np.zeros((1, space.width)) if start.state is None else start.state.copy()
-        for part in space.components:
-            if isinstance(part, Levels):
-                state[:, part.columns] = part.values[0]
-            elif part.starts_nowhere:
-                state[:, part.columns] = part.anchor
-        actions, final = self.decode([row], np.zeros(1, bool), start._replace(state=state), dtype)
+        cut = np.zeros(1, bool)
+        actions, final = decode_rows(self.engine, [row], self.horizon, cut, start, self.fps, dtype)
         return actions[0, : final[0]]
 
     def decode_each(
@@ -136,3 +138,7 @@ class ChunkSpec:
             pass
         read_row(self.engine.rows.format, ids, self.codec_frames, whole[index], index)
         return self.decode([ids], whole[one], start.select(one), dtype)
+
+
+def _restored(text: str, backend: str, *sizes: Any) -> ChunkSpec:
+    return ChunkSpec(make_engine(pickling.from_text(text), backend), *sizes)

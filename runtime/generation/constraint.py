@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ActionCodec2Error
+from ..remote import importable
 from ..tokens.grammar import GrammarState
 from .chunk import ChunkSpec
 from .ids import IdMap
@@ -32,6 +33,10 @@ class Constraint:
         self.penalties = read_penalties(penalties)
         self.action_ids = slice(id_map.token_offset, id_map.token_offset + id_map.vocab_size)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = self.spec, self.id_map, self.ends, self.marker or None, self.penalties
+        return importable((Constraint, given))
+
     def check_width(self, width: int) -> None:
         needed = max(self.action_ids.stop - 1, *self.ends, *self.marker) + 1
         if width < needed:
@@ -40,12 +45,16 @@ class Constraint:
                 "Resize its embeddings, or check token_offset."
             )
 
-    def locate(self, ids: list[int], prompt_length: int) -> Span | None:
-        """None while the start marker has not come. A marker that ends the prompt counts."""
+    def locate(self, ids: list[int], prompt_length: int, seen: int = 0) -> Span | None:
+        """None while the start marker has not come. A marker that ends the prompt counts.
+
+        The row is known not to end within the first `seen` ids.
+        """
         size = len(self.marker)
         for first in range(prompt_length, len(ids) + 1):
             if first >= size and ids[first - size : first] == self.marker:
-                stop = next((at for at in range(first, len(ids)) if ids[at] in self.ends), None)
+                rest = range(max(first, seen), len(ids))
+                stop = next((at for at in rest if ids[at] in self.ends), None)
                 return Span(first, len(ids) if stop is None else stop, stop is not None)
             if first < len(ids) and ids[first] in self.ends:
                 break

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from itertools import dropwhile
 from typing import Any
 
@@ -13,14 +12,14 @@ from transformers import LogitsProcessor
 from ..arrays import as_rows
 from ..checks import whole_number
 from ..errors import ActionCodec2Error, warn
+from ..remote import importable
 from ..tokens.grammar import GrammarState
 from .chunk import DecodedBatch
 from .constraint import Constraint, Span
+from .history import History
 from .ids import MAX_MODEL_ID
-from .stream import stream_from
+from .stream import ActionStream
 from .streamer import ActionStreamer
-
-_REMEMBERED_OVERRIDES = 4096
 
 
 class ActionLogitsProcessor(LogitsProcessor):
@@ -35,8 +34,11 @@ class ActionLogitsProcessor(LogitsProcessor):
         self.prompt_length = prompt_length
         # The last call's states, by row; the next call's rows mostly add one id to them.
         self._states: dict[tuple[int, ...], GrammarState | None] = {}
-        # Hashes of the sequences whose last id was forced on the policy. Later calls leave them.
-        self._overridden: OrderedDict[int, None] = OrderedDict()
+        self._history = History()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = self.constraint, self._prompt_length
+        return importable((type(self), given, {"_history": self._history}))
 
     @property
     def prompt_length(self) -> int:
@@ -59,6 +61,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         known, states, places = self._states, {}, {}
         for index, ids in enumerate(sequences):
             span = constraint.locate(ids, self._prompt_length)
+            self._history.note_call(ids, self._prompt_length, span)
             if span is None:
                 continue
             state = None
@@ -107,10 +110,7 @@ class ActionLogitsProcessor(LogitsProcessor):
 
     def _note_override(self, ids: list[int], forced: list[int]) -> None:
         for model_id in forced:
-            self._overridden[hash((*ids, model_id))] = None
-            self._overridden.move_to_end(hash((*ids, model_id)))
-        while len(self._overridden) > _REMEMBERED_OVERRIDES:
-            self._overridden.popitem(last=False)
+            self._history.note_override([*ids, model_id])
         warn(
             "Every action id that the grammar allows had a score of -inf or NaN, so the row counts "
             "as cut there. Check forced_eos_token_id, no_repeat_ngram_size and the model's dtype."
@@ -121,6 +121,7 @@ class ActionLogitsProcessor(LogitsProcessor):
         sequences: Any,
         current_state: Any = None,
         *,
+        last_command: Any = None,
         previous_first_order: Any = None,
         dtype: Any = None,
         errors: str = "raise",
@@ -139,18 +140,24 @@ class ActionLogitsProcessor(LogitsProcessor):
                 rows[index], complete[index] = self._read(ids)
             except ActionCodec2Error as error:
                 faults[index] = f"Row {index} is not valid: {error}"
-        start = spec.start(current_state, previous_first_order, len(batch))
+        start = spec.start(current_state, previous_first_order, len(batch), last_command)
         return spec.decode_each(rows, complete, start, spec.dtype(dtype), errors, faults)
 
     def streamer(
-        self, current_state: Any = None, *, previous_first_order: Any = None, dtype: Any = None
+        self,
+        current_state: Any = None,
+        *,
+        last_command: Any = None,
+        previous_first_order: Any = None,
+        dtype: Any = None,
     ) -> ActionStreamer:
         """A `streamer=` for one `generate` call, which hands frames to another thread."""
         spec = self.constraint.spec
-        start = spec.start(current_state, previous_first_order, 1)
-        return ActionStreamer(stream_from(spec, start, spec.dtype(dtype)), self)
+        start = spec.start(current_state, previous_first_order, 1, last_command)
+        return ActionStreamer(ActionStream(spec, start, spec.dtype(dtype)), self)
 
     def _read(self, ids: list[int]) -> tuple[list[int], bool]:
+        self._history.check_prompt(ids, self._prompt_length)
         span = self.own_span(ids)[0]
         if span is None:
             raise ActionCodec2Error(f"it has no start marker {self.constraint.marker}.")
@@ -160,6 +167,11 @@ class ActionLogitsProcessor(LogitsProcessor):
                 "stops on eos_token_id."
             )
         own = ids[span.first : span.stop]
+        if not own and span.first and ids[span.first - 1] in self.constraint.id_map:
+            raise ActionCodec2Error(
+                f"it is empty, and action ids come just before it. Check prompt_length, which is "
+                f"{self._prompt_length}; if the prompt does end in actions, pass a start_marker."
+            )
         if own and not span.ended and own[-1] not in self.constraint.id_map:
             # A stopping criterion cut the row, and the rest is padding.
             own = list(dropwhile(own[-1].__eq__, reversed(own)))[::-1]
@@ -169,14 +181,16 @@ class ActionLogitsProcessor(LogitsProcessor):
         state = self._state_of(tuple(own), {})
         return row, state is not None and not self.constraint.grammar.is_truncated(state)
 
-    def own_span(self, ids: list[int]) -> tuple[Span | None, bool]:
-        """The part of the row that the policy chose, and whether an override cut it."""
-        span = self.constraint.locate(ids, self._prompt_length)
-        if span is not None and self._overridden:
-            for stop in range(span.first, span.stop + span.ended):
-                if hash(tuple(ids[: stop + 1])) in self._overridden:
-                    return Span(span.first, stop, False), True
-        return span, False
+    def own_span(self, ids: list[int], seen: int = 0) -> tuple[Span | None, bool]:
+        """The part of the row that the policy chose, and whether an override cut it.
+
+        The row is known to be neither ended nor cut within the first `seen` ids.
+        """
+        if (span := self.constraint.locate(ids, self._prompt_length, seen)) is None:
+            return None, False
+        places = range(max(span.first, seen), span.stop + span.ended)
+        cut = self._history.first_override(ids, places)
+        return (span, False) if cut is None else (Span(span.first, cut, False), True)
 
     def _sequences(self, batch: list[list[int]]) -> list[list[int]]:
         if (length := min(map(len, batch))) < self._prompt_length:

@@ -16,6 +16,7 @@ from ..tokens.grammar import GrammarState
 from .constraint import Constraint
 from .ids import IdMap, read_id_map
 from .penalties import Penalties
+from .plan import Plan
 from .stream import ActionStream
 
 Policy = Callable[[Integers], Any]
@@ -48,7 +49,7 @@ class _Sampling:
 
 def sample(
     policy: Policy,
-    stream: ActionStream,
+    stream: ActionStream | Plan,
     *,
     eos_token_id: Any,
     prompt: Any = (),
@@ -66,7 +67,7 @@ def sample(
 
     Args:
         policy: Takes the prompt and the row so far, int64 (n,), and returns the next id's logits.
-        stream: A new stream, from `codec.stream` or `replan`. It holds the row afterwards.
+        stream: A new stream, or an executor's new plan. It holds the row afterwards.
         temperature: 0 is greedy.
     """
     if not callable(policy):
@@ -83,7 +84,7 @@ def sample(
 
 def _frames(
     policy: Policy,
-    stream: ActionStream,
+    stream: ActionStream | Plan,
     constraint: Constraint,
     ids: list[int],
     choose: Callable[[Floats], int],

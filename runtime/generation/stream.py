@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Floats, Reals
 from ..checks import whole_number
-from ..errors import ActionCodec2Error
+from ..engine.transcoding import decoder_for, lags
+from ..errors import ActionCodec2Error, warn
+from ..remote import importable
 from ..spaces.component import Start
-from ..spaces.continuation import start_after, with_pauses
+from ..spaces.continuation import start_after
 from ..tokens.grammar import GrammarState
 from .chunk import ChunkSpec
+
+
+def warn_if_unobserved(spec: ChunkSpec, call: str) -> None:
+    """For a chunk that is about to start from the last command, for want of a state."""
+    if lags(spec.engine):
+        warn(
+            f"{call} has no current_state, so the chunk starts from the last command. This codec "
+            "was fitted on observed states, and each row includes the lag behind the command, "
+            "which will now add up from chunk to chunk. Pass current_state=, as observed."
+        )
 
 
 class ActionStream:
@@ -20,13 +34,19 @@ class ActionStream:
     """
 
     def __init__(self, spec: ChunkSpec, start: Start, dtype: str) -> None:
-        self.spec, self._start, self._dtype = spec, start, dtype
+        self.spec, self.start, self.dtype = spec, start, dtype
         self._grammar = spec.grammar
+        spec.final_frames([], start, dtype)  # Refuses a start that no row can be decoded from.
+        self._actions = np.zeros((1, spec.horizon, spec.engine.space.width))
         self._tokens: list[int] = []
-        # After each number of ids: the grammar's state, and how many frames were out.
-        self._history: list[tuple[GrammarState, int]] = [(self._grammar.initial(), 0)]
-        self._frames = spec.final_frames([], start, dtype)
+        # The grammar's state after each number of ids.
+        self._states: list[GrammarState] = [self._grammar.initial()]
         self.ended = self._aborted = False
+        self._decode_again()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        whole = not self._aborted if self.ended else None
+        return importable((_replayed, (self.spec, self.start, self.dtype, self._tokens, whole)))
 
     @property
     def tokens(self) -> list[int]:
@@ -36,27 +56,27 @@ class ActionStream:
     @property
     def frames(self) -> Reals:
         """All the frames released so far, (n, D)."""
-        return self._frames.copy()
+        return self.frames_from(0)
 
     @property
     def released(self) -> int:
         """How many frames were released so far."""
-        return len(self._frames)
+        return self._released
 
     @property
     def truncated(self) -> bool:
         """Whether the row was aborted, or forced to end by `max_tokens`."""
-        return self._aborted or self._grammar.is_truncated(self._history[-1][0])
+        return self._aborted or self._grammar.is_truncated(self._states[-1])
 
     @property
     def current_state(self) -> Floats | None:
         """The state that this chunk starts from, (D,)."""
-        return None if self._start.state is None else self._start.state[0].copy()
+        return None if self.start.state is None else self.start.state[0].copy()
 
     @property
     def previous_first_order(self) -> Floats | None:
         """The physical step into that state, (D,)."""
-        return None if self._start.velocity is None else self._start.velocity[0].copy()
+        return None if self.start.velocity is None else self.start.velocity[0].copy()
 
     def push(self, token: int) -> Reals:
         """Take one id and return the frames that it made final, (n, D); often none.
@@ -64,14 +84,13 @@ class ActionStream:
         An id that is not allowed raises, and leaves the stream as it was.
         """
         self._require_open("push")
-        before = self._history[-1][0]
-        state = self._grammar.advance(before, token)
-        row, frames = [*self._tokens, int(token)], self._frames
-        if self._grammar.front(state) > self._grammar.front(before):
-            frames = self.spec.final_frames(row, self._start, self._dtype)
-        self._tokens = row
-        self._history.append((state, len(frames)))
-        return self._release(frames)
+        self._states.append(self._grammar.advance(self._states[-1], token))
+        self._tokens.append(int(token))
+        return self._release(self._decoder.push(self._tokens[-1]))
+
+    def frames_from(self, first: int, stop: int | None = None) -> Reals:
+        """Some of the frames released so far, (n, D)."""
+        return self._actions[0, : self._released][first:stop].astype(self.dtype)
 
     def finish(self) -> Reals:
         """The remaining frames. Call it on a real end token only, and otherwise `abort`."""
@@ -87,45 +106,50 @@ class ActionStream:
         """Undo the last ids. Returns how many released frames this takes back: do not run them."""
         self._require_open("rollback")
         kept = len(self._tokens) - whole_number("tokens to roll back", tokens, 0, len(self._tokens))
-        del self._tokens[kept:], self._history[kept + 1 :]
-        released, self._frames = len(self._frames), self._frames[: self._history[-1][1]]
-        return released - len(self._frames)
+        del self._tokens[kept:], self._states[kept + 1 :]
+        released = self._released
+        self._decode_again()
+        return released - self._released
 
     def replan(self, executed_steps: int, current_state: object = None) -> ActionStream:
         """A stream for the next chunk, which starts where the first `executed_steps` frames end.
 
         Its `current_state` and `previous_first_order` are the ones to plan or encode from. Pass
-        `current_state` to start from an observed state instead.
+        `current_state` to start from an observed state instead, as a codec that was fitted on
+        states needs. Either way, the new stream holds the last of those frames.
         """
         name = "executed_steps, of the frames released,"
-        executed = self._frames[None, : whole_number(name, executed_steps, 0, len(self._frames))]
-        return self.following(executed, current_state)
+        done = whole_number(name, executed_steps, 0, self._released)
+        return self.following(self.frames_from(0, done)[None], current_state)
 
     def following(self, executed: Reals, current_state: object) -> ActionStream:
         """`replan`, after the commands `executed`, (1, n, D)."""
-        state, velocity = start_after(self.spec.engine.space, executed, self._start)
-        start = self.spec.start(state if current_state is None else current_state, velocity, 1)
-        return stream_from(self.spec, start, self._dtype)
+        space = self.spec.engine.space
+        state, velocity, last = start_after(space, executed, self.start)
+        if current_state is None:
+            warn_if_unobserved(self.spec, "replan()")
+        start = self.spec.start(
+            state if current_state is None else current_state, velocity, 1, last
+        )
+        if self.start.state is None and start.state is not None and start.last is not None:
+            # These offsets counted from an unknown place, so they name no position to hold.
+            offsets = [c for part in space.moving if part.mode == "offset" for c in part.columns]
+            start.last[:, offsets] = start.state[:, offsets]
+        return ActionStream(self.spec, start, self.dtype)
 
-    def command(self, progress: list[int]) -> Reals:
-        """What to send at a tick, (D,), given how many frames were done after each recent one."""
-        frames = self._frames[: progress[-1]]
-        if not len(frames):
-            command = self.spec.decode([[]], np.zeros(1, bool), self._start, self._dtype)[0][0, 0]
-        else:
-            command = frames[-1]
-            if progress[0] and progress[-1] - progress[0] == len(progress) - 1:
-                return np.asarray(command)
-        return with_pauses(self.spec.engine.space, command, frames, progress, self._start)
+    def _decode_again(self) -> None:
+        self._decoder = decoder_for(self.spec.engine, self.start, self.spec.fps, self._actions)
+        self._released = max(map(self._decoder.push, self._tokens), default=0)
 
     def _end(self, whole: bool) -> Reals:
-        actions, _ = self.spec.decode([self._tokens], np.array([whole]), self._start, self._dtype)
+        actions, _ = self.spec.decode([self._tokens], np.array([whole]), self.start, self.dtype)
+        self._actions[:, self._released :] = actions[:, self._released :]
         self.ended, self._aborted = True, not whole
-        return self._release(actions[0])
+        return self._release(self.spec.horizon)
 
-    def _release(self, frames: Reals) -> Reals:
-        new, self._frames = frames[len(self._frames) :], frames
-        return new.copy()
+    def _release(self, final: int) -> Reals:
+        first, self._released = self._released, final
+        return self._actions[0, first:final].astype(self.dtype)
 
     def _require_open(self, call: str) -> None:
         if self.ended:
@@ -134,6 +158,12 @@ class ActionStream:
             )
 
 
-def stream_from(spec: ChunkSpec, start: Start, dtype: str) -> ActionStream:
-    # A control loop often overwrites its state array while the chunk is still running.
-    return ActionStream(spec, Start(*(None if a is None else a.copy() for a in start)), dtype)
+def _replayed(
+    spec: ChunkSpec, start: Start, dtype: str, tokens: list[int], whole: bool | None
+) -> ActionStream:
+    stream = ActionStream(spec, start, dtype)
+    for token in tokens:
+        stream.push(token)
+    if whole is not None:
+        (stream.finish if whole else stream.abort)()
+    return stream

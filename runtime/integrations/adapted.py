@@ -73,7 +73,7 @@ class Adapted:
     def fitted(cls, codec: ActionCodec2) -> Adapted:
         definition = codec.engine.definition
         # Normalised values may all pass near zero at once, which is no sign of other units.
-        summary = definition.fit and replace(definition.fit, least_peak=0.0)
+        summary = definition.fit and replace(definition.fit, least_peak=0.0, top_speed=None)
         return cls(codec.with_definition(replace(definition, fit=summary)), False)
 
     def at_width(self, width: int) -> ActionCodec2:

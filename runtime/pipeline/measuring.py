@@ -57,7 +57,7 @@ def evaluate(
     target = None if report is None else _page_path(report)
     source, space, backend = as_source(episodes, states), codec.action_space, codec.backend
     horizon, fps = agreed_timing(codec, source, horizon, fps)
-    data = DatasetSample(space.width, horizon, _MEASURED_VALUES[backend], seed)
+    data = DatasetSample(space, horizon, _MEASURED_VALUES[backend], seed)
     with progress_bar(progress, "Reading", source, unit=" episodes") as bar:
         data.read(bar, frames_before_stretch(source))
     given = space.names or source.names or [""] * space.width

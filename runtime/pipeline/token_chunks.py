@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Reals
 from ..codec import ActionCodec2
 from ..data.episode import Episode
+from ..fitting.pace import steps_before
 from ..fitting.recorded import WindowCoder, unplaced_parts
 from ..fitting.windows import Run, batches_of
 from ..spaces.component import Start
@@ -27,7 +28,7 @@ class ChunkCoder:
         parts = [part for part in parts if part.needs_state]
         self.unplaced = [column for part in parts for column in part.columns]
         self._coder = coder = WindowCoder(definition, codec.backend, parts, header.fps, threads)
-        self.width, self.has_velocity = coder.space.width, bool(coder.second_order)
+        self.width, self.has_velocity = coder.space.width, coder.has_velocity
         # A position rebuilt from an offset may be too large for float32 to keep the tolerance.
         self.dtype = "float64" if coder.offsets else definition.dtype
 
@@ -53,12 +54,15 @@ class ChunkCoder:
     def _runs(self, number: int, episode: Episode, most: int) -> Iterator[Run]:
         header, frames = self._header, len(episode.actions)
         both = Recording(episode.actions, episode.states if header.anchored_on == "state" else None)
+        steps = steps_before(self._coder.definition.space, both)
         starts = np.arange(0, frames, header.stride)
         whole = int(np.count_nonzero(starts + header.horizon <= frames))
         for first in range(0, whole, most):
-            yield Run.of(number, both, starts[first : min(first + most, whole)], header.horizon)
+            yield Run.of(
+                number, both, steps, starts[first : min(first + most, whole)], header.horizon
+            )
         for at in range(whole, len(starts)):
-            yield Run.of(number, both, starts[at : at + 1], frames - int(starts[at]))
+            yield Run.of(number, both, steps, starts[at : at + 1], frames - int(starts[at]))
 
     def _encoded(self, runs: list[Run]) -> Chunks:
         batches = list(batches_of(sorted(runs, key=lambda run: run.length)))

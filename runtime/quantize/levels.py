@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Reals, first_index
+from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.levels import Levels
@@ -46,29 +46,12 @@ class LevelChoice(Primitive[Levels]):
                 raise ChunkError(chunk, frame, self.part.columns[at], reason)
         return levels
 
-    def decode(self, steps: Floats, start: Start) -> Floats:
-        return steps
-
-    def _before(self, final: Integers, start: Start) -> Floats:
-        part = self.part
-        before = np.full((len(final), len(part.columns)), np.nan)
-        if part.anchor is not None or start.state is not None:
-            before = part.anchored(start, len(final))
-        snapped = part.snapped(before)
-        if (lost := (final == 0)[:, None] & ~(np.abs(before - snapped) <= part.near)).any():
-            chunk, at = first_index(lost)
-            reason = (
-                "the row was cut before its first frame, and there is no level to hold. "
-                "Pass the last commanded level in current_state, or give Levels an anchor."
-            )
-            raise ChunkError(chunk, 0, part.columns[at], reason)
-        return snapped[:, None]
+    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
+        return iter(np.moveaxis(steps, 1, 0))
 
     def kernel_specs(self) -> Iterator[KernelSpec]:
-        part = self.part
-        for at, column in enumerate(part.columns):
-            numbers = {"near": part.near, "strict": part.tolerance is not None}
-            yield [column], numbers | {"columns": column, "anchor": part.anchor and part.anchor[at]}
+        numbers = {"near": self.part.near, "strict": self.part.tolerance is not None}
+        return (([column], numbers | {"columns": column}) for column in self.part.columns)
 
     def describe(self, column: int, entry: float) -> tuple[str, float]:
         return "level", entry

@@ -59,7 +59,7 @@ class Moves(Primitive[Part]):
     def step_caps(cls, part: Part, column: int, margin: float) -> tuple[float, float]:
         """The longest step into frame 0 and into later frames, less room for rounding."""
         if part.max_step is None:
-            return math.inf, math.inf
+            return (cls.largest_action(part, column),) * 2
         at, scale = part.columns.index(column), cls.scale(part, column)
         given = part.max_first_step, part.max_step
         limits = ((limit[at] if type(limit) is tuple else limit) / scale for limit in given)
@@ -67,8 +67,17 @@ class Moves(Primitive[Part]):
         return first, later
 
     @classmethod
+    @abstractmethod
+    def largest_action(cls, part: Part, column: int) -> float:
+        """`max_action` in the units of the column's table, or infinity."""
+
+    @classmethod
     def _spacing(cls, part: Part, column: int, margin: float) -> float:
         cap = cls.step_caps(part, column, margin)[1]
+        if part.max_action is not None:
+            # Recordings stay at the bound for many frames, so the longest step must nearly be it.
+            widest = cls._widest_spacing(cls.tolerance(part, column) - margin, math.inf)
+            return cap / math.ceil(cap / widest) * (1 - 2**-40)
         mantissa, power = math.frexp(cls._widest_spacing(cls.tolerance(part, column) - margin, cap))
         return math.ldexp(math.floor(math.ldexp(mantissa, _SPACING_BITS)), power - _SPACING_BITS)
 
@@ -120,10 +129,13 @@ class Moves(Primitive[Part]):
         return float(saved[0])
 
     def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
+        part, caps = self.part, self.step_caps
+        if part.max_action is not None:
+            yield from (((column,), *caps(part, column, 0.0)) for column in part.channels)
         # At order 2 a speed depends on many atoms, so the decoder caps it instead.
-        if self.part.max_step is not None and self.part.order == 1:
-            for group, table in zip(self.part.channel_groups, self.tables, strict=False):
-                yield group, *self.step_caps(self.part, group[0], table.margin)
+        elif part.max_step is not None and part.order == 1:
+            for group, table in zip(part.channel_groups, self.tables, strict=False):
+                yield group, *caps(part, group[0], table.margin)
 
     def describe(self, column: int, entry: float) -> tuple[str, float]:
         kind = "step" if self.part.order == 1 else "step_change"

@@ -23,12 +23,14 @@ class Seen(NamedTuple):
     Attributes:
         low, high: (2, D). Row 0 is the actions' range, and row 1 the states'.
         slowdown: The data's frames for each of the codec's, and at least 1.
+        top_speed: (D,), the longest physical move in one of the data's frames.
     """
 
     low: Floats
     high: Floats
     horizon: int
     slowdown: float
+    top_speed: Floats
 
 
 class Size(NamedTuple):
@@ -91,8 +93,15 @@ class Primitive(ABC, Generic[Part]):
         """The steps for whole actions (B, T, D). A miss of the tolerance raises `ChunkError`."""
 
     @abstractmethod
+    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
+        """The component's trajectory, a frame (B, ...) at a time.
+
+        A stream fills `steps` in as it goes, and asks for a frame only once that is final.
+        """
+
     def decode(self, steps: Floats, start: Start) -> Floats:
-        """The component's trajectory, (B, T, ...)."""
+        """The whole trajectory, (B, T, ...)."""
+        return np.stack(list(self.follow(steps, start)), axis=1)
 
     def final_frames(self, steps: Floats, closed: Integers) -> Integers:
         """How many frames no later token can change, given how many are `closed`, (B,)."""
@@ -100,13 +109,12 @@ class Primitive(ABC, Generic[Part]):
 
     def hold(self, path: Floats, final: Integers, start: Start) -> Floats:
         """The trajectory, standing still from frame `final` (B,) on."""
-        path = np.concatenate([self._before(final, start), path], axis=1)
-        times = np.minimum(np.arange(1, path.shape[1]), final[:, None])
-        return np.take_along_axis(path, times[..., None], axis=1)
-
-    def _before(self, final: Integers, start: Start) -> Floats:
-        """Where a chunk with no final frame stands, (B, 1, ...)."""
-        return self.part.confined(np.tile(self.part.zero, (len(final), 1, 1)), start)
+        before = self.part.confined(np.tile(self.part.zero, (len(final), 1, 1)), start)
+        times = np.arange(1, path.shape[1] + 1)
+        # A velocity stands still at zero, which is where its trajectory starts.
+        rest = 0 if self.part.mode == "velocity" else final[:, None]
+        times = np.where(times > final[:, None], rest, times)
+        return np.take_along_axis(np.concatenate([before, path], axis=1), times[..., None], axis=1)
 
     def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
         """What the grammar enforces: some channels, and their longest first and later step."""

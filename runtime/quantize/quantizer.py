@@ -52,15 +52,26 @@ class Quantizer:
 
         From the first frame that is not, every component holds.
         """
-        pairs = [(primitive, self._steps(primitive.part, cells)) for primitive in self.primitives]
-        final = np.min(
-            [primitive.final_frames(steps, closed) for primitive, steps in pairs], axis=0
-        )
-        paths = [primitive.decode(steps, start) for primitive, steps in pairs]
-        if final.min() < cells.shape[1]:
-            held = zip(self.primitives, paths, strict=True)
-            paths = [primitive.hold(path, final, start) for primitive, path in held]
-        return paths, final
+        steps = self.steps(cells)
+        final = self.final_frames(steps, closed)
+        paths = [each.decode(own, start) for each, own in zip(self.primitives, steps, strict=True)]
+        return self.held(paths, final, start), final
+
+    def steps(self, cells: Cells) -> list[Floats]:
+        """For each primitive, the table entries (B, T, channels) that the cells name."""
+        return [self._steps(primitive.part, cells) for primitive in self.primitives]
+
+    def final_frames(self, steps: list[Floats], closed: Integers) -> Integers:
+        """How many of the `closed` (B,) frames no primitive leaves open."""
+        pairs = zip(self.primitives, steps, strict=True)
+        return np.asarray(np.min([each.final_frames(own, closed) for each, own in pairs], axis=0))
+
+    def held(self, paths: list[Floats], final: Integers, start: Start) -> list[Floats]:
+        """The trajectories, standing still from frame `final` (B,) on."""
+        if final.min() == paths[0].shape[1]:
+            return paths
+        pairs = zip(self.primitives, paths, strict=True)
+        return [primitive.hold(path, final, start) for primitive, path in pairs]
 
     def kernel_specs(self) -> list[tuple[str, list[Any], dict[str, list[float]]]]:
         """For each of the kernels' primitives: its kind, its channels and its numbers."""

@@ -34,6 +34,10 @@ class RotationSteps(Moves[Rotation]):
         return 1.0
 
     @classmethod
+    def largest_action(cls, part: Rotation, column: int) -> float:
+        return part.max_action * part.scale if part.max_action else math.inf
+
+    @classmethod
     def _extent(cls, part: Rotation, column: int, seen: Seen | None) -> tuple[float, float, float]:
         return np.pi, _MAGNITUDE / 4, _MAGNITUDE
 
@@ -44,7 +48,11 @@ class RotationSteps(Moves[Rotation]):
     def __init__(self, part: Rotation, channels: Mapping[int, Channel], dtype: str) -> None:
         super().__init__(part, channels, dtype)
         self._margin = self.tables[0].margin
-        self.caps = self.step_caps(part, part.columns[0], self._margin)
+        # `max_step` bounds the angle of a turn, and `max_action` each of its axes.
+        self.caps = self.step_caps(
+            part.with_changes(max_action=None), part.columns[0], self._margin
+        )
+        self._axis_cap = self.largest_action(part, part.columns[0])
 
     def encode(self, actions: Reals, start: Start) -> Floats:
         target = self.part.to_trajectory(actions, start)
@@ -64,7 +72,7 @@ class RotationSteps(Moves[Rotation]):
     def _choose(self, request: Floats, cap: float, previous: Floats, last: Floats) -> Floats:
         """The best corner of the table's box around the request."""
         aim = so3.shortened(request, cap) + _BIAS
-        sides = [table.around(aim[:, axis]) for axis, table in enumerate(self.tables)]
+        sides = [table.around(aim[:, at], self._axis_cap) for at, table in enumerate(self.tables)]
         corners = np.array(list(product(*sides))).transpose(2, 0, 1)
         size = so3.dot(corners, corners)
         # Exp never lengthens a distance, so this bounds the geodesic error.
@@ -80,15 +88,15 @@ class RotationSteps(Moves[Rotation]):
         chosen: Floats = corners[np.arange(len(corners)), best]
         return chosen
 
-    def decode(self, steps: Floats, start: Start) -> Floats:
+    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
         decoder = _Decoder(self, start, len(steps))
-        return np.stack([decoder.advance(steps[:, at], at) for at in range(steps.shape[1])], axis=1)
+        return (decoder.advance(steps[:, frame], frame) for frame in range(steps.shape[1]))
 
     def kernel_specs(self) -> Iterator[KernelSpec]:
         part, numbers = self.part, self._dynamics()
         numbers |= {"columns": part.columns, "anchor": part.anchor, "left": part.side == "left"}
         numbers |= {"representation": list(REPRESENTATIONS).index(part.representation)}
-        numbers |= {"tolerance": part.tolerance, "scale": part.scale}
+        numbers |= {"tolerance": part.tolerance, "scale": part.scale, "axis_cap": self._axis_cap}
         yield part.channels, numbers | {"first_cap": self.caps[0], "later_cap": self.caps[1]}
 
     def _check(self, actions: Reals, target: Floats, path: Floats, start: Start) -> None:
@@ -105,6 +113,11 @@ class RotationSteps(Moves[Rotation]):
         reason = f"a turn of {turn:g} rad in one frame is past the "
         if so3.distance(path[chunk, frame], wanted) <= allowed:
             reason = f"{self.dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
+        elif turn + part.tolerance > self._axis_cap:
+            reason += (
+                f"max_action of {part.max_action:g}, which is {self._axis_cap:g} rad about an "
+                "axis. Clip the actions as the controller does."
+            )
         elif turn + part.tolerance > self.caps[min(frame, 1)]:
             name = "max_step" if frame else "max_first_step"
             reason += f"{name} of {getattr(part, name):g}, or too near it. Slow down or raise it."

@@ -34,6 +34,10 @@ class Steps(Moves[Linear]):
         return part.scale[part.columns.index(column)]
 
     @classmethod
+    def largest_action(cls, part: Linear, column: int) -> float:
+        return part.max_action[part.columns.index(column)] if part.max_action else math.inf
+
+    @classmethod
     def _extent(cls, part: Linear, column: int, seen: Seen | None) -> tuple[float, float, float]:
         if seen is None:
             return UNFITTED_REACH * cls.tolerance(part, column), 0.0, 0.0
@@ -42,9 +46,12 @@ class Steps(Moves[Linear]):
         if part.sums:
             frames = seen.horizon if part.mode == "acceleration" else 1
             step = max(high - low, size) * seen.slowdown * frames
+            if part.mode == "acceleration" and (part.limits or part.max_step):
+                # These windows start at the recorded speed, and not from rest.
+                step += seen.top_speed[column] / cls.scale(part, column) * seen.slowdown
             return 2 * step, 4 * size, 2 * step * seen.horizon
-        if part.starts_nowhere and part.anchor:
-            anchor = part.anchor[part.columns.index(column)]
+        if part.starts_nowhere or part.mode == "velocity":
+            anchor = part.anchor[part.columns.index(column)] if part.anchor else 0.0
             low, high = min(low, anchor), max(high, anchor)
         else:
             low, high = min(low, seen.low[1, column]), max(high, seen.high[1, column])
@@ -69,7 +76,7 @@ class Steps(Moves[Linear]):
     def encode(self, actions: Reals, start: Start) -> Floats:
         target = self._target(actions, start)
         part = self.part
-        unclamped = part.order == 1 and part.limits is None and part.max_step is None
+        unclamped = part.order == 1 and part.limits is None and np.isinf(self.caps).all()
         if unclamped and part.selection == "nearest" and self.tables[0].even:
             steps, path = self._rounded(target)
         else:
@@ -103,11 +110,14 @@ class Steps(Moves[Linear]):
             path[:, frame] = decoder.advance(step, frame)
         return steps, path
 
-    def decode(self, steps: Floats, start: Start) -> Floats:
-        if self.part.order == 1 and self.part.limits is None:
-            return steps.cumsum(axis=1)
+    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
         decoder = LinearDecoder(self, start, len(steps))
-        return np.stack([decoder.advance(steps[:, at], at) for at in range(steps.shape[1])], axis=1)
+        return (decoder.advance(steps[:, frame], frame) for frame in range(steps.shape[1]))
+
+    def decode(self, steps: Floats, start: Start) -> Floats:
+        if self.kernel == "step" and self.part.order == 1 and not self.part.is_fenced:
+            return steps.cumsum(axis=1)
+        return super().decode(steps, start)
 
     def kernel_specs(self) -> Iterator[KernelSpec]:
         return (self._kernel_spec([at]) for at in range(len(self.tables)))
@@ -171,7 +181,10 @@ class Steps(Moves[Linear]):
         move = target[chunk, frame, at] - (path[chunk, frame - 1, at] if frame else 0.0)
         low, high = np.multiply(table.reach, scale)
         remedy = "Check current_state and the units, or fit the codec on such data."
-        if abs(move) > cap:
+        if abs(move) > cap and part.max_action:
+            limit = f"is past the max_action of {cap:g}, which is {cap * scale:g} after scale"
+            remedy = "Clip the actions as the controller does."
+        elif abs(move) > cap:
             limit = f"is past the {name} of {getattr(part, name)[at]:g}"
             if part.order == 1 and not table.even:
                 longest = abs(table.nearest(np.array([move]), cap)[0]) * scale

@@ -72,10 +72,10 @@ class PrimitiveTable:
         entries = self._within(cap)
         return entries[np.searchsorted((entries[:-1] + entries[1:]) / 2, request)]
 
-    def around(self, request: Floats) -> tuple[Floats, Floats]:
-        """The entries just below and above, or the table's end twice."""
+    def around(self, request: Floats, cap: float) -> tuple[Floats, Floats]:
+        """The entries just below and above, or the table's end twice. `cap` ends an even one."""
         if self.even:
-            most, below = self._most_steps(math.inf), np.floor(request / self.spacing)
+            most, below = self._most_steps(cap), np.floor(request / self.spacing)
             low, high = (np.clip(below + up, -most, most) * self.spacing for up in (0, 1))
             return low, high
         above = np.searchsorted(self.digits[0], request, side="right")

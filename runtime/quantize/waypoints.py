@@ -101,24 +101,23 @@ class Waypoints(Steps):
         return f"a move of {move:g} in one frame, with any lag, is past the {limit}"
 
     def final_frames(self, steps: Floats, closed: Integers) -> Integers:
-        horizon = steps.shape[1]
-        times = np.arange(1, horizon + 1)[:, None]
-        last = np.where((steps != 0) & (times <= closed[:, None, None]), times, 0).max(axis=1)
+        # A point that is more than a segment back decides nothing.
+        first, stop = max(int(closed.min()) - self.longest, 0), int(closed.max())
+        times = np.arange(first + 1, stop + 1)[:, None]
+        stated = (steps[:, first:stop] != 0) & (times <= closed[:, None, None])
+        last = np.where(stated, times, 0).max(axis=1, initial=0)
         settled = np.maximum(last.min(axis=1), closed + 1 - self.longest)
-        return np.asarray(np.where(closed == horizon, horizon, settled))
+        return np.asarray(np.where(closed == steps.shape[1], closed, settled))
 
-    def decode(self, steps: Floats, start: Start) -> Floats:
-        line = self._line(steps)[:, 1:]
+    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
         decoder = LinearDecoder(self, start, len(steps))
-        if self.part.max_step is None:
-            return np.clip(line, decoder.low[:, None], decoder.high[:, None])
-        # A segment's speed depends on two points, so the decoder caps it, as at order 2.
-        path = np.empty_like(line)
-        for frame in range(line.shape[1]):
-            cap = self.caps[min(frame, 1)]
-            step = np.clip(line[:, frame] - decoder.position, -cap, cap)
-            path[:, frame] = decoder.advance(step, frame)
-        return path
+        for frame, along in enumerate(self._line(steps)):
+            if self.part.max_step is None:
+                yield np.clip(along, decoder.low, decoder.high)
+            else:
+                # A segment's speed depends on two points, so the decoder caps it, as at order 2.
+                cap = self.caps[min(frame, 1)]
+                yield decoder.advance(np.clip(along - decoder.position, -cap, cap), frame)
 
     def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
         return iter(())
@@ -133,16 +132,14 @@ class Waypoints(Steps):
         move = entry - self._grid[self.part.columns.index(column)] * (entry > 0)
         return "waypoint", float(move) * self.scale(self.part, column)
 
-    def _line(self, steps: Floats) -> Floats:
-        """The position at each time from 0 to T, (B, T + 1, columns)."""
-        cells = np.pad(np.rint(steps / self._grid), ((0, 0), (1, 0), (0, 0)))
-        moves, times = cells - (cells > 0), np.arange(cells.shape[1])[:, None]
-        last = np.maximum.accumulate(np.where(cells != 0, times, 0), axis=1)
-        # The first point after each time; past the last one, a point that never starts its line.
-        never = len(times) + self.longest
-        coming = np.where(np.roll(cells, -1, axis=1) != 0, times + 1, never)
-        coming = np.minimum.accumulate(coming[:, ::-1], axis=1)[:, ::-1]
-        move = np.take_along_axis(moves, np.minimum(coming, len(times) - 1), axis=1)
-        begins = np.maximum(last, coming - self.longest)
-        share = move * np.maximum(times - begins, 0) / (coming - begins)
-        return np.asarray((moves.cumsum(axis=1) + share) * self._grid)
+    def _line(self, steps: Floats) -> Iterator[Floats]:
+        """The position at each frame, (B, columns)."""
+        reached, last = np.zeros((2, len(steps), steps.shape[2]))
+        for time in range(1, steps.shape[1] + 1):
+            cells = np.rint(steps[:, time - 1 : time - 1 + self.longest] / self._grid)
+            ahead = (cells != 0).argmax(axis=1)
+            cell = np.take_along_axis(cells, ahead[:, None], axis=1)[:, 0]
+            move, begins = cell - (cell > 0), np.maximum(last, time + ahead - self.longest)
+            yield (reached + move * (time - begins) / (time + ahead - begins)) * self._grid
+            arrived = cells[:, 0] != 0
+            reached, last = reached + move * arrived, np.where(arrived, time, last)

@@ -15,7 +15,7 @@ from ..fitting.evaluation import Tally, is_what_fit_saw
 from ..fitting.recorded import Coded, WindowCoder
 from ..fitting.windows import WindowBatch
 from ..generation.chunk import ChunkSpec
-from ..generation.stream import stream_from
+from ..generation.stream import ActionStream
 from .samples import DatasetSample, PartSample
 
 Standing = Literal["held_out", "training", "unknown"]
@@ -130,7 +130,7 @@ def _waits(coder: WindowCoder, examples: list[Example]) -> list[int]:
         # Examples come in order of length, and a grammar is dear to build.
         if spec is None or spec.horizon != coded.chunks.shape[1]:
             spec = ChunkSpec(coder.engine, coded.chunks.shape[1], coder.fps)
-        stream, row = stream_from(spec, coded.start, coder.engine.definition.dtype), coded.rows[0]
+        stream, row = ActionStream(spec, coded.start, coder.engine.definition.dtype), coded.rows[0]
         releases = (count for count, token in enumerate(row, 1) if len(stream.push(token)))
         # Failing all else, the end token releases the frames.
         waits.append(next(releases, len(row) + 1))

@@ -14,6 +14,7 @@ from ..errors import ActionCodec2Error
 from ..fitting.windows import WindowBatch, WindowSample, usual_stride
 from ..reservoir import Reservoir
 from ..spaces.episodes import Recording
+from ..spaces.space import ActionSpace
 
 # Narrow windows cost more in bookkeeping than in values.
 _MOST_FRAMES = 2**22
@@ -27,10 +28,10 @@ class PartSample(WindowSample):
         chosen: In a thinned view, which of the kept windows it shows.
     """
 
-    def __init__(self, width: int, horizon: int, most_values: int, seed: int) -> None:
-        room = min(most_values // width, _MOST_FRAMES)
-        super().__init__(width, horizon, usual_stride(horizon), Reservoir(seed, room))
-        self.width, self.seed, self.all_windows = width, seed, 0
+    def __init__(self, space: ActionSpace, horizon: int, most_values: int, seed: int) -> None:
+        room = min(most_values // space.width, _MOST_FRAMES)
+        super().__init__(space, horizon, usual_stride(horizon), Reservoir(seed, room))
+        self.width, self.seed, self.all_windows = space.width, seed, 0
         self.chosen: Flags | None = None
 
     def add_piece(self, piece: Piece) -> None:
@@ -62,9 +63,9 @@ class DatasetSample:
     Each holds windows of about `most_values` values at most.
     """
 
-    def __init__(self, width: int, horizon: int, most_values: int, seed: int) -> None:
+    def __init__(self, space: ActionSpace, horizon: int, most_values: int, seed: int) -> None:
         self.whole, self.training, self.held_out = (
-            PartSample(width, horizon, most_values, seed) for _ in range(3)
+            PartSample(space, horizon, most_values, seed) for _ in range(3)
         )
         self.episode_names: list[str] = []
 

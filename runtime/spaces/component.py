@@ -13,19 +13,25 @@ import numpy as np
 
 from ..arrays import Flags, Floats, Reals
 from ..checks import finite_number, listed, one_of, positive_number, whole_number
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, ChunkError
 from ..limits import MAX_BINS, MAX_COLUMNS, MAX_STATE
 
-MODES = ("absolute", "delta", "offset", "acceleration")
+MODES = ("absolute", "delta", "offset", "acceleration", "velocity")
 PerColumn = float | Sequence[float] | Reals
+# What a conversion leaves behind, so that a stream can go on with the chunk's next frames.
+Carry = dict[str, Floats]
 _C = TypeVar("_C", bound="Component")
 
 
 class Start(NamedTuple):
-    """What precedes each chunk, both (B, D): `current_state` and `previous_first_order`."""
+    """What precedes each chunk: `current_state`, `previous_first_order` and `last_command`.
+
+    Each is (B, D). Only holding reads the last one.
+    """
 
     state: Floats | None = None
     velocity: Floats | None = None
+    last: Floats | None = None
 
     def select(self, chunks: Any) -> Start:
         return Start(*(None if part is None else part[chunks] for part in self))
@@ -58,6 +64,7 @@ class Component(ABC):
     limits: tuple[tuple[float, ...] | None, ...] | None = None
     max_step: Any = None
     max_first_step: Any = None
+    max_action: Any = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
@@ -130,7 +137,17 @@ class Component(ABC):
     @property
     def needs_state(self) -> bool:
         """Whether encoding and decoding read `current_state`."""
-        return self.anchor is None and (self.mode == "absolute" or self.limits is not None)
+        return self.anchor is None and (self.mode == "absolute" or self.is_fenced)
+
+    @property
+    def is_fenced(self) -> bool:
+        """Whether it has limits on a position. A velocity's limits are on the value alone."""
+        return self.limits is not None and self.mode != "velocity"
+
+    @property
+    def is_position(self) -> bool:
+        """Whether an action names a place for the robot, outright or counted from the state."""
+        return self.mode in ("absolute", "offset")
 
     @property
     def starts_nowhere(self) -> bool:
@@ -168,12 +185,31 @@ class Component(ABC):
     def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
         """The point of a trajectory that lies `share` (0 to 1) of the way between two others."""
 
+    def pose(self, values: Floats) -> Floats:
+        """A position (..., columns) as an executor keeps it, (..., channels)."""
+        return values
+
+    def moved(self, pose: Floats, trajectory: Floats) -> Floats:
+        """The poses (T, channels) along a trajectory (T, ...) that starts from `pose`."""
+        return pose + trajectory
+
+    def between(self, pose: Floats, later: Floats) -> Floats:
+        """The point of a trajectory that leads from one pose to another."""
+        return later - pose
+
     @abstractmethod
-    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def held(self, start: Start, wanted: Flags) -> Floats | None:
+        """The action (B, columns) that holds before a first frame, for the chunks `wanted`.
+
+        None means that the start of the trajectory already does.
+        """
+
+    @abstractmethod
+    def to_trajectory(self, actions: Reals, start: Start, carry: Carry | None = None) -> Floats:
         """Whole actions (B, T, D) -> this component's trajectory (B, T, ...)."""
 
     @abstractmethod
-    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start, carry: Carry | None = None) -> Floats:
         """A trajectory -> this component's columns (B, T, columns)."""
 
     @abstractmethod
@@ -186,6 +222,8 @@ class Motion(Component):
 
     mode: str
     selection: str
+    # The physical size of an action of 1: one number, or one for each column.
+    scale: Any
 
     def _set_dynamics(self, mode: Any, order: Any, selection: Any) -> None:
         self.mode = one_of("mode", mode, MODES)
@@ -208,6 +246,14 @@ class Motion(Component):
             )
         self.primitives = tuple(table)
 
+    def _check_max_action(self) -> None:
+        others = self.mode, self.order, self.primitives, self.max_step
+        if self.max_action is not None and others != ("delta", 1, "step", None):
+            raise ActionCodec2Error(
+                'max_action is for mode="delta", with order 1, evenly spaced steps and no '
+                "max_step. Bound other columns with limits or max_step."
+            )
+
     @abstractmethod
     def increments(self, trajectory: Floats) -> Floats:
         """The physical step into each frame, (B, T, channels)."""
@@ -220,15 +266,33 @@ class Motion(Component):
     def state_after(self, before: Floats, moved: Floats) -> Floats:
         """For a relative mode, the state (B, columns) at the trajectory's point `moved`."""
 
+    def held(self, start: Start, wanted: Flags) -> Floats | None:
+        if self.mode == "offset" and start.last is not None and start.state is not None:
+            place = self.with_changes(mode="absolute", anchor=None)
+            path = self.confined(place.to_trajectory(start.last[:, None], start), start)
+            return self.to_actions(path, start)[:, 0]
+        if self.mode != "absolute" or (start.last is None and self.anchor is None):
+            return None
+        position = start.state if start.last is None else start.last
+        if position is None:
+            reason = (
+                "the row was cut before its first frame, and an anchor is no position to hold. "
+                "Pass last_command, or current_state."
+            )
+            raise ChunkError(int(wanted.argmax()), 0, self.columns[0], reason)
+        return self._at_rest(position[:, self.columns], wanted)
+
     @abstractmethod
-    def held(self, state: Floats, wanted: Flags) -> Floats:
-        """The absolute actions (B, columns) that stay at `state`, for the chunks `wanted`."""
+    def _at_rest(self, position: Floats, wanted: Flags) -> Floats:
+        """The absolute actions (B, columns) that stay at `position`, for the chunks `wanted`."""
 
     @abstractmethod
     def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
         """`smoothed`, with no regard for the speed limit."""
 
     def smoothed(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
+        if self.max_action is not None:  # Smoothing overshoots wherever the bound is reached.
+            return trajectory
         smooth = self._smoothest(trajectory, start, margins)
         if self.max_step is None:
             return smooth

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Flags, Floats, Reals, first_index
 from ..checks import finite_number, listed
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, ChunkError
 from ..limits import MAX_BINS
-from .component import Component, PerColumn, Start, moderate_number
+from .component import Carry, Component, PerColumn, Start, moderate_number
 
 _LARGEST_LEVEL = 1e30
 
@@ -23,8 +23,8 @@ class Levels(Component):
         tolerance: A value farther than this from every level is refused. Without it, a value
             that is far off gets a warning: more than half the widest gap between levels, or a
             quarter of their range.
-        anchor: The level to hold when a row is cut before its first frame, in place of the one
-            nearest `current_state`.
+        anchor: The level to hold when a row is cut before its first frame and there is no
+            `last_command`. It is used in place of the one nearest `current_state`.
     """
 
     type_name, primitives = "levels", "level"
@@ -74,10 +74,26 @@ class Levels(Component):
     def interpolated(self, before: Floats, after: Floats, share: Any) -> Floats:
         return after
 
-    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def held(self, start: Start, wanted: Flags) -> Floats:
+        before = np.full((len(wanted), len(self.columns)), np.nan)
+        if start.last is not None:
+            before = start.last[:, self.columns]
+        elif self.anchor is not None or start.state is not None:
+            before = self.anchored(start, len(wanted))
+        snapped = self.snapped(before)
+        if (lost := wanted[:, None] & ~(np.abs(before - snapped) <= self.near)).any():
+            chunk, at = first_index(lost)
+            reason = (
+                "no frame is final yet, and there is no level to hold. Pass the level that was "
+                "last sent in last_command, or give Levels an anchor."
+            )
+            raise ChunkError(chunk, 0, self.columns[at], reason)
+        return snapped
+
+    def to_trajectory(self, actions: Reals, start: Start, carry: Carry | None = None) -> Floats:
         return actions[:, :, self.columns].astype(np.float64, copy=False)
 
-    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start, carry: Carry | None = None) -> Floats:
         return trajectory
 
     def errors(self, wanted: Floats, got: Floats) -> Floats:

@@ -11,7 +11,7 @@ from ..arrays import Flags, Floats, Reals
 from ..checks import listed, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_SEGMENT
-from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_limits
 from .smoothing import FARTHEST, penalised
 
 # The names that `primitives=` takes. quantize/kinds.py has the class for each.
@@ -20,16 +20,17 @@ _SEGMENT = 16
 
 
 class Linear(Motion):
-    """Independent scalar columns. Every number but `anchor` is physical: after `scale`.
+    """Independent scalar columns. Numbers are physical (after `scale`) unless stated.
 
     Args:
         tolerance: The guaranteed bound on the position at every frame. For deltas and
             accelerations, the position is the running sum.
         mode: "absolute" (needs a state or an anchor), "delta" (an increment per frame), "offset"
-            (from the chunk's start) or "acceleration".
+            (from the chunk's start), "acceleration" or "velocity". A velocity keeps the tolerance
+            on each value, needs no state, decodes a zero exactly, and is zero while it holds.
         scale: The physical size of an action of 1.
         unit: A label for reports. "rad" also warns of values that look like degrees.
-        anchor: A constant to use in place of `current_state`.
+        anchor: A constant to use in place of `current_state`, in the same units.
         order: 1 codes steps; 2 codes changes of the step.
         selection: "smooth" rests, where the tolerance allows, rather than reverse.
         primitives: "step" for evenly spaced steps, a table of steps that includes 0, or
@@ -39,9 +40,12 @@ class Linear(Motion):
         limits: (low, high) positions that decoding never exceeds; None leaves a side open.
         max_step: The largest move in one frame.
         max_first_step: The same for frame 0, which also closes the gap to the state.
+        max_action: For deltas, the size at which the controller clips an action, before `scale`.
+            No decoded action exceeds it, and motion right at it can still be coded.
     """
 
     type_name = "linear"
+    scale: tuple[float, ...]
 
     def __init__(
         self,
@@ -59,6 +63,7 @@ class Linear(Motion):
         limits: tuple[PerColumn | None, PerColumn | None] | None = None,
         max_step: PerColumn | None = None,
         max_first_step: PerColumn | None = None,
+        max_action: PerColumn | None = None,
     ) -> None:
         self._set_columns(columns)
         self._set_dynamics(mode, order, selection)
@@ -83,6 +88,24 @@ class Linear(Motion):
         self.max_step, self.max_first_step = speed_limits(
             max_step, max_first_step, lambda name, v: self._per_column(name, v, moderate_number)
         )
+        if max_action is not None:
+            self.max_action = self._per_column("max_action", max_action, moderate_number)
+        self._check_max_action()
+        if self.mode == "velocity":
+            self._check_velocity(low, high)
+
+    def _check_velocity(self, low: Floats, high: Floats) -> None:
+        plain = self.anchor, self.order, self.selection, self.primitives, self.max_step
+        if plain != (None, 1, "nearest", "step", None):
+            raise ActionCodec2Error(
+                'mode="velocity" takes only scale, unit and limits, since any other option would '
+                "keep a zero from decoding exactly. To bound the speed, use limits."
+            )
+        if (moving := (low > 0) | (high < 0)).any():
+            raise ActionCodec2Error(
+                f"The limits of column {self.columns[int(moving.argmax())]} leave out 0, so this "
+                "velocity could never stop; widen them."
+            )
 
     def _read_segment(self, frames: Any) -> int | None:
         if self.primitives != "waypoint":
@@ -121,6 +144,8 @@ class Linear(Motion):
 
     def origin(self, start: Start, batch: int) -> Floats:
         """The position before the chunk, in the columns' own units."""
+        if self.mode == "velocity":
+            return np.zeros((batch, len(self.columns)))
         origin = self.anchored(start, batch)
         # Increments have no position in their own units, so their state is physical.
         return origin / self.scale if self.sums else origin
@@ -144,24 +169,38 @@ class Linear(Motion):
 
     def bounds(self, start: Start, batch: int) -> tuple[Floats, Floats]:
         """Where the trajectory may go, both (B, columns)."""
-        low, high, inset = self.fence()
-        origin = self.origin(start, batch) if self.limits else np.zeros((batch, 1))
-        return low + inset - origin, high - inset - origin
+        if not self.is_fenced:
+            far = np.full((batch, len(self.columns)), np.inf)
+            return -far, far
+        (low, high), origin = self.inside(), self.origin(start, batch)
+        return low - origin, high - origin
 
-    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def inside(self) -> tuple[Floats, Floats]:
+        """The limits in the columns' own units, drawn in so that rounding cannot pass them."""
+        low, high, inset = self.fence()
+        if self.mode == "velocity":
+            return np.minimum(low + inset, 0.0), np.maximum(high - inset, 0.0)
+        return low + inset, high - inset
+
+    def to_trajectory(self, actions: Reals, start: Start, carry: Carry | None = None) -> Floats:
         values = actions[:, :, self.columns].astype(np.float64, copy=False)
+        carry = {} if carry is None else carry
         if self.mode == "absolute":
             return values - self.origin(start, len(values))[:, None]
         if self.mode == "acceleration":
-            values = self.velocity(start, len(values))[:, None] + values.cumsum(axis=1)
-        return values.cumsum(axis=1) if self.sums else values
+            values = self.velocity(start, len(values))[:, None] + _summed(values, carry, "gained")
+        return _summed(values, carry, "position") if self.sums else values
 
-    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start, carry: Carry | None = None) -> Floats:
         if self.mode == "absolute":
             return trajectory + self.origin(start, len(trajectory))[:, None]
-        values = np.diff(trajectory, axis=1, prepend=0.0) if self.sums else trajectory
+        if self.mode == "velocity" and self.limits:
+            # Only the output is clipped, so that the trajectory stays on a grid that holds zero.
+            return np.asarray(np.clip(trajectory, *self.inside()))
+        carry = {} if carry is None else carry
+        values = _changes(trajectory, 0.0, carry, "position") if self.sums else trajectory
         if self.mode == "acceleration":
-            values = np.diff(values, axis=1, prepend=self.velocity(start, len(values))[:, None])
+            values = _changes(values, self.velocity(start, len(values))[:, None], carry, "step")
         return values
 
     def increments(self, trajectory: Floats) -> Floats:
@@ -178,7 +217,7 @@ class Linear(Motion):
         return np.asarray(before + (after - before) * share)
 
     def confined(self, trajectory: Floats, start: Start) -> Floats:
-        if self.limits is None:
+        if not self.is_fenced:
             return trajectory
         low, high = self.bounds(start, len(trajectory))
         return np.clip(trajectory, low[:, None], high[:, None])
@@ -186,13 +225,27 @@ class Linear(Motion):
     def state_after(self, before: Floats, moved: Floats) -> Floats:
         return before + moved * (self.scale if self.sums else 1)
 
-    def held(self, state: Floats, wanted: Flags) -> Floats:
-        low, high, inset = self.fence()
-        return np.clip(state, low + inset, high - inset)
+    def _at_rest(self, position: Floats, wanted: Flags) -> Floats:
+        return np.asarray(np.clip(position, *self.inside()))
 
     def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
         farthest = np.maximum(FARTHEST * np.divide(self.tolerance, self.scale) - margins, 0)
         # Centred on its first frame, a column that rests stays exactly where it is.
         centred = trajectory - trajectory[:, :1]
         shift = np.clip(penalised(centred) - centred, -farthest, farthest)
+        if self.mode == "velocity":
+            shift[trajectory == 0] = 0
         return self.confined(trajectory + shift, start)
+
+
+def _summed(values: Floats, carry: Carry, name: str) -> Floats:
+    if name in carry:
+        values = np.concatenate([values[:, :1] + carry[name], values[:, 1:]], axis=1)
+    total: Floats = values.cumsum(axis=1)
+    carry[name] = total[:, -1:]
+    return total
+
+
+def _changes(values: Floats, first: Any, carry: Carry, name: str) -> Floats:
+    before, carry[name] = carry.get(name, first), values[:, -1:]
+    return np.diff(values, axis=1, prepend=before)

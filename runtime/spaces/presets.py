@@ -20,6 +20,14 @@ from .space import ActionSpace
 GRIPPERS = ("binary", "multilevel", "continuous")
 _JOINT_TOLERANCES = (0.004, 0.004, 0.006, 0.0075, 0.015, 0.02, 0.02)
 _POSE_NAMES = ("x", "y", "z", "rx", "ry", "rz")
+_SO101_NAMES = (
+    "shoulder_pan",
+    "shoulder_lift",
+    "elbow_flex",
+    "wrist_flex",
+    "wrist_roll",
+    "gripper",
+)
 
 
 def _gripper(column: int, kind: str, low: float = 0.0, high: float = 1.0) -> Component:
@@ -58,9 +66,47 @@ def _libero(gripper: str) -> ActionSpace:
     return ActionSpace([*arm, _gripper(6, gripper, -1.0)], [*_POSE_NAMES, "gripper"])
 
 
+def _roomy_gripper(column: int, kind: str, low: float = 0.0, high: float = 1.0) -> Component:
+    """Real grippers are commanded past their nominal range, to squeeze."""
+    if kind != "multilevel":
+        return _gripper(column, kind, low, high)
+    return Levels([column], low + (high - low) * np.arange(-3, 18) / 14)
+
+
+def _libero_v2(gripper: str) -> ActionSpace:
+    clipped: dict[str, Any] = {"mode": "delta", "max_action": 1.0}
+    arm = [
+        Linear(range(3), 0.00125, scale=0.05, unit="m", **clipped),
+        Rotation(range(3, 6), 0.005, scale=0.5, side="left", selection="nearest", **clipped),
+    ]
+    hand = _gripper(6, gripper, -1.0)
+    if gripper == "continuous":
+        hand = hand.with_changes(limits=(-1, 1))
+    return ActionSpace([*arm, hand], [*_POSE_NAMES, "gripper"])
+
+
+def _bridge(gripper: str) -> ActionSpace:
+    turn: dict[str, Any] = {"representation": "euler_xyz", "side": "left", "selection": "nearest"}
+    arm = [
+        Linear(range(3), 0.001, "delta", unit="m"),
+        Rotation(range(3, 6), 0.005, "delta", **turn),
+    ]
+    names = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
+    return ActionSpace([*arm, _roomy_gripper(6, gripper)], names)
+
+
+def _lekiwi(gripper: str) -> ActionSpace:
+    base = [
+        Linear([6, 7], 0.005, "velocity", unit="m/s"),
+        Linear([8], 1.0, "velocity", unit="deg/s"),
+    ]
+    arm = [Linear(range(5), 0.5), _roomy_gripper(5, gripper, high=100.0)]
+    names = [*(f"arm_{name}.pos" for name in _SO101_NAMES), "x.vel", "y.vel", "theta.vel"]
+    return ActionSpace([*arm, *base], names)
+
+
 def _so101(gripper: str) -> ActionSpace:
-    names = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
-    return ActionSpace([Linear(range(5), 0.5), _gripper(5, gripper, high=100.0)], names)
+    return ActionSpace([Linear(range(5), 0.5), _gripper(5, gripper, high=100.0)], _SO101_NAMES)
 
 
 _TWO = ("left_", "right_")
@@ -74,6 +120,9 @@ PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
     },
     "single_joint6_abs_no_gripper": (partial(_arms, ("",), "joint6", "absolute"), None),
     "libero": (_libero, "binary"),
+    "libero_v2": (_libero_v2, "binary"),
+    "bridge": (_bridge, "binary"),
+    "lekiwi": (_lekiwi, "continuous"),
     "so101": (_so101, "continuous"),
     "aloha": (partial(_arms, _TWO, "joint6", "absolute"), "continuous"),
     "droid_joint": (partial(_arms, ("",), "joint7", "absolute"), "continuous"),

@@ -14,11 +14,13 @@ import numpy as np
 from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
 from . import so3
-from .component import Start
+from .component import Component, Start
 from .rotation import Rotation
 from .space import ActionSpace
 
 _SAME_TIME = 1e-9
+# In tolerances. A smaller kink at the start of a chunk may be no more than rounding.
+_KINK = 1.5
 
 
 class Clock(NamedTuple):
@@ -36,31 +38,82 @@ class Clock(NamedTuple):
         own = np.arange(1, self.horizon + 1, dtype=np.float64) * self.ratio
         return own, np.append(np.arange(1.0, self.codec_frames), own[-1])
 
+    def codec_start(self, start: Start) -> Start:
+        return start._replace(
+            velocity=None if start.velocity is None else start.velocity / self.ratio
+        )
+
+
+class _Interpolation:
+    """Finds the `wanted` times among the `known` ones once, for any number of trajectories."""
+
+    def __init__(self, known: Floats, wanted: Floats) -> None:
+        self._after = np.minimum(np.searchsorted(known, wanted - _SAME_TIME), len(known) - 1)
+        before = np.append(0.0, known)[self._after]
+        self._share = np.minimum((wanted - before) / (known[self._after] - before), 1.0)[:, None]
+
+    def __call__(self, part: Component, path: Floats, start: Start, frames: slice) -> Floats:
+        after = self._after[frames]
+        before = path[:, np.maximum(after - 1, 0)]
+        if not part.starts_nowhere and part.mode != "velocity":
+            before[:, after == 0] = part.zero
+        # The way in from a state outside the limits would otherwise start outside them.
+        return part.confined(part.interpolated(before, path[:, after], self._share[frames]), start)
+
+
+def _starts_at_state(part: Component) -> bool:
+    return part.is_position and not part.starts_nowhere
+
+
+class ToCallerRate:
+    """Decoded trajectories, from the codec's frames to the caller's."""
+
+    def __init__(self, space: ActionSpace, clock: Clock) -> None:
+        self._clock, (self._own, self._codec) = clock, clock.times()
+        self._between = _Interpolation(self._codec, self._own)
+        # The codec's first frame that the encoder made from actions alone, and not from the state.
+        self._clean = int(np.searchsorted(self._codec, self._own[0] - _SAME_TIME))
+        # How many of the caller's frames come before it.
+        self._early = int(np.searchsorted(self._own, self._codec[self._clean] - _SAME_TIME))
+        if not any(map(_starts_at_state, space.moving)) or self._clean + 1 == len(self._codec):
+            self._early = 0
+
     def frames_covered(self, codec_frames: int) -> int:
         """How many of the caller's frames depend on no later frame of the codec's."""
-        if codec_frames >= self.codec_frames:
-            return self.horizon
-        return min(self.horizon - 1, math.floor((codec_frames + _SAME_TIME) / self.ratio))
+        horizon, ratio = self._clock
+        if codec_frames >= len(self._codec):
+            return horizon
+        if self._early and codec_frames < self._clean + 2:
+            return 0
+        return min(horizon - 1, math.floor((codec_frames + _SAME_TIME) / ratio))
 
-    def codec_start(self, start: Start) -> Start:
-        return Start(start.state, None if start.velocity is None else start.velocity / self.ratio)
+    def __call__(self, part: Component, path: Floats, start: Start, frames: slice) -> Floats:
+        """Those `frames` of a component's trajectory (B, the codec's frames, ...)."""
+        resampled = self._between(part, path, start, frames)
+        if (first := frames.start) < self._early and _starts_at_state(part):
+            times = self._own[first : min(frames.stop, self._early)]
+            mended = self._without_lag(part, path, resampled[:, : len(times)], times)
+            resampled[:, : len(times)] = part.confined(mended, start)
+        return resampled
 
+    def _without_lag(self, part: Component, path: Floats, plain: Floats, times: Floats) -> Floats:
+        """A state that lags the actions drags the first frames back towards it.
 
-def _resampled(
-    space: ActionSpace, paths: list[Floats], start: Start, known: Floats, wanted: Floats
-) -> list[Floats]:
-    after = np.minimum(np.searchsorted(known, wanted - _SAME_TIME), len(known) - 1)
-    times = np.append(0.0, known)
-    share = np.minimum((wanted - times[after]) / (times[after + 1] - times[after]), 1.0)[:, None]
-    resampled = []
-    for part, path in zip(space.components, paths, strict=True):
-        first = np.broadcast_to(
-            path[:, :1] if part.starts_nowhere else part.zero, path[:, :1].shape
+        Three guesses at them are the line from the state, the next line drawn backwards, and the
+        first clean frame. The middle one is right for steady motion, with or without a lag.
+        """
+        now, later = self._codec[self._clean : self._clean + 2]
+        clean = np.broadcast_to(path[:, self._clean, None], plain.shape)
+        share = ((times - now) / (later - now))[:, None]
+        back = part.interpolated(clean, path[:, self._clean + 1, None], share)
+        groups = len(part.channel_groups)
+        to_back, to_clean, apart = (
+            part.errors(one, other)[..., :groups]
+            for one, other in ((plain, back), (plain, clean), (back, clean))
         )
-        before = np.concatenate([first, path], axis=1)[:, after]
-        # The way in from a state outside the limits would otherwise start outside them.
-        resampled.append(part.confined(part.interpolated(before, path[:, after], share), start))
-    return resampled
+        is_middle = apart >= np.maximum(to_back, to_clean)
+        nearer = np.where(to_back < to_clean, back, clean)
+        return np.where(is_middle | (np.minimum(to_back, to_clean) <= _KINK), plain, nearer)
 
 
 def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
@@ -86,12 +139,6 @@ def to_codec_rate(space: ActionSpace, actions: Reals, start: Start, clock: Clock
     for part, path in zip(space.components, paths, strict=True):
         if isinstance(part, Rotation) and clock.ratio < 1:
             _refuse_half_turns(part, path, clock)
-    paths = _resampled(space, paths, start, *clock.times())
+    between, pairs = _Interpolation(*clock.times()), zip(space.components, paths, strict=True)
+    paths = [between(part, path, start, slice(None)) for part, path in pairs]
     return space.to_actions(paths, clock.codec_start(start))
-
-
-def to_caller_rate(
-    space: ActionSpace, paths: list[Floats], start: Start, clock: Clock
-) -> list[Floats]:
-    own, codec = clock.times()
-    return _resampled(space, paths, start, codec, own)

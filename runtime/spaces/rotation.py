@@ -11,7 +11,7 @@ from ..arrays import Flags, Floats, Reals, first_index
 from ..checks import one_of
 from ..errors import ActionCodec2Error, ChunkError
 from . import so3
-from .component import Motion, PerColumn, Start, moderate_number, speed_limits
+from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_limits
 from .representations import REPRESENTATIONS
 from .smoothing import FARTHEST, penalised
 
@@ -31,9 +31,11 @@ class Rotation(Motion):
         scale: Radians per unit, for "rotvec" and "euler_xyz".
         selection: "smooth" prefers cells that repeat or rest, which shortens rows; "nearest"
             gives a lower mean error.
+        max_action: As for `Linear`, on each column of a "rotvec".
     """
 
     type_name, unit = "rotation", "rad"
+    scale: float
 
     def __init__(
         self,
@@ -50,10 +52,16 @@ class Rotation(Motion):
         primitives: str | Sequence[float] = "step",
         max_step: float | None = None,
         max_first_step: float | None = None,
+        max_action: float | None = None,
     ) -> None:
         self._set_columns(columns)
         self._set_dynamics(mode, order, selection)
         where = f"columns {list(self.columns)}"
+        if self.mode == "velocity":
+            raise ActionCodec2Error(
+                f"An angular velocity is three independent numbers, so declare {where} as "
+                'Linear(mode="velocity").'
+            )
         self.tolerance = moderate_number(f"The tolerance of {where}", tolerance)
         self.scale = moderate_number(f"The scale of {where}", scale)
         self.representation = one_of("representation", representation, REPRESENTATIONS)
@@ -68,6 +76,15 @@ class Rotation(Motion):
             raise ActionCodec2Error(f"The anchor {list(self.anchor)} of {where} is no rotation.")
         self._set_primitives(primitives, PRIMITIVES, 2 * self.tolerance / np.sqrt(3))
         self.max_step, self.max_first_step = speed_limits(max_step, max_first_step, moderate_number)
+        if max_action is not None:
+            self.max_action = moderate_number(f"The max_action of {where}", max_action)
+            # A longer turn would be written the short way round, about other axes.
+            if representation != "rotvec" or self.max_action * self.scale > 1.8:
+                raise ActionCodec2Error(
+                    f'The max_action of {where} needs representation="rotvec", and may be at most '
+                    "1.8 rad after scale. Otherwise use max_step."
+                )
+        self._check_max_action()
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -113,29 +130,48 @@ class Rotation(Motion):
         known = start.velocity
         return so3.exp(np.zeros((batch, 3)) if known is None else known[:, self.channels])
 
-    def to_trajectory(self, actions: Reals, start: Start) -> Floats:
+    def pose(self, values: Floats) -> Floats:
+        return so3.log(self._checked(values[None, None], "the position")[0, 0])
+
+    def moved(self, pose: Floats, trajectory: Floats) -> Floats:
+        return so3.log(so3.compose(so3.exp(pose), trajectory, self.side))
+
+    def between(self, pose: Floats, later: Floats) -> Floats:
+        return so3.between(so3.exp(pose), so3.exp(later), self.side)
+
+    def _composed(self, steps: Floats, first: Floats, carry: Carry, name: str) -> Floats:
+        path = so3.accumulate(carry.get(name, first), steps, self.side)
+        carry[name] = path[:, -1]
+        return path
+
+    def _changes(self, path: Floats, first: Floats, carry: Carry, name: str) -> Floats:
+        before, carry[name] = carry.get(name, first), path[:, -1]
+        return so3.differences(before, path, self.side)
+
+    def to_trajectory(self, actions: Reals, start: Start, carry: Carry | None = None) -> Floats:
         path = self._checked(actions[:, :, self.columns].astype(np.float64), "the action")
+        carry = {} if carry is None else carry
         if self.mode == "absolute":
             return so3.between(self._origin(start, len(path)), path, self.side)
         if self.mode == "acceleration":
-            path = so3.accumulate(self.velocity(start, len(path)), path, self.side)
-        return path if self.mode == "offset" else so3.accumulate(so3.IDENTITY, path, self.side)
+            path = self._composed(path, self.velocity(start, len(path)), carry, "turn")
+        return self._composed(path, so3.IDENTITY, carry, "orientation") if self.sums else path
 
-    def to_actions(self, trajectory: Floats, start: Start) -> Floats:
+    def to_actions(self, trajectory: Floats, start: Start, carry: Carry | None = None) -> Floats:
         batch, horizon, _ = trajectory.shape
         identity, _, write = REPRESENTATIONS[self.representation]
-        near = np.array(identity, np.float64)
-        if self.mode in ("delta", "acceleration"):
-            steps = so3.differences(so3.IDENTITY, trajectory, self.side)
+        near, carry = np.array(identity, np.float64), {} if carry is None else carry
+        if self.sums:
+            steps = self._changes(trajectory, so3.IDENTITY, carry, "orientation")
             if self.mode == "acceleration":
-                steps = so3.differences(self.velocity(start, batch), steps, self.side)
+                steps = self._changes(steps, self.velocity(start, batch), carry, "turn")
             return write(steps, near) / self.scale
         if self.mode == "absolute":
             trajectory = so3.compose(self._origin(start, batch), trajectory, self.side)
             near = self.anchored(start, batch) * self.scale
         values = np.empty((batch, horizon, len(self.columns)))
         for frame in range(horizon):
-            near = values[:, frame] = write(trajectory[:, frame], near)
+            values[:, frame] = carry["near"] = write(trajectory[:, frame], carry.get("near", near))
         return values / self.scale
 
     def increments(self, trajectory: Floats) -> Floats:
@@ -160,10 +196,10 @@ class Rotation(Motion):
         before = np.where(np.isnan(read(before * scale)[:, :1]), identity, before * scale)
         return write(so3.compose(read(before), moved, self.side), before) / scale
 
-    def held(self, state: Floats, wanted: Flags) -> Floats:
-        used = np.where(wanted[:, None], state, self.neutral_state)
-        self._checked(used[:, None], "current_state")
-        return state
+    def _at_rest(self, position: Floats, wanted: Flags) -> Floats:
+        used = np.where(wanted[:, None], position, self.neutral_state)
+        self._checked(used[:, None], "the position to hold")
+        return position
 
     def _smoothest(self, trajectory: Floats, start: Start, margins: Floats) -> Floats:
         # Summed steps are flat coordinates for the short stretch that the penalty looks at.

@@ -104,13 +104,7 @@ class ActionSpace:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that can be saved as JSON."""
-        return {
-            "components": [
-                {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
-                for part in self._components
-            ],
-            "names": _plain(self._names),
-        }
+        return {"components": list(map(_entry, self._components)), "names": _plain(self._names)}
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> ActionSpace:
@@ -165,6 +159,14 @@ class ActionSpace:
     def __repr__(self) -> str:
         names = "" if self._names is None else f", names={list(self._names)!r}"
         return f"ActionSpace({list(self._components)!r}{names})"
+
+
+def _entry(part: Component) -> dict[str, Any]:
+    entry = {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
+    # Releases from before this option can still read a space that does not use it.
+    if part.max_action is None:
+        entry.pop("max_action", None)
+    return entry
 
 
 def _plain(value: Any) -> Any:

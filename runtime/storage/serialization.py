@@ -46,6 +46,7 @@ from ..tokens.vocabulary import read_vocabulary, vocabulary_to_dict
 from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
+_LATER_IN_SUMMARY = ["anchored_on", "top_speed"]
 
 
 def _canonical(value: Any) -> bytes:
@@ -64,10 +65,7 @@ def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
 
 
 def _summary_entry(fit: FitSummary) -> dict[str, Any]:
-    entry = asdict(fit)
-    if fit.anchored_on is None:
-        del entry["anchored_on"]
-    return entry
+    return {k: v for k, v in asdict(fit).items() if v is not None or k not in _LATER_IN_SUMMARY}
 
 
 def to_artifact(definition: Definition) -> Artifact:
@@ -198,15 +196,18 @@ def _tables(
 
 
 def _summary(entry: Any, width: int) -> FitSummary:
-    required = [field.name for field in dataclass_fields(FitSummary) if field.name != "anchored_on"]
-    fields("fit", entry, required, ["anchored_on"])
+    names = (field.name for field in dataclass_fields(FitSummary))
+    fields("fit", entry, [n for n in names if n not in _LATER_IN_SUMMARY], _LATER_IN_SUMMARY)
     counts = ("episodes", "frames", "windows", "p99_tokens", "max_tokens")
     ranges = {
         key: tuple(finite_number(f"fit.{key}", x) for x in listed(f"fit.{key}", entry[key], width))
-        for key in ("low", "high")
+        for key in ("low", "high", "top_speed")
+        if key != "top_speed" or key in entry
     }
     if any(len(values) != width for values in ranges.values()):
-        raise ActionCodec2Error(f"fit.low and fit.high must each have {width} numbers.")
+        raise ActionCodec2Error(f"fit.low, high and top_speed must each have {width} numbers.")
+    if min(ranges.get("top_speed", [0])) < 0 or np.greater(ranges["low"], ranges["high"]).any():
+        raise ActionCodec2Error("fit.top_speed must not be negative, nor fit.low above fit.high.")
     read: dict[str, Any] = {
         "fps": None if entry["fps"] is None else positive_number("fit.fps", entry["fps"]),
         "horizon": whole_number("fit.horizon", entry["horizon"], 1, MAX_HORIZON),

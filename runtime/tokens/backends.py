@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import Cells, Integers, Rows
 from ..errors import ActionCodec2Error
 from ..kernels import load_native
+from ..remote import importable
 from . import trainer
 from .cursor import Cursor, read_row
 from .layout import NO_ATOM, SparseLayout, dense_cells, sparse_frames
@@ -44,8 +45,14 @@ class Place(NamedTuple):
 class NumpyRows:
     """Cells (B, T, slots of all tracks) <-> rows, and the steps of the grammar."""
 
+    # What another process should ask for to get the same.
+    backend = "numpy"
+
     def __init__(self, row_format: RowFormat) -> None:
         self.format = row_format
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importable((rows_backend, (self.format, self.backend)))
 
     @cached_property
     def _parsers(self) -> list[tuple[MergeParser, ShortestParser | None]]:
@@ -113,6 +120,8 @@ class NumpyRows:
 
 class NativeRows(NumpyRows):
     """The kernels say only that a row is bad; the Python reader then says why."""
+
+    backend = "auto"
 
     def __init__(self, row_format: RowFormat, native: ModuleType) -> None:
         super().__init__(row_format)

@@ -78,7 +78,9 @@ class Cursor:
         if track.limits:
             moves, broken = moves_after(track, self.moves[turn], front, token)
             if broken:
-                raise ActionCodec2Error(f"id {token_id} moves {broken.name} faster than max_step")
+                raise ActionCodec2Error(
+                    f"id {token_id} moves {broken.name} faster than max_step or max_action allows"
+                )
             self.moves[turn] = moves
         taken |= window
         if closes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..arrays import Flags, as_id
 from ..checks import show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
+from ..remote import importable
 from .backends import NumpyRows, Place, backends_disagree
 from .cursor import read_row
 from .vocabulary import SparseVocabulary
@@ -36,6 +38,9 @@ class GrammarState:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> GrammarState:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importable((_state_after, (self.grammar, self.tokens)))
 
     @property
     def tokens(self) -> list[int]:
@@ -69,9 +74,15 @@ class Grammar:
                 )
             if self._budget >= rows.format.longest_row(self._horizon):
                 self._budget = _NO_BUDGET
-        # Grammars with the same key may read each other's states.
-        self.key = rows, self._horizon, self._budget
         self._initial = GrammarState(self, place, None, 0, place.owed >= self._budget)
+
+    @cached_property
+    def key(self) -> tuple[Any, ...]:
+        """Grammars with the same key allow the same rows, and may read each other's states."""
+        return self._rows.format.digest, self._horizon, self._budget
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importable((_restored, (type(self), self._rows, self._horizon, self._budget)))
 
     def initial(self) -> GrammarState:
         """The state of an empty row."""
@@ -120,8 +131,12 @@ class Grammar:
         return self._place(state).final
 
     def _place(self, state: GrammarState) -> Place:
-        if type(state) is GrammarState and (state.grammar is self or state.grammar.key == self.key):
+        if type(state) is GrammarState and state.grammar is self:
             return state.place
+        if type(state) is GrammarState and state.grammar.key == self.key:
+            if type(state.place.cursor) is type(self._initial.place.cursor):
+                return state.place
+            return _state_after(self, state.tokens).place  # It came from the other backend.
         raise ActionCodec2Error(f"{show(state)} is not a state of this grammar; use initial().")
 
 
@@ -132,3 +147,13 @@ class SparseGrammar(Grammar):
         self, vocabulary: SparseVocabulary, horizon: int, active: Any = None, backend: str = "auto"
     ) -> None:
         super().__init__(vocabulary.row_coder(active, backend), horizon)
+
+
+def _restored(kind: type[Grammar], rows: NumpyRows, horizon: int, budget: int) -> Grammar:
+    grammar = object.__new__(kind)
+    Grammar.__init__(grammar, rows, horizon, budget)
+    return grammar
+
+
+def _state_after(grammar: Grammar, tokens: list[int]) -> GrammarState:
+    return reduce(grammar.advance, tokens, grammar.initial())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -106,6 +108,17 @@ class RowFormat:
         """Where each track's slots lie among a frame's cells."""
         counts = (track.vocabulary.layout.slots for track in self.tracks)
         return [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The same for two formats that allow the same rows, in any process."""
+        rules = [
+            (own.layout.bins, own.layout.zero, own.lookahead, own.merges, t.first_id, t.active)
+            for t in self.tracks
+            for own in [t.vocabulary]
+        ]
+        sizes = [(t.sizes, [limit[1:] for limit in t.limits]) for t in self.tracks]
+        return hashlib.sha256(json.dumps([rules, sizes]).encode()).digest()
 
     def longest_row(self, horizon: int) -> int:
         """Every token holds an atom, so no row is longer than one of single atoms."""

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from actioncodec2 import load_episodes
+from actioncodec2 import ActionSpace, Linear, load_episodes
 from actioncodec2.cli import main
 from actioncodec2.data.holdout import training_part
 from actioncodec2.fitting.windows import WindowSample
@@ -53,7 +53,8 @@ def test_the_sample_does_not_depend_on_who_reads(data, engine, room):
     source = load_episodes(data, state_column="state")
     scan = ShardScan.of(source, engine)
     for seed in range(5):
-        whole, pieced = (WindowSample(3, 12, 3, Reservoir(seed, room)) for _ in range(2))
+        space = ActionSpace([Linear(range(3), 0.01)])
+        whole, pieced = (WindowSample(space, 12, 3, Reservoir(seed, room)) for _ in range(2))
         for number, episode in enumerate(training_part(source)):
             whole.add(number, Recording(episode.actions, episode.states))
         scan.filled(pieced, False)

@@ -21,7 +21,8 @@ from .rotations import Found, find_rotations, names_euler_angles
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances
 
-_SUMMED = ("delta", "acceleration")
+# The modes in which an action is a rate of change, so that zero stands still.
+_RATES = ("delta", "acceleration", "velocity")
 _MOST_LISTED = 12
 _STAKES = (
     "Deltas coded as absolute each keep the tolerance, but their errors add up, so the robot "
@@ -133,7 +134,7 @@ class Columns:
         if found is None:
             raise ActionCodec2Error(
                 "It is unclear whether these actions are absolute positions or deltas. Pass "
-                "--mode absolute, --mode delta (also for velocities), or an --action-space that "
+                "--mode absolute, --mode delta, --mode velocity, or an --action-space that "
                 f"gives each column its own; in Python, pass mode=. {_STAKES}"
                 + self._evidence(voters)
             )
@@ -142,7 +143,7 @@ class Columns:
     def warn_of_doubts(self, space: ActionSpace) -> None:
         """Warn of each way in which the data contradicts the space's modes."""
         modes = modes_of(space)
-        for seen, taken in (("delta", ("absolute", "offset")), ("absolute", _SUMMED)):
+        for seen, taken in (("delta", ("absolute", "offset")), ("absolute", _RATES)):
             odd = [c for c in self._voters if modes.get(c) in taken and self._points_to(c, seen)]
             if odd:
                 warn(
@@ -168,7 +169,7 @@ class Columns:
                 angles = list(range(column, column + 3))
                 reasons[column] += _DECLARE.format(columns=angles, mode=chosen)
         self.warn_of_doubts(space)
-        if chosen in _SUMMED:
+        if chosen in _RATES:
             self._warn_of_guessed_grippers(modes_of(space), taken)
         firsts = (space.owner(column).columns[0] for column in range(space.width))
         return Proposal(space, chosen, tuple(reasons[first] for first in firsts))
@@ -185,9 +186,9 @@ class Columns:
 
     def _rotation_parts(self, mode: str) -> Iterator[tuple[Component, str]]:
         for columns, representation, reason, is_near_identity in self._rotations:
-            if mode not in _SUMMED:
+            if mode not in _RATES:
                 yield Rotation(columns, 1, mode, representation=representation), reason
-            elif len(columns) > 3 and is_near_identity:
+            elif len(columns) > 3 and is_near_identity and mode != "velocity":
                 reason += "; its steps are taken to be in the body's frame (side: right)"
                 yield Rotation(columns, 1, mode, representation=representation), reason
             elif len(columns) > 3:
@@ -198,7 +199,7 @@ class Columns:
         survey = self._survey
         low, high = float(survey.low[0, column]), float(survey.high[0, column])
         if low == high:
-            if mode in _SUMMED and not low:
+            if mode in _RATES and not low:
                 return Linear([column], 1, mode), "always 0, so it costs no tokens"
             return Linear([column], 1, anchor=low), f"always {low:g}, so it costs no tokens"
         is_gripper = self._is_gripper(column)
@@ -208,7 +209,7 @@ class Columns:
             near = float(f"{min((high - low) / 100, np.diff(levels).min() / 4):.3g}")
             reason = f"{kind}: it takes only these {len(levels)} values, which decode exactly"
             return Levels([column], levels, tolerance=near), reason
-        if is_gripper and mode in _SUMMED:
+        if is_gripper and mode in _RATES:
             why = "by its name" if clues.names_a_gripper(self._names[column]) else "by its place"
             reason = f"a continuous gripper ({why}), so a position among the increments"
             return Linear([column], 1, anchor=low), reason
@@ -224,7 +225,7 @@ class Columns:
         if not is_wide or self._survey.frames < 5 * len(levels):
             return False
         # A cut row holds its last level, and an increment that is held keeps the robot moving.
-        return mode not in _SUMMED or is_gripper or (len(levels) == 2 and span >= 1)
+        return mode not in _RATES or is_gripper or (len(levels) == 2 and span >= 1)
 
 
 def modes_of(space: ActionSpace) -> dict[int, str]:
