@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import check_fingerprint, one_of, positive_number, whole_number
 from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
 from .engine.definition import Definition, FitSummary
+from .engine.features import token_features
 from .engine.padding import as_batch, as_tensors
 from .engine.transcoding import decode_rows, encode_chunks, hold_unmoved
 from .errors import ActionCodec2Error
@@ -345,6 +349,22 @@ class ActionCodec2(GenerationCalls):
         Pass the result to `save_pretrained` or `push_to_hub` as `evaluation=`, for the model card.
         """
         return measure_episodes(self.engine, episodes, states, horizon, fps, self.fingerprint)
+
+    def token_features(self) -> NDArray[np.float32]:
+        """What each id does, as (vocab_size, frames, 2 * D + 2). Frames count from the id's own.
+
+        At `[id, frame]`, the first D numbers are each column's primitive in tolerances: a step, the
+        move to a waypoint, or a level's height above the lowest. A rotation has its rotation vector
+        in its first three columns. The next D are 1 for the columns that the id sets. The last two
+        are 1 if it closes the frame, and if it ends a track. An id that several tracks share has
+        its meaning in each of them, and a row gives it only one.
+        """
+        return token_features(self.engine.definition)
+
+    @property
+    def library(self) -> ModuleType:
+        """The `actioncodec2` package, for a codec from `AutoProcessor` where none is installed."""
+        return import_module(__name__.rpartition(".")[0])
 
     def for_action_space(
         self, action_space: ActionSpace | str, *, gripper: str | None = None

@@ -30,8 +30,20 @@ def _channel(space: ActionSpace, column: int) -> dict[str, Any]:
     return {"columns": [column], "name": column_name(space, column), "unit": part.unit}
 
 
-def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str, Any]:
-    """What a track's token does. Each effect's `offset` counts frames from the token's own."""
+def tracks_of(definition: Definition, token_id: int) -> list[int]:
+    """The tracks that can hold an id: tracks may share a vocabulary."""
+    return [
+        index
+        for index, track in enumerate(definition.row_format.tracks)
+        if 0 <= token_id - track.first_id < track.vocabulary.size
+        and track.usable[token_id - track.first_id]
+    ]
+
+
+def effects(
+    definition: Definition, track_index: int, token_id: int
+) -> Iterator[tuple[int, int, str, float]]:
+    """For each channel and frame that a token sets: the offset, column, kind and physical size."""
     track = definition.row_format.tracks[track_index]
     vocabulary, token = track.vocabulary, token_id - track.first_id
     seats = {
@@ -46,14 +58,26 @@ def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str
         entry = float(definition.tables[column].digits[digit][cell - first])
         sums[offset, column] = sums.get((offset, column), 0.0) + entry
     primitives = {c: each for each in definition.quantizer.primitives for c in each.part.channels}
-    effects = []
     for (offset, column), entry in sorted(sums.items()):
-        kind, value = primitives[column].describe(column, entry)
-        named = _channel(definition.space, column)
-        effects.append({"offset": offset, **named, "kind": kind, "value": value})
+        yield offset, column, *primitives[column].describe(column, entry)
+
+
+def closed_frames(definition: Definition, track_index: int, token_id: int) -> list[int]:
+    """The offsets of the frames that a token closes."""
+    track = definition.row_format.tracks[track_index]
+    vocabulary, token = track.vocabulary, token_id - track.first_id
     ends = range(vocabulary.extents[token])
-    closes = [at for at in ends if vocabulary.closes[token] >> at * FRAME_BITS & 1]
-    return {"id": token_id, "track": track_index, "effects": effects, "closes": closes}
+    return [at for at in ends if vocabulary.closes[token] >> at * FRAME_BITS & 1]
+
+
+def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str, Any]:
+    """What a track's token does. Each effect's `offset` counts frames from the token's own."""
+    named = [
+        {"offset": offset, **_channel(definition.space, column), "kind": kind, "value": value}
+        for offset, column, kind, value in effects(definition, track_index, token_id)
+    ]
+    closes = closed_frames(definition, track_index, token_id)
+    return {"id": token_id, "track": track_index, "effects": named, "closes": closes}
 
 
 def _track_end(token_id: int, track: int | None) -> dict[str, Any]:
@@ -61,16 +85,11 @@ def _track_end(token_id: int, track: int | None) -> dict[str, Any]:
 
 
 def alone(definition: Definition, token_id: int) -> Iterator[dict[str, Any]]:
-    """An id's meaning in each track that can hold it: tracks may share a vocabulary."""
+    """An id's meaning in each track that can hold it."""
     if token_id == definition.row_format.end_id:
         yield _track_end(token_id, None)
         return
-    tracks = [
-        index
-        for index, track in enumerate(definition.row_format.tracks)
-        if 0 <= token_id - track.first_id < track.vocabulary.size
-        and track.usable[token_id - track.first_id]
-    ]
+    tracks = tracks_of(definition, token_id)
     yield from (meaning(definition, index, token_id) for index in tracks)
     if not tracks:
         yield {"id": token_id, "track": None, "effects": [], "closes": [], "unused": True}

@@ -98,11 +98,11 @@ class WindowCoder:
         with self._naming(batch):
             return quantize_chunks(self.engine, *self.chunks(batch), self.fps, self._threads)
 
-    def rows(self, batch: WindowBatch) -> tuple[Reals, Start, Rows]:
-        """What `chunks` gives, and the shortest rows."""
+    def rows(self, batch: WindowBatch, shortest: bool = True) -> tuple[Reals, Start, Rows]:
+        """What `chunks` gives, and the shortest rows, or else those in merge order."""
         with self._naming(batch):
             chunks, start = self.chunks(batch)
-            rows = encode_chunks(self.engine, chunks, start, self.fps, True, self._threads)
+            rows = encode_chunks(self.engine, chunks, start, self.fps, shortest, self._threads)
         return chunks, start, rows
 
     def decoded(self, rows: Rows, horizon: int, start: Start, dtype: str) -> Reals:

@@ -86,6 +86,26 @@ def run(saved, tmp_path):
     return run_script
 
 
+def test_the_kit_is_reached_through_the_codec_and_its_dataset_pickles(run):
+    body = """
+    codec = load("arm.v1", backend="numpy")
+    library = codec.library
+    dataset = library.training.ChunkDataset(codec, [case["episode"]])
+    import subprocess
+    reader = "import pickle, sys; print(pickle.load(sys.stdin.buffer)[3]['input_ids'])"
+    read = subprocess.check_output([sys.executable, "-c", reader], input=pickle.dumps(dataset))
+    assert json.loads(read) == dataset[3]["input_ids"]
+
+    ids = library.IdMap(codec.vocab_size, 1)
+    stream = codec.stream(10, case["states"][0])
+    logits = np.random.default_rng(0).random(codec.vocab_size + 1)
+    assert len(list(library.sample(lambda _: logits, stream, eos_token_id=0, id_map=ids))) == 10
+    with pytest.raises(library.ActionCodec2Error, match="pip install torch"):
+        library.training.attach_aids
+    """
+    run(body, ["torch"])
+
+
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_the_processor_compiles_on_demand_and_needs_no_torch(run):
     body = """

@@ -1,0 +1,197 @@
+"""Map-style datasets of chunks and their rows. They suit torch's loaders, but need no torch."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from ..arrays import as_array, as_reals
+from ..checks import show
+from ..codec import ActionCodec2
+from ..engine.arguments import read_clock, read_horizon
+from ..errors import ActionCodec2Error
+from ..fitting.pace import steps_before
+from ..fitting.windows import WindowBatch
+from ..remote import importable
+from ..spaces.episodes import recordings
+from .transform import ChunkTransform, Item
+
+STATE_NOISE = 2.0
+
+
+class ChunkDataset:
+    """A chunk from every frame of the episodes, encoded afresh from a noisy state at each reading.
+
+    An item is a dict. `input_ids` is the row, `actions` the chunk, (T, D), and `current_state` the
+    state that it was encoded from, (D,). **Show the policy that state**, not the recorded one.
+    `episode` and `frame` count from 0, and say where the chunk starts. Past the episode's end a
+    chunk holds still, and `action_is_pad`, (T,), marks those frames. A second-order space adds
+    `previous_first_order`.
+
+    Args:
+        episodes, states, fps: As `fit` takes them. They are kept in memory.
+        horizon: The frames in a chunk; by default, those that the codec was fitted with.
+        state_noise: The largest standard deviation of the noise, in tolerances. Each item draws
+            its own, from 0 up to this. Only positions that count from the state get noise.
+        parse: As for `encode`. Merge order is the default here, because it is easier to learn.
+        seed: The same seed and order of reading give the same noise. In a torch worker, the noise
+            also depends on the seed that torch gives that worker.
+    """
+
+    def __init__(
+        self,
+        codec: ActionCodec2,
+        episodes: Iterable[Any],
+        horizon: int | None = None,
+        *,
+        states: Iterable[Any] | None = None,
+        state_noise: float = STATE_NOISE,
+        parse: str = "merge",
+        fps: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        space, fit = codec.action_space, codec.fit_summary
+        self._horizon = read_horizon(fit.horizon if horizon is None and fit else horizon)
+        fps = fit.fps if fps is None and fit else fps
+        read_clock(codec.codec_fps, self._horizon, fps)
+        recorded = list(recordings(episodes, states, space.width))
+        self._actions = np.concatenate([recording.actions for recording in recorded])
+        self._states = _joined([recording.states for recording in recorded])
+        self._steps = _joined([steps_before(space, recording) for recording in recorded])
+        self._bounds = np.cumsum([0, *(len(recording.actions) for recording in recorded)])
+        has_states = self._states is not None
+        self._transform = ChunkTransform(codec, has_states, state_noise, parse, fps, seed)
+
+    @staticmethod
+    def wrap(
+        codec: ActionCodec2,
+        dataset: Any,
+        *,
+        action_key: str = "action",
+        state_key: str | None = "observation.state",
+        state_noise: float = STATE_NOISE,
+        parse: str = "merge",
+        fps: float | None = None,
+        seed: int = 0,
+    ) -> WrappedDataset:
+        """The same for a map-style dataset of your own, such as a `LeRobotDataset`.
+
+        Its items keep their fields and gain those above. The noisy state replaces the one under
+        `state_key`. `episode` and `frame` are its `episode_index` and `frame_index`, or else 0.
+        Second-order columns start from rest.
+
+        Args:
+            action_key: The field with the chunk, (T, D). The frames that `<action_key>_is_pad`
+                marks are replaced by holding still.
+            state_key: The field with the state, (D,), or with a history, (n, D), that ends in it.
+                None suits a space that needs no state.
+        """
+        fit = codec.fit_summary
+        fps = fit.fps if fps is None and fit else fps
+        transform = ChunkTransform(codec, state_key is not None, state_noise, parse, fps, seed)
+        if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+            raise ActionCodec2Error(f"dataset is {show(dataset)}; it must have a length and items.")
+        parts = codec.action_space.components
+        if state_key is None and any(p.needs_state or p.mode == "offset" for p in parts):
+            raise ActionCodec2Error("This action space is measured from the state; pass state_key.")
+        return WrappedDataset(dataset, transform, codec.action_space.width, action_key, state_key)
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    def __getitem__(self, index: int) -> Item:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
+        """Several items, which is faster than one at a time. torch's loader calls this."""
+        at = np.array([range(len(self))[operator.index(index)] for index in indices], np.int64)
+        if not len(at):
+            return []
+        episodes = np.searchsorted(self._bounds, at, side="right") - 1
+        first, end = self._bounds[episodes, None], self._bounds[episodes + 1, None]
+        frames = at[:, None] + np.arange(self._horizon)
+        windows = WindowBatch(
+            episodes=episodes,
+            starts=at - first[:, 0],
+            actions=self._actions[np.minimum(frames, end - 1)],
+            history=self._actions[np.maximum(at[:, None] - [2, 1], first)],
+            states=None if self._states is None else self._states[at],
+            steps=None if self._steps is None else self._steps[at],
+        )
+        return self._transform(windows, frames >= end)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
+
+
+def _joined(arrays: list[Any]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
+class WrappedDataset:
+    """What `ChunkDataset.wrap` returns."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        transform: ChunkTransform,
+        width: int,
+        action_key: str,
+        state_key: str | None,
+    ) -> None:
+        self.dataset, self._transform, self._width = dataset, transform, width
+        self._action_key, self._state_key = action_key, state_key
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> Item:
+        given = self.dataset[index]
+        actions = self._field(given, self._action_key, "action_key", (2,))[None]
+        states = None
+        if self._state_key is not None:
+            history = self._field(given, self._state_key, "state_key", (1, 2))
+            states = np.atleast_2d(history)[-1:]
+        name = f"{self._action_key}_is_pad"
+        is_pad = as_array(name, given.get(name, np.zeros(actions.shape[1]))).astype(bool)[None]
+        if is_pad.shape != actions.shape[:2]:
+            raise ActionCodec2Error(
+                f"{name} has shape {is_pad.shape[1:]}; it must be ({actions.shape[1]},)."
+            )
+        at_rest = self._transform.holding(actions[:, 0] if states is None else states)
+        episode, frame = (
+            np.array([int(given.get(k, 0))]) for k in ("episode_index", "frame_index")
+        )
+        before = at_rest[:, None].repeat(2, axis=1)
+        (item,) = self._transform(
+            WindowBatch(episode, frame, actions, before, states, None), is_pad
+        )
+        if self._state_key is not None:
+            item[self._state_key] = _ending_in(given[self._state_key], item["current_state"])
+        return {**given, **item}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
+
+    def _field(self, item: Any, key: str, option: str, axes: tuple[int, ...]) -> Any:
+        if not isinstance(item, Mapping) or key not in item:
+            held = list(item) if isinstance(item, Mapping) else item
+            raise ActionCodec2Error(f"An item has no {key!r}, but {show(held)}; set {option}.")
+        values = as_reals(key, item[key])
+        if values.ndim not in axes or values.shape[-1] != self._width or not values.size:
+            shape = f"({self._width},)" if 1 in axes else f"(frames, {self._width})"
+            hint = "" if 1 in axes else " Give a LeRobotDataset delta_timestamps for it."
+            raise ActionCodec2Error(f"{key} has shape {values.shape}; it must be {shape}.{hint}")
+        return values
+
+
+def _ending_in(history: Any, state: Any) -> Any:
+    """A copy of a state, or of a history of them, whose latest is `state`. A tensor stays one."""
+    values = as_reals("The state", history).copy()
+    np.atleast_2d(values)[-1] = state
+    torch = sys.modules.get("torch")
+    return torch.from_numpy(values).to(history) if torch and torch.is_tensor(history) else values

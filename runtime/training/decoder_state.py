@@ -1,0 +1,130 @@
+"""Where a row has got to after each id, as numbers that a policy can read."""
+
+from __future__ import annotations
+
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Integers, as_array
+from ..checks import whole_number
+from ..codec import ActionCodec2
+from ..engine.definition import is_absolute
+from ..engine.features import CLOSES, ENDS_TRACK
+from ..errors import ActionCodec2Error
+from ..generation.chunk import ChunkSpec
+from ..remote import importable
+
+NO_ROW = -1
+_ENDED = 1 << 30
+_WAVES = np.pi * np.arange(1, 7, dtype=np.float32)
+# In tolerances. Up to here a position is given about as it is, and beyond it is compressed.
+_LINEAR_RANGE = 64
+
+
+class DecoderState:
+    """Adds up a row's ids, so that a policy need not learn to. It needs only NumPy.
+
+    A state is a vector of `size` numbers. It says which frame and track the next id belongs to,
+    and how far the ids so far have moved each column. For a `Levels` column it gives the last
+    level, and for a second-order one the sum of the changes. Rows are not checked.
+
+    Args:
+        horizon, fps: The frames in a chunk and their rate, as `decode` takes them.
+    """
+
+    def __init__(self, codec: ActionCodec2, horizon: int, *, fps: float | None = None) -> None:
+        definition, features = codec.engine.definition, codec.token_features()
+        width, self._vocab_size = definition.space.width, codec.vocab_size
+        self._frames = ChunkSpec(codec.engine, horizon, fps).codec_frames
+        self._owned = np.zeros((len(definition.tracks), width), np.float32)
+        for owned, track in zip(self._owned, definition.tracks, strict=True):
+            owned[list(track.columns)] = 1
+        # One more id, which NO_ROW indexes, does nothing.
+        features = np.pad(features, ((0, 1), (0, 0), (0, 0)))
+        motion, touched = features[..., :width], features[..., width : 2 * width] > 0
+        levels = np.array([is_absolute(definition.space, column) for column in range(width)])
+        last = touched.shape[1] - 1 - touched[:, ::-1].argmax(axis=1)
+        last_level = np.take_along_axis(motion, last[:, None], axis=1)[:, 0]
+        # By track and id, a position becomes `kept * position + added`.
+        self._added = self._owned[:, None] * np.where(levels, last_level, motion.sum(axis=1))
+        self._kept = 1 - self._owned[:, None] * (levels & touched.any(axis=1))
+        self._closes = features[..., CLOSES].astype(np.int64) @ (1 << np.arange(motion.shape[1]))
+        self._ends = features[:, 0, ENDS_TRACK] > 0
+
+    @property
+    def size(self) -> int:
+        """How many numbers a state has."""
+        tracks, width = self._owned.shape
+        return int(2 + len(_WAVES) + 2 * tracks + 3 * width)
+
+    def __call__(self, ids: Any) -> NDArray[np.float32]:
+        """The state after each of the codec's `ids`, (B, L), as (B, L, size).
+
+        Put -1 wherever there is no action id. A row starts afresh after it.
+        """
+        checked = self._checked(ids, 2)
+        place = self.start(len(checked))
+        places = np.empty((*checked.shape, place.shape[1]))
+        for position, column in enumerate(checked.T):
+            self._move(place, column)
+            places[:, position] = place
+        return self._described(places)
+
+    def start(self, batch: int) -> NDArray[np.float64]:
+        """The places of `batch` empty rows, for `step`. Index it to drop or reorder rows."""
+        tracks, width = self._owned.shape
+        # Each track's front, then its closed frames from there on as bits, then the positions.
+        return np.zeros((whole_number("batch", batch, 0, 2**31), 2 * tracks + width))
+
+    def step(self, places: NDArray[np.float64], ids: Any) -> NDArray[np.float32]:
+        """Add one id, (B,), to each of the `places`, in place. Returns the states, (B, size)."""
+        checked = self._checked(ids, 1)
+        if getattr(places, "shape", None) != (len(checked), self.start(0).shape[1]):
+            raise ActionCodec2Error(
+                f"places must come from start({len(checked)}), one for each id."
+            )
+        self._move(places, checked)
+        return self._described(places)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
+
+    def _checked(self, ids: Any, axes: int) -> Integers:
+        array = as_array("ids", ids)
+        if array.ndim != axes or (array.size and array.dtype.kind not in "iu"):
+            raise ActionCodec2Error(
+                f"ids has shape {array.shape} and type {array.dtype}; it must hold integers, of "
+                f"shape {'(batch, length)' if axes == 2 else '(batch,)'}."
+            )
+        if (outside := (array < NO_ROW) | (array >= self._vocab_size)).any():
+            raise ActionCodec2Error(
+                f"ids holds {array[outside][0]}; the codec's run from 0 to {self._vocab_size - 1}. "
+                "Put -1 in place of text, padding and end ids."
+            )
+        return array.astype(np.int64, copy=False)
+
+    def _move(self, places: NDArray[np.float64], ids: Integers) -> None:
+        tracks, rows = len(self._owned), np.arange(len(ids))
+        turn = places[:, :tracks].argmin(axis=1)
+        closed = places[rows, tracks + turn].astype(np.int64) | self._closes[ids]
+        # The front passes the closed frames up to the first open one, which is the lowest 0 bit.
+        passed = np.frexp(~closed & (closed + 1))[1] - 1
+        places[rows, turn] += passed + _ENDED * self._ends[ids]
+        places[rows, tracks + turn] = closed >> passed
+        positions = places[:, 2 * tracks :]
+        positions *= self._kept[turn, ids]
+        positions += self._added[turn, ids]
+        places[ids == NO_ROW] = 0
+
+    def _described(self, places: NDArray[np.float64]) -> NDArray[np.float32]:
+        tracks = len(self._owned)
+        fronts, positions = places[..., :tracks], places[..., 2 * tracks :].astype(np.float32)
+        turn = fronts.argmin(axis=-1)
+        share = np.minimum(fronts.min(axis=-1, keepdims=True) / self._frames, 1).astype(np.float32)
+        moved, owned = 4 * np.arcsinh(positions / _LINEAR_RANGE), self._owned[turn]
+        time = [2 * share - 1, share == 0, np.cos(share * _WAVES)]
+        track = [np.eye(tracks, dtype=np.float32)[turn], fronts >= _ENDED]
+        position = [moved, 2 * moved * owned, np.tanh(positions * owned / 4)]
+        return np.concatenate([*time, *track, *position], axis=-1, dtype=np.float32)

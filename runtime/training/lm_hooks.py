@@ -1,0 +1,101 @@
+"""How the aids reach into a causal language model, without changing its class or its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import ActionCodec2Error
+from ..generation.ids import IdMap
+from .aids import ModelAids
+from .decoder_state import NO_ROW
+
+_KEYWORD = "actioncodec2_sequences"
+# With a cache, a model embeds only the newest ids. This holds the whole sequences meanwhile.
+_sequences: ContextVar[Tensor | None] = ContextVar(_KEYWORD, default=None)
+
+
+class Hooks:
+    """Adds `aids` to a model's embeddings and logits. A copy of the model gets its own.
+
+    The state follows from each sequence's own ids, so beams may be reordered and drafts undone.
+    """
+
+    def __init__(self, model: Any, aids: ModelAids, id_map: IdMap) -> None:
+        self.aids, self.id_map = aids, id_map
+        self.rows = slice(id_map.token_offset, id_map.token_offset + id_map.vocab_size)
+        self._handles = [
+            model.get_input_embeddings().register_forward_hook(self._embed),
+            model.get_output_embeddings().register_forward_hook(self._score),
+        ]
+        if aids.decoder_state is not None:
+            model.register_forward_pre_hook(self._enter, with_kwargs=True)
+            model.register_forward_hook(self._leave, always_call=True)
+            model.prepare_inputs_for_generation = _WithSequences(
+                model.prepare_inputs_for_generation
+            )
+
+    def remove(self) -> None:
+        """Stop adding to the embeddings and the logits."""
+        for handle in self._handles:
+            handle.remove()
+
+    def in_model_order(self, table: Tensor) -> Tensor:
+        """A table by the codec's ids, as one by the model's action ids."""
+        return table.flip(0) if self.id_map.reverse else table
+
+    def _codec_ids(self, ids: Tensor) -> Tensor:
+        places, size = ids - self.id_map.token_offset, self.id_map.vocab_size
+        own = size - 1 - places if self.id_map.reverse else places
+        return own.masked_fill((places < 0) | (places >= size), NO_ROW)
+
+    def _embed(self, module: nn.Module, arguments: tuple[Tensor], embedded: Tensor) -> Tensor:
+        ids = self._codec_ids(arguments[0]).to(self.aids.features.device)
+        added = self.aids.embeddings()[ids]
+        if self.aids.decoder_state is not None and ids.numel():
+            new = ids.reshape(-1, ids.shape[-1] if ids.ndim else 1)
+            known = _sequences.get()
+            whole = new if known is None or len(known) != len(new) else self._codec_ids(known)
+            whole = whole if whole.shape[1] > new.shape[1] else new
+            # What lies before the first action id, which is most of a long prompt, is skipped.
+            first = int((whole != NO_ROW).any(dim=0).int().argmax())
+            states = torch.zeros(*whole.shape, self.aids.decoder_state.size)
+            states[:, first:] = torch.from_numpy(self.aids.decoder_state(whole[:, first:]))
+            added = added + self.aids(states[:, -new.shape[1] :]).view_as(added)
+        return embedded + (added * (ids != NO_ROW)[..., None]).to(embedded)
+
+    def _score(self, module: nn.Module, arguments: tuple[Tensor], logits: Tensor) -> Tensor:
+        weights = self.in_model_order(self.aids.output_weights())
+        logits[..., self.rows] += (arguments[0].to(weights) @ weights.T).to(logits)
+        return logits
+
+    def _enter(self, model: nn.Module, arguments: Any, options: dict[str, Any]) -> Any:
+        sequences, cache = options.pop(_KEYWORD, None), options.get("past_key_values")
+        ids = arguments[0] if arguments else options.get("input_ids")
+        continues = hasattr(cache, "get_seq_length") and cache.get_seq_length() > 0  # type: ignore[union-attr]
+        if sequences is None and continues and ids is not None:  # noqa: SIM102
+            if (self._codec_ids(ids[:, 0]) != NO_ROW).any():
+                raise ActionCodec2Error(
+                    "The decoder's state needs the whole row, and a cache hides its start. Use "
+                    "generate, or call the model on the whole sequence with no past_key_values."
+                )
+        _sequences.set(sequences)
+        return arguments, options
+
+    def _leave(self, *_: Any) -> None:
+        _sequences.set(None)
+
+
+class _WithSequences:
+    """`prepare_inputs_for_generation`, which also hands the whole sequences to the model."""
+
+    def __init__(self, prepare: Callable[..., dict[str, Any]]) -> None:
+        # `generate` reads the signature, which `inspect` finds under this name.
+        self.__wrapped__ = prepare
+
+    def __call__(self, input_ids: Tensor, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return {**self.__wrapped__(input_ids, *arguments, **options), _KEYWORD: input_ids}
