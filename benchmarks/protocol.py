@@ -77,7 +77,7 @@ class Split:
 
 def corpus_names(data: Path) -> list[str]:
     """The corpora marked `benchmark` in `data`, or in its `corpora` folder."""
-    folder = _corpus_folder(data)
+    folder = corpus_folder(data)
     cards = [path.with_suffix(".json") for path in sorted(folder.glob("*.npz"))]
     names = [card.stem for card in cards if _read_card(card).get("benchmark")]
     if not names:
@@ -87,13 +87,13 @@ def corpus_names(data: Path) -> list[str]:
 
 def load_split(data: Path, name: str, *, validation: bool = False) -> Split:
     """Hold out every fifth episode. `validation` drops those and splits the rest the same way."""
-    path = _corpus_folder(data) / f"{name}.npz"
+    path = corpus_folder(data) / f"{name}.npz"
     if not path.is_file():
         raise SystemExit(f"There is no {path}. Choose from: {', '.join(corpus_names(data))}.")
     fps = _read_card(path.with_suffix(".json")).get("fps")
     if not isinstance(fps, int) or fps < 1:
         raise SystemExit(f"{name}.json gives fps {fps}; chunks of one second need a whole number.")
-    training, test = _hold_out(_read_episodes(path))
+    training, test = _hold_out(read_episodes(path))
     if validation:
         training, test = _hold_out(training)
     return Split(name, fps, training, test, tolerances(training))
@@ -124,7 +124,7 @@ def cut_chunks(episodes: Sequence[Episode], horizon: int, first: int, stride: in
     )
 
 
-def _corpus_folder(data: Path) -> Path:
+def corpus_folder(data: Path) -> Path:
     return data / "corpora" if (data / "corpora").is_dir() else data
 
 
@@ -134,7 +134,7 @@ def _read_card(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes()))
 
 
-def _read_episodes(path: Path) -> list[Episode]:
+def read_episodes(path: Path) -> list[Episode]:
     with np.load(path) as arrays:
         actions, ends, states = arrays["actions"], arrays["episode_ends"], arrays.get("state")
     return [

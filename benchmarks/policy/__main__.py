@@ -1,4 +1,4 @@
-"""Train one small policy for each tokenizer, score it, and print the tables."""
+"""Train a small policy for each tokenizer, score it, and print the tables."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ from pathlib import Path
 import torch
 
 from ..command import machine, positive_integer
-from .coders import CODERS
+from .recipes import KINDS, read_recipe
 from .runs import run, write_yardsticks
 from .tables import tables
 from .tasks import BUDGETS, load_task
 
 QUICK_TASK = "generated"
-QUICK_TOKENIZERS = ("first-order", "fast", "bins")
+QUICK_POLICIES = ("step", "fast", "bins", "regression")
 # The most that the last tenth's loss may be of the first tenth's. Without learning it is about 1.
 QUICK_LOSS_RATIO = 0.9
 
 
 def quick() -> None:
     """Fail unless every loss falls, and every row generated under a grammar decodes."""
-    task = load_task(QUICK_TASK, Path())
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder)
-        for name in QUICK_TOKENIZERS:
+        task = load_task(QUICK_TASK, output, output)
+        for name in QUICK_POLICIES:
             # This raises on a row that the codec cannot decode.
-            run(task, (QUICK_TASK, name), [0], task.budget.temperature, output)
+            run(task, (QUICK_TASK, name), [0], output)
         _print_tables(output)
         for path in sorted(output.glob("*.json")):
             result = json.loads(path.read_bytes())
@@ -52,12 +52,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--data", type=Path, metavar="FOLDER", help="without it, only the tables are printed")
     add("--output", type=Path, metavar="FOLDER", help="keeps weights and results, to resume from")
     add("--task", nargs="+", choices=real_tasks, default=real_tasks)
-    add("--tokenizer", nargs="+", choices=list(CODERS), default=list(CODERS))
+    add(
+        "--policy",
+        nargs="+",
+        default=[kind for kind in KINDS if kind != "bins"],
+        help=f"of {', '.join(KINDS)}; step,samples=1 changes a field of the recipe",
+    )
     add("--seeds", type=positive_integer, default=3, metavar="COUNT")
     add("--steps", type=positive_integer, help="of training, instead of the task's own")
-    add("--greedy", action="store_true", help="instead of the task's own temperature")
+    add("--trials", type=positive_integer, help="for each seed, instead of the task's own")
+    add("--tuning", action="store_true", help="use other starts than the reported ones")
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
+    for policy in options.policy:
+        read_recipe(QUICK_TASK, policy)
     if options.quick:
         quick()
         return
@@ -65,12 +73,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("give --output, or --quick")
     if options.data is not None:
         options.output.mkdir(parents=True, exist_ok=True)
+        changes = {key: size for key in ("steps", "trials") if (size := getattr(options, key))}
         for name in options.task:
-            task = load_task(name, options.data, options.steps)
-            temperature = 0 if options.greedy else task.budget.temperature
-            write_yardsticks(task, name, options.output)
-            for tokenizer in options.tokenizer:
-                run(task, (name, tokenizer), range(options.seeds), temperature, options.output)
+            task = load_task(name, options.data, options.output, **changes)
+            if not options.tuning:
+                write_yardsticks(task, name, options.policy, options.output)
+            for policy in options.policy:
+                run(task, (name, policy), range(options.seeds), options.output, options.tuning)
     elif not any(options.output.glob("*.json")):
         parser.error(f"{options.output} holds no results; give --data to make them")
     _print_tables(options.output)

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ..protocol import Array
-from .model import Policy
+from .coders import Grammar, Rows
+from .model import Policy, Writer
 
-
-class Grammar(Protocol):
-    """The part of `codec.grammar(...)` that generating needs."""
-
-    def initial(self) -> Any: ...
-    def mask(self, state: Any) -> NDArray[np.bool_]: ...
-    def advance(self, state: Any, token: int) -> Any: ...
-    def is_complete(self, state: Any) -> bool: ...
-    def is_truncated(self, state: Any) -> bool: ...
+# Dropping finished rows copies the cache, so it waits until only this share is still going.
+_STILL_GOING = 0.7
 
 
 @torch.inference_mode()
@@ -29,36 +20,35 @@ def generate(
     grammar: Grammar | None,
     temperature: float,
     random: np.random.Generator,
-) -> tuple[list[list[int]], list[bool]]:
+) -> tuple[Rows, list[bool]]:
     """The rows, without end tokens, and whether the policy itself ended each. 0 is greedy."""
     count = len(observations)
-    rows: list[list[int]] = [[] for _ in range(count)]
+    rows: Rows = [[] for _ in range(count)]
     complete = [False] * count
     states = [grammar and grammar.initial()] * count
-    running = np.arange(count)
-    context = policy.observe(torch.as_tensor(observations, dtype=torch.float32))
-    cache, tokens = policy.new_cache(count), torch.full((count,), policy.end)
-    for position in range(policy.length):
-        logits = policy.step(context, tokens, cache, position)
+    owners, going = np.arange(count), np.ones(count, bool)
+    writer, tokens = Writer(policy, observations), torch.full((count,), policy.end)
+    for _ in range(policy.length):
+        logits, indices = writer.step(tokens), owners[going].tolist()
+        own = logits[going]
         if grammar:
-            allowed = np.empty(logits.shape, bool)
-            for line, index in zip(allowed, running, strict=True):
-                line[:-1] = grammar.mask(states[index])
-                line[-1] = grammar.is_complete(states[index])
-            logits.masked_fill_(torch.from_numpy(~allowed), -torch.inf)
-        tokens = _choose(logits, temperature, random)
-        for index, token in zip(running, tokens.tolist(), strict=True):
+            allowed = np.empty(own.shape, bool)
+            allowed[:, :-1] = [grammar.mask(states[index]) for index in indices]
+            allowed[:, -1] = [grammar.is_complete(states[index]) for index in indices]
+            own.masked_fill_(torch.from_numpy(~allowed), -torch.inf)
+        tokens[going] = chosen = _choose(own, temperature, random)
+        for index, token in zip(indices, chosen.tolist(), strict=True):
             if token == policy.end:
                 complete[index] = not (grammar and grammar.is_truncated(states[index]))
             else:
                 rows[index].append(token)
                 states[index] = grammar and grammar.advance(states[index], token)
-        going = tokens != policy.end
+        going = (tokens != policy.end).numpy()
         if not going.any():
             break
-        if not going.all():
-            running = running[going.numpy()]
-            context, tokens, cache = context[going], tokens[going], cache[going]
+        if going.mean() < _STILL_GOING:
+            writer.keep(going)
+            owners, tokens, going = owners[going], tokens[going], going[going]
     return rows, complete
 
 

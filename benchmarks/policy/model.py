@@ -1,18 +1,29 @@
-"""The policy: an MLP reads the observation, and a causal transformer writes the row."""
+"""The policies: an MLP reads the observation, and a causal transformer writes the chunk."""
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import cross_entropy, linear, pad, scaled_dot_product_attention
+
+from ..protocol import Array
+from .coders import Coder, Rows
+from .recipes import Recipe
 
 WIDTH = 64
 HEADS = 2
 LAYERS = 2
 ENCODER_WIDTH = 256
-# A flat softmax over 2,048 ids would take half of a step. This one is exact too: it picks a band
-# of ids by frequency, and then an id within the band.
-BANDS = (192, 640, 1280)
+# Regression writes its chunk in this many runs of frames, each at one place of the transformer.
+PARTS = 5
+
+# Some rows' real tokens as places in a (batch, length) grid, and that grid's batch and length.
+Group = tuple[Tensor, int, int]
 
 
 class Block(nn.Module):
@@ -24,15 +35,15 @@ class Block(nn.Module):
             nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, WIDTH)
         )
 
-    def forward(self, x: Tensor, slots: Tensor, batch: int, length: int) -> Tensor:
-        """`x` holds only real tokens, and `slots` their places in a (batch, length) grid.
-
-        Only attention sees the padding, so a batch costs what its rows are long.
-        """
-        grid = x.new_zeros(batch * length, 3 * WIDTH).index_copy(0, slots, self.project(x))
-        query, key, value = grid.view(batch, length, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
-        seen = scaled_dot_product_attention(query, key, value, is_causal=True)
-        return self._finish(x, seen.transpose(1, 2).reshape(-1, WIDTH).index_select(0, slots))
+    def forward(self, x: Tensor, groups: list[Group]) -> Tensor:
+        """`x` holds only real tokens. Only attention sees padding, and only within a group."""
+        parts, results = self.project(x).split([len(slots) for slots, _, _ in groups]), []
+        for part, (slots, batch, length) in zip(parts, groups, strict=True):
+            grid = x.new_zeros(batch * length, 3 * WIDTH).index_copy_(0, slots, part)
+            query, key, value = grid.view(batch, length, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+            seen = scaled_dot_product_attention(query, key, value, is_causal=True)
+            results.append(seen.transpose(1, 2).reshape(-1, WIDTH).index_select(0, slots))
+        return self._finish(x, torch.cat(results))
 
     def step(self, x: Tensor, cache: Tensor, position: int) -> Tensor:
         """One token a row. `cache` is (B, 2, HEADS, length, head width): keys, then values."""
@@ -48,66 +59,142 @@ class Block(nn.Module):
         return mixed
 
 
-class Policy(nn.Module):
-    """Writes ids below `vocab_size`. The id `vocab_size`, `end`, both starts and ends a row.
+class Backbone(nn.Module):
+    """What all policies share.
 
     Args:
-        observations: The training set's, (N, features), which set the inputs' scale.
-        counts: How often each id occurs in the training rows, (vocab_size + 1,).
-        length: The most ids that it can write, counting the end token.
+        observations: Some of the training set's, (N, features), which set the inputs' scale.
+        length: The most places in a sequence.
     """
 
     mean: Tensor
     spread: Tensor
-    ranks: Tensor
 
-    def __init__(self, observations: Tensor, counts: Tensor, length: int) -> None:
+    def __init__(self, observations: Array, length: int) -> None:
         super().__init__()
-        self.end, self.length = len(counts) - 1, length
-        self.register_buffer("ranks", counts.argsort(descending=True, stable=True).argsort())
-        self.register_buffer("mean", observations.mean(0))
-        spread = observations.std(0)
-        self.register_buffer("spread", spread.clamp(min=0.1 * float(spread.median())))
+        self.length, seen = length, torch.as_tensor(observations, dtype=torch.float32)
+        self.register_buffer("mean", seen.mean(0))
+        spread = seen.std(0)
+        self.register_buffer("spread", spread.clamp(min=0.1 * float(spread[spread > 0].median())))
         self.encoder = nn.Sequential(
-            nn.Linear(observations.shape[1], ENCODER_WIDTH),
+            nn.Linear(seen.shape[1], ENCODER_WIDTH),
             nn.ReLU(),
             nn.Linear(ENCODER_WIDTH, ENCODER_WIDTH),
             nn.ReLU(),
             nn.Linear(ENCODER_WIDTH, WIDTH),
         )
-        self.tokens = nn.Embedding(len(counts), WIDTH)
-        self.positions = nn.Embedding(length, WIDTH)
-        for table in (self.tokens, self.positions):
-            nn.init.normal_(table.weight, std=0.05)
+        self.positions = nn.Parameter(0.05 * torch.randn(length, WIDTH))
         self.blocks = [Block() for _ in range(LAYERS)]
         self.layers = nn.ModuleList(self.blocks)
         self.norm = nn.LayerNorm(WIDTH)
-        bands = [band for band in BANDS if band < self.end] or [self.end]
-        self.head = nn.AdaptiveLogSoftmaxWithLoss(WIDTH, len(counts), bands, 1.0, head_bias=True)
 
-    def observe(self, observations: Tensor) -> Tensor:
-        """The context, (B, WIDTH), that is added to every token of a row."""
-        context: Tensor = self.encoder((observations - self.mean) / self.spread)
+    def observe(self, observations: Array) -> Tensor:
+        """The context, (B, WIDTH), that is added at every place."""
+        seen = torch.as_tensor(observations, dtype=torch.float32)
+        context: Tensor = self.encoder((seen - self.mean) / self.spread)
         return context
 
-    def forward(self, observations: Tensor, targets: Tensor) -> Tensor:
-        """The loss of each of `targets` (B, length) in turn, leaving out the padding of -1."""
-        batch, length = targets.shape
-        slots = (targets >= 0).flatten().nonzero()[:, 0]
-        before = nn.functional.pad(targets[:, :-1], (1, 0), value=self.end).flatten()[slots]
-        context = self.observe(observations).index_select(0, slots // length)
-        x = context + self.tokens(before) + self.positions(slots % length)
+    def read(self, observations: Array, real: NDArray[np.bool_], inputs: Any = 0) -> Tensor:
+        """The outputs (N, WIDTH) at the N `real` places, (B, length), given their `inputs`."""
+        rows, places = map(torch.from_numpy, real.nonzero())
+        context = self.observe(observations).index_select(0, rows)
+        x = context + self.positions.index_select(0, places) + inputs
+        groups = []
+        for some in np.array_split(real, min(len(real), 4) if real.shape[1] > 30 else 1):
+            grid = some[:, : some.sum(axis=1).max()]
+            groups.append((torch.from_numpy(np.flatnonzero(grid)), *grid.shape))
         for block in self.blocks:
-            x = block(x, slots, batch, length)
-        likelihoods: Tensor = self.head(self.norm(x), self.ranks[targets.flatten()[slots]]).output
-        return -likelihoods
+            x = block(x, groups)
+        outputs: Tensor = self.norm(x)
+        return outputs
 
-    def new_cache(self, batch: int) -> Tensor:
-        return torch.empty(batch, LAYERS, 2, HEADS, self.length, WIDTH // HEADS)
 
-    def step(self, context: Tensor, before: Tensor, cache: Tensor, position: int) -> Tensor:
-        """Logits (B, vocab_size + 1) for the id at `position`, given the id `before` it."""
-        x = context + self.tokens(before) + self.positions.weight[position]
-        for layer, block in enumerate(self.blocks):
-            x = block.step(x, cache[:, layer], position)
-        return self.head.log_prob(self.norm(x)).index_select(1, self.ranks)
+class Regression(Backbone):
+    """Predicts a chunk's offsets. Some from training, (N, T, D), set each column's scale."""
+
+    unit: Tensor
+
+    def __init__(self, observations: Array, offsets: Array) -> None:
+        super().__init__(observations, PARTS)
+        _, self._frames, self._width = offsets.shape
+        spread = torch.as_tensor(offsets.std(axis=(0, 1)), dtype=torch.float32)
+        self.register_buffer("unit", spread.clamp(min=0.25 * float(spread[spread > 0].median())))
+        self.head = nn.Linear(WIDTH, math.ceil(self._frames / PARTS) * self._width)
+
+    def forward(self, observations: Array) -> Tensor:
+        outputs = self.head(self.read(observations, np.ones((len(observations), PARTS), bool)))
+        offsets: Tensor = outputs.view(len(observations), -1, self._width)[:, : self._frames]
+        return offsets * self.unit
+
+    def loss(self, observations: Array, offsets: Array) -> Tensor:
+        """The mean absolute error, in each column's own scale."""
+        wanted = torch.as_tensor(offsets, dtype=torch.float32)
+        loss: Tensor = ((self(observations) - wanted) / self.unit).abs().mean()
+        return loss
+
+
+class Policy(Backbone):
+    """Writes at most `length` ids. The id `end`, which follows the coder's, starts and ends a row."""
+
+    def __init__(self, observations: Array, length: int, coder: Coder, recipe: Recipe) -> None:
+        super().__init__(observations, length)
+        self.end, self._features = coder.vocab_size, recipe.features
+        # Beside the aids' tables, each id's own weights start at zero.
+        spread = 0.0 if recipe.features else 0.05
+        self.inputs = nn.Parameter(spread * torch.randn(self.end + 1, WIDTH))
+        self.outputs = nn.Parameter(spread * torch.randn(self.end + 1, WIDTH))
+        self.bias = nn.Parameter(torch.zeros(self.end + 1))
+        self.aids = coder.aids(WIDTH)
+        self.decoder_state = self.aids.decoder_state if recipe.decoder_state else None
+
+    def tables(self) -> tuple[Tensor, Tensor]:
+        """The embeddings and the output weights, each (end + 1, WIDTH)."""
+        if not self._features:
+            return self.inputs, self.outputs
+        inputs = self.inputs + pad(self.aids.embeddings(), (0, 0, 0, 1))
+        return inputs, self.outputs + pad(self.aids.output_weights(), (0, 0, 0, 1))
+
+    def loss(self, observations: Array, rows: Rows) -> Tensor:
+        """The mean over all ids, end tokens included, in nats."""
+        # In order of length, the rows of a group need little padding.
+        order = np.argsort([len(row) for row in rows], kind="stable")
+        targets = np.full((len(rows), min(len(rows[order[-1]]) + 1, self.length)), -1)
+        for line, index in zip(targets, order, strict=True):
+            line[: len(rows[index]) + 1] = [*rows[index], self.end][: len(line)]
+        real, before = targets >= 0, np.pad(targets[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
+        before[before == self.end] = -1
+        embeddings, weights = self.tables()
+        inputs = embeddings.index_select(0, torch.from_numpy(before[real] % (self.end + 1)))
+        if self.decoder_state is not None:
+            inputs = inputs + self.aids(self.decoder_state(before)[real])
+        logits = linear(self.read(observations[order], real, inputs), weights, self.bias)
+        return cross_entropy(logits, torch.from_numpy(targets[real]))
+
+
+class Writer:
+    """A policy part of the way through a row for each observation."""
+
+    def __init__(self, policy: Policy, observations: Array) -> None:
+        self._policy, self._position, count = policy, 0, len(observations)
+        self._context, self._tables = policy.observe(observations), policy.tables()
+        self._cache = torch.empty(count, LAYERS, 2, HEADS, policy.length, WIDTH // HEADS)
+        self._places = policy.decoder_state and policy.decoder_state.start(count)
+
+    def step(self, before: Tensor) -> Tensor:
+        """The next logits, (B, end + 1), given each row's id `before`, (B,)."""
+        policy, (embeddings, weights) = self._policy, self._tables
+        x = self._context + embeddings[before] + policy.positions[self._position]
+        if policy.decoder_state is not None:
+            ids = before.masked_fill(before == policy.end, -1).numpy()
+            x = x + policy.aids(policy.decoder_state.step(self._places, ids))
+        for layer, block in enumerate(policy.blocks):
+            x = block.step(x, self._cache[:, layer], self._position)
+        self._position += 1
+        return linear(policy.norm(x), weights, policy.bias)
+
+    def keep(self, rows: NDArray[np.bool_]) -> None:
+        """Drop all other rows."""
+        cache = self._cache.new_empty(int(rows.sum()), *self._cache.shape[1:])
+        cache[..., : self._position, :] = self._cache[rows, ..., : self._position, :]
+        self._context, self._cache = self._context[rows], cache
+        self._places = None if self._places is None else self._places[rows]

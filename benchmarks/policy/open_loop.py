@@ -7,61 +7,73 @@ what a camera would tell a policy about its goal.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..protocol import FIRST_TEST_FRAME, TEST_STRIDE, Array, Chunks, Episode, Split, cut_chunks
-from .task import Demonstrations
+from ..protocol import FIRST_TEST_FRAME, TEST_STRIDE, Array, Episode, Split
+from .task import Actor, Budget, Demonstrations, Indices, positions
 
 PAST = (1, 3)  # Frames before the chunk whose actions are observed.
 GOAL_NOISE = 2.0  # Standard deviation, in tolerances.
 
 
-@dataclass(frozen=True)
-class Examples:
-    chunks: Chunks
-    observations: Array
-    episodes: NDArray[np.int64]  # The episode that each chunk comes from.
+class Clues:
+    """What a policy is told at each frame of some episodes."""
+
+    def __init__(
+        self, episodes: Sequence[Episode], tolerance: Array, horizon: int, seed: int
+    ) -> None:
+        offsets = [*np.negative(PAST), horizon - 1]
+        self._tolerance = tolerance
+        self._known = np.concatenate(
+            [e.actions.take(np.c_[: len(e.actions)] + offsets, 0, mode="clip") for e in episodes]
+        ).astype(np.float64)
+        random = np.random.default_rng(seed)
+        self._known[:, -1] += random.normal(0, GOAL_NOISE, self._known[:, -1].shape) * tolerance
+
+    def observe(self, frames: Indices, anchors: Array) -> Array:
+        last, earlier, goal = self._known[frames].swapaxes(0, 1)
+        parts = [anchors, last - anchors, last - earlier, goal - anchors]
+        return np.hstack([part / self._tolerance for part in parts])
 
 
-def demonstrations(split: Split, horizon: int) -> Demonstrations:
-    cut = _examples(split.training, split.tolerance, horizon, 0, 1, seed=0)
-    return Demonstrations(split.training, split.tolerance, cut.chunks, cut.observations)
+class OpenLoop:
+    metric, is_closed_loop = "RMSE in tolerances", False
 
-
-def held_out(split: Split, horizon: int, count: int) -> Examples:
-    """At most `count` test chunks, evenly spread."""
-    cut = _examples(split.test, split.tolerance, horizon, FIRST_TEST_FRAME, TEST_STRIDE, seed=1)
-    kept = np.unique(np.linspace(0, len(cut.chunks) - 1, count).astype(int))
-    chunks = Chunks(cut.chunks.actions[kept], cut.chunks.anchors[kept])
-    return Examples(chunks, cut.observations[kept], cut.episodes[kept])
-
-
-def without_a_policy(observations: Array, tolerance: Array, horizon: int) -> dict[str, Array]:
-    """Offsets (B, horizon, D) from the anchors that need no learning, as yardsticks."""
-    _, last, _, goal = (part[:, None] * tolerance for part in np.hsplit(observations, 4))
-    share = np.arange(1, horizon + 1)[:, None] / horizon
-    return {
-        "hold the last action": last.repeat(horizon, axis=1),
-        "a line to the noisy goal": last + share * (goal - last),
-    }
-
-
-def _examples(
-    episodes: Sequence[Episode], tolerance: Array, horizon: int, first: int, stride: int, seed: int
-) -> Examples:
-    chunks = cut_chunks(episodes, horizon, first, stride)
-    starts = [np.arange(first, len(episode.actions) - horizon + 1, stride) for episode in episodes]
-    past = np.concatenate(
-        [
-            episode.actions[np.maximum(frames[:, None] - PAST, 0)]
-            for episode, frames in zip(episodes, starts, strict=True)
+    def __init__(self, split: Split, budget: Budget) -> None:
+        horizon, self._tolerance, self.budget = budget.horizon, split.tolerance, budget
+        clues = Clues(split.training, split.tolerance, horizon, seed=0)
+        self.data = Demonstrations(split.training, positions(split.tolerance), clues.observe)
+        starts = [
+            (number, frame)
+            for number, episode in enumerate(split.test)
+            for frame in range(FIRST_TEST_FRAME, len(episode.actions) - horizon + 1, TEST_STRIDE)
         ]
-    )
-    noise = np.random.default_rng(seed).normal(0, GOAL_NOISE, chunks.anchors.shape) * tolerance
-    anchors, last = chunks.anchors, past[:, 0]
-    parts = [anchors, last - anchors, last - past[:, 1], chunks.actions[:, -1] + noise - anchors]
-    owners = np.repeat(np.arange(len(episodes)), [len(frames) for frames in starts])
-    return Examples(chunks, np.hstack([part / tolerance for part in parts]), owners)
+        kept = np.array(starts)[
+            np.unique(np.linspace(0, len(starts) - 1, budget.trials).astype(int))
+        ]
+        self._episodes, frames = kept.T
+        self._chunks = np.array([split.test[n].actions[at : at + horizon] for n, at in kept])
+        self._anchors = np.array([split.test[n].anchor(at) for n, at in kept])
+        frames = frames + np.cumsum([0, *(len(e.actions) for e in split.test)])[self._episodes]
+        clues = Clues(split.test, split.tolerance, horizon, seed=1)
+        self._observations = clues.observe(frames, self._anchors)
+
+    def score(self, actor: Actor, starts: range) -> list[float]:
+        """For each held-out episode. Every seed has the same chunks, whatever the `starts`."""
+        return self._errors(actor(self._observations, self._anchors, np.arange(len(self._anchors))))
+
+    def yardsticks(self) -> dict[str, list[float]]:
+        parts = np.hsplit(self._observations, 4)
+        anchor, last, _, goal = (part[:, None] * self._tolerance for part in parts)
+        share = np.linspace(0, 1, self.budget.horizon + 1)[1:, None]
+        return {
+            "hold the last action": self._errors(anchor + last),
+            "a line to the noisy goal": self._errors(anchor + last + share * (goal - last)),
+        }
+
+    def _errors(self, actions: Array) -> list[float]:
+        squares = np.square((actions - self._chunks) / self._tolerance)
+        return [
+            float(np.sqrt(squares[self._episodes == n].mean())) for n in np.unique(self._episodes)
+        ]

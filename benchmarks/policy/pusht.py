@@ -6,27 +6,22 @@ the point that the pusher is pulled towards.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from actioncodec2 import load_episodes
 
-from ..protocol import Array, Chunks, Episode, tolerances
-from .task import Demonstrations
-
-# Observations (B, features) and anchors (B, 2) -> actions (B, horizon, 2).
-Actor = Callable[[Array, Array], Array]
+from ..protocol import Array, Episode, tolerances
+from .task import Actor, Budget, Demonstrations, Indices, positions
 
 ARCHIVE = "pusht_cchi_v7_replay.zarr"
 GOAL = np.array([256, 256, np.pi / 4])
 OUTLINE = np.array(
     [(-60, 0), (60, 0), (60, 30), (15, 30), (15, 120), (-15, 120), (-15, 30), (-60, 30)], float
 )
-EXECUTED = 8
 MAX_STEPS = 300
-FIRST_START = 100_000
 
 
 def read(data: Path) -> list[tuple[Array, Array]]:
@@ -67,21 +62,18 @@ def observe(states: Array, before: Array) -> Array:
     )
 
 
-def demonstrations(recorded: Sequence[tuple[Array, Array]], horizon: int) -> Demonstrations:
-    """A chunk from every frame of each episode and its mirror image. The last action is held."""
-    episodes, chunks, observations = [], [], []
-    for actions, states in [*recorded, *(mirrored(*episode) for episode in recorded)]:
-        frames = np.arange(len(actions))
-        episodes.append(Episode(actions, states[:, :2]))
-        chunks.append(actions[np.minimum(frames[:, None] + np.arange(horizon), frames[-1])])
-        observations.append(observe(states, states[np.maximum(frames - 1, 0)]))
-    anchors = np.concatenate([episode.states for episode in episodes if episode.states is not None])
-    return Demonstrations(
-        episodes,
-        tolerances(episodes),
-        Chunks(np.concatenate(chunks), anchors),
-        np.concatenate(observations),
-    )
+def demonstrations(recorded: Sequence[tuple[Array, Array]]) -> Demonstrations:
+    """Each episode and its mirror image."""
+    both = [*recorded, *(mirrored(*episode) for episode in recorded)]
+    episodes = [Episode(actions, states[:, :2]) for actions, states in both]
+    now = np.concatenate([states for _, states in both])
+    before = np.concatenate([np.vstack([states[:1], states[:-1]]) for _, states in both])
+
+    def observed(frames: Indices, anchors: Array) -> Array:
+        shift = np.pad(anchors - now[frames, :2], ((0, 0), (0, 3)))
+        return observe(now[frames] + shift, before[frames] + shift)
+
+    return Demonstrations(episodes, positions(tolerances(episodes)), observed)
 
 
 def roll_out(actor: Actor, starts: Sequence[int]) -> tuple[Array, Array]:
@@ -92,18 +84,34 @@ def roll_out(actor: Actor, starts: Sequence[int]) -> tuple[Array, Array]:
     # Imported here, so that the open-loop tasks need no simulator.
     from .simulator import Table, rewards
 
-    tables = [Table(FIRST_START + start) for start in starts]
+    tables = [Table(start) for start in starts]
     states = np.array([[table.state()] for table in tables]).repeat(MAX_STEPS + 1, axis=1)
-    scores = np.zeros(len(tables))
-    for now in range(0, MAX_STEPS, EXECUTED):
-        running = np.flatnonzero(scores < 1)
-        if not len(running):
-            break
-        current, count = states[running, now], min(EXECUTED, MAX_STEPS - now)
-        chunks = actor(observe(current, states[running, max(now - 1, 0)]), current[:, :2])
+    scores, now = np.zeros(len(tables)), 0
+    while now < MAX_STEPS and len(running := np.flatnonzero(scores < 1)):
+        current = states[running, now]
+        chunks = actor(observe(current, states[running, max(now - 1, 0)]), current[:, :2], running)
+        count = min(chunks.shape[1], MAX_STEPS - now)
         for index, chunk in zip(running, chunks[:, :count].clip(0, 512).tolist(), strict=True):
             states[index, now + 1 : now + count + 1] = [tables[index].push(*to) for to in chunk]
         states[running, now + count :] = states[running, now + count, None]
         poses = states[running, now + 1 : now + count + 1, 2:]
         scores[running] = np.maximum(scores[running], rewards(poses).max(axis=1))
+        now += count
     return scores, states
+
+
+class PushT:
+    metric, is_closed_loop = "coverage", True
+
+    def __init__(self, folder: Path, budget: Budget) -> None:
+        self._recorded = read(folder)
+        self.budget, self.data = budget, demonstrations(self._recorded)
+
+    def score(self, actor: Actor, starts: range) -> list[float]:
+        return [float(score) for score in roll_out(actor, starts)[0]]
+
+    def yardsticks(self) -> dict[str, list[float]]:
+        from .simulator import rewards
+
+        best = [float(rewards(states[:, 2:]).max()) for _, states in self._recorded]
+        return {"the demonstrations": best}

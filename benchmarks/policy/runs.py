@@ -1,8 +1,10 @@
-"""Train and score one tokenizer on one task. Whatever the output folder holds is not done again."""
+"""Train and score one policy on one task. Whatever the output folder holds is not done again."""
 
 from __future__ import annotations
 
+import hashlib
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,93 +13,87 @@ import numpy as np
 import torch
 
 from ..command import Row
-from ..protocol import Array
-from .coders import CODERS, Coder
-from .generating import generate
-from .model import Policy
-from .tasks import Task
-from .training import new_policy, train
+from .acting import PolicyActor, ReplayActor
+from .model import Policy, Regression
+from .recipes import read_recipe
+from .task import Task
+from .training import Setup
 
-# Streaming a row costs more than generating it, so the wait is measured on a sample.
-STREAMED_EVERY = 10
+# Recipes are tuned on the simulators' starts from 0, and reported on those from here.
+FIRST_START = 100_000
 
 
-class CountingActor:
-    """A policy and its tokenizer as an actor, which keeps count of what it generates."""
-
-    def __init__(
-        self, policy: Policy, coder: Coder, decoding: str, temperature: float, seed: int
-    ) -> None:
-        self._policy, self._coder, self._decoding = policy, coder, decoding
-        self._temperature, self._random = temperature, np.random.default_rng(seed)
-        self._grammar = coder.grammar(policy.length - 1)
-        self.lengths: list[int] = []
-        self.waits: list[int] = []
-        self.malformed = 0
-
-    def __call__(self, observations: Array, anchors: Array) -> Array:
-        coder = self._coder
-        rows, complete = generate(
-            self._policy, observations, self._grammar, self._temperature, self._random
-        )
-        actions, malformed = coder.decode(rows, complete, anchors, self._decoding)
-        sample = slice(-len(self.lengths) % STREAMED_EVERY, None, STREAMED_EVERY)
-        self.waits += map(coder.tokens_to_first_action, rows[sample], anchors[sample])
-        self.lengths += [len(row) + coder.end_tokens for row in rows]
-        self.malformed += int(malformed.sum())
-        return actions
+def trained(setup: Setup, seed: int, output: Path) -> tuple[Policy | Regression, list[float]]:
+    """The policy and its losses. Weights are kept under a digest of all that they depend on."""
+    budget, policy = setup.budget, setup.new_policy(seed)
+    identity = budget.steps, budget.batch_size, setup.recipe.for_training(), seed, setup.rows
+    digest = hashlib.sha256(repr((setup.codec.fingerprint, identity)).encode()).hexdigest()
+    path = output / f"{setup.recipe.kind}_{digest[:16]}.pt"
+    if not path.exists():
+        losses = setup.train(policy, seed)
+        torch.save({"weights": policy.state_dict(), "losses": losses}, path.with_suffix(".part"))
+        path.with_suffix(".part").replace(path)
+    saved = torch.load(path)
+    policy.load_state_dict(saved["weights"])
+    return policy, saved["losses"]
 
 
 def run(
-    task: Task, names: tuple[str, str], seeds: Sequence[int], temperature: float, output: Path
+    task: Task, names: tuple[str, str], seeds: Sequence[int], output: Path, tuning: bool = False
 ) -> None:
-    """`names` are the task's and the tokenizer's. Writes a JSON file for each seed and decoding."""
-    data, budget = task.data, task.budget
-    coder = CODERS[names[1]](data)
-    rows = coder.encode(data.chunks)
-    for seed in seeds:
-        stem = "_".join([*names, str(seed)])
-        policy = new_policy(data.observations, rows, coder.vocab_size, seed)
-        # Weights are of use only with the very rows and budget that they were trained on.
-        identity = repr((budget, hash(tuple(map(tuple, rows)))))
-        checkpoint = output / f"{stem}.pt"
-        if not checkpoint.exists():
-            losses = train(policy, data.observations, rows, budget.steps, budget.batch_size, seed)
-            state = {"weights": policy.state_dict(), "losses": losses, "identity": identity}
-            torch.save(state, checkpoint.with_suffix(".part"))
-            checkpoint.with_suffix(".part").replace(checkpoint)
-        saved = torch.load(checkpoint)
-        if saved["identity"] != identity:
-            raise SystemExit(f"{checkpoint} has other rows or another budget. Use a new --output.")
-        policy.load_state_dict(saved["weights"])
+    """`names` are the task's and the policy's. Writes a JSON file for each seed."""
+    recipe, budget = read_recipe(*names), task.budget
+    settings = {**asdict(budget), **asdict(recipe), "tuning": tuning}
+    paths = {seed: output / f"{'_'.join(names)}_{seed}.json" for seed in seeds}
+    for path in filter(Path.exists, paths.values()):
+        if json.loads(path.read_bytes())["settings"] != settings:
+            raise SystemExit(f"{path} has another recipe or budget. Use a new --output.")
+    due = {seed: path for seed, path in paths.items() if not path.exists()}
+    if not due:
+        return
+    setup = Setup(task.data, budget, recipe)
+    for seed, path in due.items():
+        policy, losses = trained(setup, seed, output)
+        actor = PolicyActor(setup, policy, task.is_closed_loop, seed)
+        # Each seed has starts of its own, which all policies share.
+        first = (0 if tuning else FIRST_START) + seed * budget.trials
+        with warnings.catch_warnings():
+            # Each rollout's executor would report its first clamp.
+            warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
+            scores = task.score(actor, range(first, first + budget.trials))
         tenth = max(1, budget.steps // 10)
-        for decoding in coder.decodings:
-            path = output / f"{stem}_{decoding}_{temperature:g}.json"
-            if path.exists():
-                continue
-            actor = CountingActor(policy, coder, decoding, temperature, seed)
-            scores = task.score(actor, seed)
-            result: Row = {
-                **asdict(budget),
-                "task": names[0],
-                "tokenizer": names[1],
-                "decoding": decoding,
-                "seed": seed,
-                "temperature": temperature,
-                "vocab_size": coder.vocab_size,
-                "first_loss": np.mean(saved["losses"][:tenth]),
-                "last_loss": np.mean(saved["losses"][-tenth:]),
-                "rows": len(actor.lengths),
-                "tokens": np.mean(actor.lengths),
-                "first_action": np.mean(actor.waits),
-                "malformed": actor.malformed,
-                "scores": scores,
-            }
-            path.with_suffix(".part").write_text(json.dumps(result) + "\n", encoding="utf-8")
-            path.with_suffix(".part").replace(path)
-            print(f"{path.stem}: {np.mean(scores):.3f}", flush=True)
+        result: Row = {
+            "task": names[0],
+            "policy": names[1],
+            "seed": seed,
+            "settings": settings,
+            "metric": task.metric,
+            "own_starts": task.is_closed_loop,
+            "first_loss": np.mean(losses[:tenth]),
+            "last_loss": np.mean(losses[-tenth:]),
+            "rows": len(actor.lengths),
+            "tokens": sum(actor.lengths),
+            "first_action": np.mean(actor.waits or 0),
+            "malformed": actor.malformed,
+            "scores": scores,
+        }
+        _write(path, result)
+        print(f"{path.stem}: {np.mean(scores):.3f}", flush=True)
 
 
-def write_yardsticks(task: Task, name: str, output: Path) -> None:
-    text = json.dumps(task.yardsticks()) + "\n"
-    (output / f"{name}.yardsticks").write_text(text, encoding="utf-8")
+def write_yardsticks(task: Task, name: str, policies: Sequence[str], output: Path) -> None:
+    """The scores of no policy: the task's own, and replays through the policies' tokenizers."""
+    path = output / f"{name}.yardsticks"
+    known = json.loads(path.read_bytes()) if path.exists() else task.yardsticks()
+    replay, episodes = getattr(task, "replay", None), [e.actions for e in task.data.episodes]
+    for policy in policies:
+        label = f"replayed through {policy}"
+        if replay and "," not in policy and policy != "regression" and label not in known:
+            setup = Setup(task.data, task.budget, read_recipe(name, policy))
+            known[label] = replay(ReplayActor(setup, episodes))
+    _write(path, known)
+
+
+def _write(path: Path, result: Row) -> None:
+    path.with_suffix(".part").write_text(json.dumps(result) + "\n", encoding="utf-8")
+    path.with_suffix(".part").replace(path)

@@ -1,61 +1,104 @@
-"""Teacher forcing, with one recipe for every tokenizer."""
+"""One recipe's data, tokenizer and policy, and one way of training for all of them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from ..protocol import Array
-from .model import Policy
+from actioncodec2.training import ChunkDataset
 
-LEARNING_RATE = 5e-3
+from ..protocol import Array, Chunks
+from .baselines import Bins, Fast
+from .coders import Codec, Coder, Rows, fit_codec, origins
+from .model import Policy, Regression
+from .recipes import Recipe
+from .task import Budget, Demonstrations, Indices
+
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.05
-# How far past the longest training row a policy may write before it is cut off.
-SPARE_TOKENS = 8
+# A policy is cut off at this multiple of the longest row among the sampled training chunks.
+SPARE_LENGTH = 1.5
+# About how many chunks a baseline's tokenizer is fitted on, and the policy's scales are set from.
+SAMPLED = 10_000
 
 
-def new_policy(
-    observations: Array, rows: Sequence[list[int]], vocab_size: int, seed: int
-) -> Policy:
-    torch.manual_seed(seed)
-    length = max(map(len, rows)) + SPARE_TOKENS + 1
-    counts = torch.tensor([token for row in rows for token in (*row, vocab_size)]).bincount()
-    return Policy(torch.as_tensor(observations, dtype=torch.float32), counts, length)
+class Setup:
+    """Every recipe gets its chunks, and their noisy anchors, from a `ChunkDataset`.
 
+    Attributes:
+        codec: The recipe's own or, for a baseline, one of steps with the same tolerances.
+        coder: What the policy writes; None for regression.
+    """
 
-def train(
-    policy: Policy,
-    observations: Array,
-    rows: Sequence[list[int]],
-    steps: int,
-    batch_size: int,
-    seed: int,
-) -> list[float]:
-    """Each step's loss, in nats a row. The seed alone decides which chunks a step sees."""
-    inputs = torch.as_tensor(observations, dtype=torch.float32)
-    lengths = np.array([len(row) + 1 for row in rows])
-    padded = np.full((len(rows), lengths.max()), -1)
-    for line, row in zip(padded, rows, strict=True):
-        line[: len(row) + 1] = [*row, policy.end]
-    optimizer = torch.optim.AdamW(
-        policy.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
-    )
-    random = np.random.default_rng(seed)
-    passes = math.ceil(steps * batch_size / len(rows))
-    order = np.concatenate([random.permutation(len(rows)) for _ in range(passes)])
-    losses = []
-    for step, picked in enumerate(order[: steps * batch_size].reshape(steps, batch_size)):
-        share = (step + 0.5) / steps
-        rate = LEARNING_RATE * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
-        optimizer.param_groups[0]["lr"] = rate
-        targets = torch.from_numpy(padded[picked, : lengths[picked].max()])
-        token_losses = policy(inputs[picked], targets)
-        optimizer.zero_grad()
-        token_losses.mean().backward()
-        optimizer.step()
-        losses.append(token_losses.sum().item() / batch_size)
-    return losses
+    def __init__(self, data: Demonstrations, budget: Budget, recipe: Recipe) -> None:
+        self.data, self.budget, self.recipe = data, budget, recipe
+        self.codec = fit_codec(data, budget.horizon, recipe)
+        dataset = self.dataset(0)
+        frames = np.arange(0, len(dataset), len(dataset) // SAMPLED + 1)
+        self._observations, self._chunks, _ = self._read(dataset, frames)
+        self.coder: Coder | None = None
+        if recipe.kind == "fast":
+            self.coder = Fast(self.codec, self._chunks, recipe.vocab_size, recipe.padded)
+        elif recipe.kind == "bins":
+            self.coder = Bins(self.codec, self._chunks)
+        elif recipe.kind != "regression":
+            self.coder = Codec(self.codec, budget.horizon, recipe.parse)
+        self.rows = [] if self.coder is None else self.coder.encode(self._chunks)
+
+    def dataset(self, seed: int) -> ChunkDataset:
+        """A chunk from every frame, with the recipe's noise."""
+        return ChunkDataset(
+            self.codec,
+            [episode.actions for episode in self.data.episodes],
+            states=self.data.states,
+            state_noise=self.recipe.state_noise / self.recipe.coarseness,
+            parse=self.recipe.parse,
+            seed=seed,
+        )
+
+    def new_policy(self, seed: int) -> Policy | Regression:
+        torch.manual_seed(seed)
+        if self.coder is None:
+            return Regression(self._observations, self._offsets(self._chunks))
+        length = math.ceil(SPARE_LENGTH * max(map(len, self.rows))) + 8
+        return Policy(self._observations, length, self.coder, self.recipe)
+
+    def train(self, policy: Policy | Regression, seed: int) -> list[float]:
+        """Each step's loss. The seed alone decides which chunks a step sees."""
+        dataset, steps, batch_size = self.dataset(seed), self.budget.steps, self.budget.batch_size
+        optimizer = torch.optim.AdamW(
+            policy.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+        )
+        random = np.random.default_rng(seed)
+        passes = math.ceil(steps * batch_size / len(dataset))
+        order = np.concatenate([random.permutation(len(dataset)) for _ in range(passes)])
+        losses = []
+        for step, frames in enumerate(order[: steps * batch_size].reshape(steps, batch_size)):
+            share = (step + 0.5) / steps
+            rate = self.recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
+            optimizer.param_groups[0]["lr"] = rate
+            observations, chunks, rows = self._read(dataset, frames)
+            if isinstance(policy, Regression):
+                loss = policy.loss(observations, self._offsets(chunks))
+            else:
+                is_baseline = isinstance(self.coder, (Fast, Bins))
+                own = self.coder.encode(chunks) if self.coder and is_baseline else rows
+                loss = policy.loss(observations, own)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return losses
+
+    def _offsets(self, chunks: Chunks) -> Array:
+        return chunks.actions - origins(self.data.space, chunks.anchors)
+
+    def _read(self, dataset: ChunkDataset, frames: Indices) -> tuple[Array, Chunks, Rows]:
+        items = dataset.__getitems__(frames.tolist())
+        actions, anchors = (
+            np.array([i[key] for i in items]) for key in ("actions", "current_state")
+        )
+        rows = [item["input_ids"] for item in items]
+        return self.data.observe(frames, anchors), Chunks(actions, anchors), rows

@@ -1,0 +1,233 @@
+"""The other tokenizers. Each gets its own version of the kit's aids."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.fft import dct, idct
+from tokenizers import Tokenizer, models, trainers
+from torch import Tensor, nn
+
+from actioncodec2 import ActionCodec2
+from actioncodec2.report import fast
+from actioncodec2.spaces.component import Start
+
+from ..protocol import Array, Chunks
+from .coders import Decoded, Grammar, Rows, origins, snapped
+
+# Code points from here on are clear of the surrogates, which tokenizers cannot take.
+_FIRST_CHARACTER = 0x10000
+# How many of a token's first values its features hold, and the width of the aids' networks.
+_SEEN, _HIDDEN = 16, 96
+
+
+class Fast:
+    """FAST with the advantages of `actioncodec2.report.fast`, at the codec's RMSE on `chunks`."""
+
+    end_tokens = 1
+
+    def __init__(self, codec: ActionCodec2, chunks: Chunks, vocab_size: int, padded: bool) -> None:
+        self._space, self._shape, self._padded = (
+            codec.action_space,
+            chunks.actions.shape[1:],
+            padded,
+        )
+        every = slice(None, None, len(chunks) // 500 + 1)
+        some = Chunks(chunks.actions[every], chunks.anchors[every])
+        wanted = np.square(codec.measure_error(some.actions, some.anchors)).mean()
+        spectra, start = self._spectra(some), Start(some.anchors.astype(np.float64))
+
+        def is_enough(scale: float) -> bool:
+            back = self._actions(np.rint(spectra * scale) / scale, some.anchors)
+            return bool(np.square(self._space.errors(some.actions, back, start)).mean() <= wanted)
+
+        self._scale = fast.least_scale(is_enough, "the codec's RMSE")
+        self._alphabet = np.unique(self._integers(chunks))
+        self._bpe = Tokenizer(models.BPE())
+        trainer = trainers.BpeTrainer(vocab_size=vocab_size, min_frequency=2, show_progress=False)
+        self._bpe.train_from_iterator(self._texts(chunks), trainer)
+        self.vocab_size: int = self._bpe.get_vocab_size()
+        self._coefficients = [
+            self._alphabet[[ord(c) - _FIRST_CHARACTER for c in str(self._bpe.id_to_token(token))]]
+            for token in range(self.vocab_size)
+        ]
+
+    def _spectra(self, chunks: Chunks) -> Array:
+        offsets = (chunks.actions - origins(self._space, chunks.anchors)) / self._space.tolerances
+        return np.asarray(dct(offsets, axis=1, norm="ortho"))
+
+    def _actions(self, spectra: Array, anchors: Array) -> Array:
+        offsets = idct(spectra, axis=1, norm="ortho") * self._space.tolerances
+        return snapped(self._space, origins(self._space, anchors) + offsets)
+
+    def _integers(self, chunks: Chunks) -> NDArray[np.int64]:
+        rounded = np.rint(self._spectra(chunks) * self._scale)
+        return np.asarray(rounded, np.int64).reshape(len(chunks), -1)
+
+    def _texts(self, chunks: Chunks) -> list[str]:
+        middles = (self._alphabet[:-1] + self._alphabet[1:]) / 2
+        ranks = np.searchsorted(middles, self._integers(chunks))
+        return [
+            row.tobytes().decode("utf-32-le") for row in (ranks + _FIRST_CHARACTER).astype("<u4")
+        ]
+
+    def encode(self, chunks: Chunks) -> Rows:
+        return [self._bpe.encode(text).ids for text in self._texts(chunks)]
+
+    def grammar(self, max_tokens: int) -> None:
+        return None
+
+    def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
+        """A row with too many or too few coefficients is padded or cut, or else all zeros."""
+        spectra = np.zeros((len(rows), np.prod(self._shape)))
+        malformed = np.zeros(len(rows), bool)
+        for index, (spectrum, row) in enumerate(zip(spectra, rows, strict=True)):
+            values = np.concatenate([[], *(self._coefficients[token] for token in row)])
+            malformed[index] = len(values) != len(spectrum)
+            if self._padded or not malformed[index]:
+                spectrum[: len(values)] = values[: len(spectrum)]
+        spectra = spectra.reshape(-1, *self._shape) / self._scale
+        return Decoded(self._actions(spectra, anchors), malformed)
+
+    def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
+        return len(row) + 1
+
+    def aids(self, width: int) -> ValueAids:
+        return ValueAids(self._coefficients, self._shape, width)
+
+
+class Bins:
+    """One token a value, frame by frame, in 256 bins over each column's training offsets."""
+
+    vocab_size = 256
+    end_tokens = 0
+
+    def __init__(self, codec: ActionCodec2, chunks: Chunks) -> None:
+        self._space = codec.action_space
+        offsets = chunks.actions - origins(self._space, chunks.anchors)
+        self._shape, self._size = offsets.shape[1:], offsets[0].size
+        self._low, span = offsets.min(axis=(0, 1)), np.ptp(offsets, axis=(0, 1))
+        # A column that moves less than a tolerance gains nothing from finer bins.
+        self._step = np.maximum(span, self._space.tolerances) / (self.vocab_size - 1)
+
+    def encode(self, chunks: Chunks) -> Rows:
+        offsets = chunks.actions - origins(self._space, chunks.anchors)
+        bins = np.rint((offsets - self._low) / self._step)
+        rows: Rows = bins.clip(0, self.vocab_size - 1).astype(int).reshape(len(chunks), -1).tolist()
+        return rows
+
+    def grammar(self, max_tokens: int) -> Grammar:
+        return _FixedLength(self._size)
+
+    def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
+        offsets = self._low + np.reshape(rows, (-1, *self._shape)) * self._step
+        actions = snapped(self._space, origins(self._space, anchors) + offsets)
+        return Decoded(actions, ~np.array(complete))
+
+    def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
+        return len(anchor)
+
+    def aids(self, width: int) -> ValueAids:
+        values = (np.arange(self.vocab_size)[:, None] - self.vocab_size // 2) / 4
+        return ValueAids(list(values), self._shape, width)
+
+
+class _FixedLength:
+    """A grammar whose state is the number of ids that are still due."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+
+    def initial(self) -> int:
+        return self._length
+
+    def mask(self, state: int) -> NDArray[np.bool_]:
+        return np.full(Bins.vocab_size, state > 0)
+
+    def advance(self, state: int, token: int) -> int:
+        return state - 1
+
+    def is_complete(self, state: int) -> bool:
+        return state == 0
+
+    def is_truncated(self, state: int) -> bool:
+        return False
+
+
+class ValueState:
+    """`DecoderState` for ids that each add some values to a (T, D) table, line by line.
+
+    A state gives the line and column of the next value, and the table's first two lines, which for
+    FAST are each column's mean and slope.
+    """
+
+    def __init__(self, values: list[Any], shape: tuple[int, ...]) -> None:
+        self._lines, self._width = shape
+        self._kept = 2 * self._width
+        # One more id, which -1 indexes, holds nothing.
+        self._lengths = np.array([*map(len, values), 0])
+        self._values = np.zeros((len(self._lengths), self._kept + 1))
+        for line, own in zip(self._values, values, strict=False):
+            line[: min(len(own), self._kept)] = own[: self._kept]
+        self.size = self.step(self.start(1), np.array([-1])).shape[1]
+
+    def __call__(self, ids: Any) -> NDArray[np.float32]:
+        place, places = self.start(len(ids)), []
+        for column in ids.T:
+            self._move(place, column)
+            places.append(place.copy())
+        return self._described(np.stack(places, axis=1))
+
+    def start(self, batch: int) -> Array:
+        """The count of values so far, and then the first of them."""
+        return np.zeros((batch, 1 + self._kept))
+
+    def step(self, places: Array, ids: Any) -> NDArray[np.float32]:
+        self._move(places, ids)
+        return self._described(places)
+
+    def _move(self, places: Array, ids: Any) -> None:
+        within = np.arange(self._kept) - places[:, :1].astype(int)
+        places[:, 1:] += self._values[ids[:, None], np.maximum(within, -1)]
+        places[:, 0] += self._lengths[ids]
+
+    def _described(self, places: Array) -> NDArray[np.float32]:
+        line, column = np.divmod(places[..., :1].astype(int), self._width)
+        left = self._lines * self._width - places[..., :1]
+        turn, values = column == np.arange(self._width), np.arcsinh(places[..., 1:] / 8)
+        own = (values.reshape(*turn.shape[:-1], 2, -1) * turn[..., None, :]).sum(axis=-1)
+        count = [line == np.arange(10), line / self._lines, left <= 0, np.arcsinh(left) / 4]
+        return np.concatenate([*count, turn, values, own], axis=-1, dtype=np.float32)
+
+
+class ValueAids(nn.Module):
+    """`ModelAids` for such ids. An id's features are its first values, and how many it has."""
+
+    features: Tensor
+
+    def __init__(self, values: list[Any], shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        first = np.array([np.pad(own[:_SEEN], (0, _SEEN - len(own[:_SEEN]))) for own in values])
+        count = np.array([[len(own)] for own in values])
+        size = 4 * np.arcsinh(first / 32)
+        views = [size, np.abs(size), np.tanh(first), np.arange(_SEEN) < count, np.log(count) / 2]
+        views.append(count % shape[1] == np.arange(shape[1]))
+        features = torch.from_numpy(np.hstack(views, dtype=np.float32))
+        self.register_buffer("features", features[:, features.any(0)])
+        self.decoder_state = ValueState(values, shape)
+        self.inputs, self.outputs, self.states = (
+            nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, width))
+            for inputs in (*[self.features.shape[1]] * 2, self.decoder_state.size)
+        )
+
+    def embeddings(self) -> Any:
+        return self.inputs(self.features)
+
+    def output_weights(self) -> Any:
+        return self.outputs(self.features)
+
+    def forward(self, states: Any) -> Any:
+        return self.states(torch.as_tensor(states))
