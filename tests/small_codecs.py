@@ -23,6 +23,17 @@ SPACES = {
         Levels([3], [0, 1]),
     ],
     "resampled": [Linear([0, 1], 0.02), Levels([2], [0, 1])],
+    "resampled turns": [
+        Rotation([0, 1, 2], 0.05),
+        Rotation([3, 4, 5], 0.05, "acceleration"),
+        Linear([6], 0.02, "acceleration"),
+        Linear([7], 0.02, "velocity"),
+    ],
+    "base": [Linear([0], 0.02), Linear([1, 2], 0.02, "velocity", limits=(-3, 3))],
+    "clipped": [
+        Linear([0], 0.02, "delta", max_action=0.3),
+        Rotation([1, 2, 3], 0.05, "delta", max_action=0.3),
+    ],
 }
 FPS = 30
 
@@ -44,7 +55,7 @@ def recordings(space):
 @cache
 def small_codec(name, backend="auto", vocab_size=160):
     space = ActionSpace(SPACES[name])
-    codec = ActionCodec2(space, backend, codec_fps=20 if name == "resampled" else None)
+    codec = ActionCodec2(space, backend, codec_fps=20 if name.startswith("resampled") else None)
     return codec.fit(recordings(space), FPS, 10, vocab_size, progress=False)
 
 

@@ -89,7 +89,7 @@ def _bridge(gripper: str) -> ActionSpace:
     turn: dict[str, Any] = {"representation": "euler_xyz", "side": "left", "selection": "nearest"}
     arm = [
         Linear(range(3), 0.001, "delta", unit="m"),
-        Rotation(range(3, 6), 0.005, "delta", **turn),
+        Rotation(range(3, 6), 0.01, "delta", **turn),
     ]
     names = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
     return ActionSpace([*arm, _roomy_gripper(6, gripper)], names)
@@ -121,7 +121,7 @@ PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
     "single_joint6_abs_no_gripper": (partial(_arms, ("",), "joint6", "absolute"), None),
     "libero": (_libero, "binary"),
     "libero_v2": (_libero_v2, "binary"),
-    "bridge": (_bridge, "binary"),
+    "bridge": (_bridge, "multilevel"),
     "lekiwi": (_lekiwi, "continuous"),
     "so101": (_so101, "continuous"),
     "aloha": (partial(_arms, _TWO, "joint6", "absolute"), "continuous"),

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -244,3 +246,76 @@ def test_one_rows_nan_does_not_cut_its_neighbour():
         chosen = processor(PROMPTS[[1, 1]], scores).argmax(dim=1, keepdim=True)
     output = torch.cat([PROMPTS[[1, 1]], chosen, torch.full((2, 1), EOS)], dim=1)
     assert processor.decode(output, state).truncated.tolist() == [True, False]
+
+
+def executor_for(name="base", horizon=6, **options):
+    processor, state = processor_for(name, horizon)
+    return small_codec(name).executor(horizon, state, margin=None, **options), processor, state
+
+
+def test_generate_fills_a_plan():
+    executor, processor, state = executor_for()
+    plan = executor.begin(state)
+    plan.streamer(processor).start(language_model().generate, PROMPTS[1:]).join()
+    decoded = processor.decode(generated(processor, prompts=PROMPTS[1:]), state).actions[0]
+    assert plan.ended and not plan.truncated
+    assert np.array([executor.next_frame() for _ in range(6)]) == pytest.approx(decoded)
+
+
+def test_a_failed_generate_stops_the_robot_and_then_raises():
+    def broken(*inputs, **options):
+        raise MemoryError("the model")
+
+    executor, processor, state = executor_for()
+    plan = executor.begin(state)
+    for token in small_codec("base").encode(np.full((6, 3), 0.3), state)[0]:
+        plan.push(token)
+    plan.finish()
+    driving = executor.next_frame()
+    executor.begin(state).streamer(processor).start(broken).join()
+    assert driving.all() and (executor.next_frame() == driving * [1, 0, 0]).all()
+    with pytest.raises(MemoryError, match="the model"):
+        executor.next_frame()
+
+
+@pytest.mark.parametrize("options", [{"horizon": 7}, {"max_tokens": 5}, {"name": "joints"}])
+def test_a_plan_refuses_a_processor_with_another_grammar(options):
+    executor, _, state = executor_for()
+    other = processor_for(**{"name": "base", "horizon": 6} | options)[0]
+    with pytest.raises(ActionCodec2Error, match="same horizon, fps and max_tokens"):
+        executor.begin(state).streamer(other)
+
+
+def test_a_replanned_streamer_repeats_the_last_command():
+    processor, state = processor_for("gripper", 5)
+    streamer = processor.streamer(state)
+    generated(processor, prompts=PROMPTS[1:], streamer=streamer)
+    last = [streamer.next_frame() for _ in range(3)][-1]
+    following = streamer.replan(current_state=[0.6] * 4).replan(current_state=[0.5] * 4)
+    assert np.array_equal(following.next_frame(), last) and following.late_ticks == 1
+
+
+def test_a_processor_reaches_a_worker():
+    processor, state = processor_for(start_marker=7, penalties=Penalties(presence=1), max_tokens=30)
+    twin = pickle.loads(pickle.dumps(processor))
+    output = generated(processor, prompts=PROMPTS[1:])
+    assert torch.equal(generated(twin, prompts=PROMPTS[1:]), output)
+    assert np.array_equal(
+        twin.decode(output, state).actions, processor.decode(output, state).actions
+    )
+
+
+def test_a_stale_prompt_length_never_gives_an_empty_row():
+    processor, state = processor_for("joints")
+    with pytest.warns(ActionCodec2Warning, match="already ended"):
+        output = generated(processor, prompts=torch.tensor([[3, 4, 5, 7, EOS]]))
+    with pytest.raises(ActionCodec2Error, match="ended inside the prompt"):
+        processor.decode(output, state)
+    output = generated(processor, prompts=PROMPTS[1:])
+    processor.prompt_length = output.shape[1] - 1
+    with pytest.raises(ActionCodec2Error, match="began at 4"):
+        processor.decode(output, state)
+    elsewhere = processor_for("joints")[0]
+    elsewhere.prompt_length = processor.prompt_length
+    with pytest.raises(ActionCodec2Error, match="it is empty.*Check prompt_length"):
+        elsewhere.decode(output, state)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation as Oracle
 
 from actioncodec2 import (
     ActionCodec2,
@@ -16,7 +17,7 @@ from actioncodec2 import (
     Rotation,
     print_action_spaces,
 )
-from tests.motion import chunks_of, episodes_of
+from tests.motion import chunks_of, episodes_of, random_row
 
 WIDTHS = {
     f"{count}_{arm}_{mode}": arms * width
@@ -26,6 +27,9 @@ WIDTHS = {
 } | {
     "single_joint6_abs_no_gripper": 6,
     "libero": 7,
+    "libero_v2": 7,
+    "bridge": 7,
+    "lekiwi": 9,
     "so101": 6,
     "aloha": 14,
     "droid_joint": 8,
@@ -115,3 +119,62 @@ def test_other_units_get_a_warning_and_ordinary_data_none(backend):
             codec.encode(*chunks_of(other[:1], 5))
     with pytest.warns(ActionCodec2Warning, match="joint_1.* degrees for radians"):
         ActionCodec2("single_joint6_abs_no_gripper", backend).encode([[90] * 6], [90] * 6)
+
+
+def test_libero_v2_never_passes_the_controllers_bound(backend):
+    codec, random = ActionCodec2("libero_v2", backend), np.random.default_rng(0)
+    rows = [random_row(codec.grammar(10), random, stop=0.01)[0] for _ in range(20)]
+    for options in ({}, {"dtype": "float64"}, {"smooth": True}):
+        assert 0.9 < np.abs(codec.decode(rows, 10, **options)[..., :6]).max() <= 1
+
+
+@pytest.mark.parametrize("axis", range(6))
+def test_libero_v2_follows_a_command_that_stays_at_the_bound(backend, axis):
+    codec, actions = ActionCodec2("libero_v2", backend), np.zeros((200, 7))
+    actions[:, 6], actions[0, axis], actions[1:, axis] = 1, 0.013, -1
+    assert codec.measure_error(actions).max() <= 1
+    assert codec.decode(codec.encode(actions), 200).min() == -1
+    actions[1:, axis] = -1.2
+    with pytest.raises(ActionCodec2Error, match="max_action of 1.*Clip the actions"):
+        codec.encode(actions)
+
+
+def test_libero_v2_keeps_the_small_commands_of_real_demonstrations(test_data):
+    actions = np.load(test_data / "corpora/robosuite_delta.npz")["actions"][:3720].reshape(
+        -1, 10, 7
+    )
+    codec = ActionCodec2("libero_v2")
+    moves, decoded = actions[..., :6], codec.decode(codec.encode(actions), 10)[..., :6]
+    assert np.mean(decoded[moves != 0] == 0) < 0.15
+
+
+def test_bridge_composes_its_euler_increments_on_the_left():
+    codec, actions = ActionCodec2("bridge"), np.zeros((20, 7))
+    actions[:, 3:6] = np.random.default_rng(0).normal(scale=0.2, size=(20, 3))
+    decoded = codec.decode(codec.encode(actions), 20)[0]
+    wanted = got = Oracle.identity()
+    for one, other in zip(actions, decoded, strict=True):
+        wanted = Oracle.from_euler("xyz", one[3:6]) * wanted
+        got = Oracle.from_euler("xyz", other[3:6]) * got
+        assert (wanted.inv() * got).magnitude() <= 0.01
+
+
+@pytest.mark.parametrize("gripper", [None, "binary", "multilevel", "continuous"])
+@pytest.mark.parametrize(("name", "column", "full"), [("bridge", 6, 1), ("lekiwi", 5, 100)])
+def test_a_gripper_may_overshoot_its_range(name, column, full, gripper):
+    codec = ActionCodec2(name, gripper=gripper)
+    actions = np.zeros((2, WIDTHS[name]))
+    actions[:, column] = np.array([-0.17, 1.17]) * full
+    decoded = codec.decode(codec.encode(actions, actions[0]), 2, actions[0])[0, :, column] / full
+    assert decoded == pytest.approx([0, 1] if gripper == "binary" else [-0.17, 1.17], abs=0.03)
+
+
+def test_lekiwi_stops_its_base_when_a_row_is_cut():
+    codec, actions = ActionCodec2("lekiwi"), np.tile([10, 20, 30, 40, 50, 60, 0.1, 0, 30], (9, 1))
+    actions[:, 0] += 3 * np.arange(9)
+    cut = codec.batch_decode(
+        [codec.encode(actions, actions[0])[0][:-2]], 9, actions[0], complete=False
+    )
+    (moved,) = cut.frames
+    assert 0 < moved < 9 and (cut.actions[0, moved:, :6] == cut.actions[0, moved - 1, :6]).all()
+    assert cut.actions[0, :moved, 6].all() and not cut.actions[0, moved:, 6:].any()
