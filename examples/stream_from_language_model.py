@@ -48,12 +48,13 @@ def control_loop(model: Any, prompt: list[int], processor: Any, state: Any, chun
         # When a frame is late, this returns a command that holds still.
         while (command := streamer.next_frame()) is not None:
             sent.append(command)  # A real loop sends it to the robot here.
+            state = state + (command - state) / 2  # This robot lags behind its commands.
             time.sleep(1 / FPS)
         print(
             f"chunk {chunk}: {streamer.executed_steps} frames, {streamer.late_ticks} late ticks, "
             f"{'truncated' if streamer.truncated else 'whole'}, ends at {sent[-1].round(2)}"
         )
-        streamer = streamer.replan()
+        streamer = streamer.replan(current_state=state)
     return np.array(sent)
 
 

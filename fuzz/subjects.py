@@ -38,6 +38,13 @@ SPACES = (
             Levels([2], [0, 1]),
         ]
     ),
+    ActionSpace(
+        [
+            Linear([0], 0.01, "velocity", limits=(-0.2, 0.2)),
+            Linear([1], 0.01, "delta", max_action=0.2),
+            Rotation([2, 3, 4], 0.02, "delta", max_action=0.2),
+        ]
+    ),
 )
 
 

@@ -30,7 +30,7 @@ words.
 SECTIONS: dict[str, dict[str, str]] = {
     "The codec": {
         "ActionCodec2": "fit encode decode __call__ batch_decode decode_prefix final_first_order "
-        "measure_error evaluate for_action_space stream grammar logits_processor "
+        "measure_error evaluate for_action_space executor stream grammar logits_processor "
         "max_tokens_for_horizon save_pretrained push_to_hub from_pretrained action_space backend "
         "codec_fps vocab_size pad_token_id fingerprint fit_summary",
         "DecodedBatch": "",
@@ -65,6 +65,11 @@ SECTIONS: dict[str, dict[str, str]] = {
         "ActionStream": "push finish abort rollback replan tokens frames truncated current_state "
         "previous_first_order",
         "ActionStreamer": "start next_frame replan put end executed_steps truncated current_state "
+        "previous_first_order",
+    },
+    "The control loop": {
+        "Executor": "begin next_frame ticks clamped",
+        "Plan": "push finish abort streamer tokens ended truncated current_state "
         "previous_first_order",
     },
     "In place of FAST": {

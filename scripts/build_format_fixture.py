@@ -1,6 +1,6 @@
 """Writes a small codec and what it gives, for the compatibility tests to check for ever.
 
-python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--waypoints | --adapters]
+python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--space NAME | --adapters]
 """
 
 from __future__ import annotations
@@ -42,6 +42,14 @@ WAYPOINTS = ActionSpace(
         Levels([9], [0, 1]),
     ]
 )
+CONTROL = ActionSpace(
+    [
+        Linear([0, 1], 0.004, "velocity", limits=(-0.11, 0.11)),
+        Linear([2], 0.004, "delta", scale=0.5, max_action=0.11),
+        Rotation([3, 4, 5], 0.01, "delta", scale=0.5, max_action=0.15),
+    ]
+)
+SPACES = {"steps": SPACE, "waypoints": WAYPOINTS, "control": CONTROL}
 
 
 def expectations(codec: ActionCodec2) -> dict[str, Any]:
@@ -91,10 +99,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     kinds = parser.add_mutually_exclusive_group()
-    kinds.add_argument("--waypoints", action="store_true")
+    kinds.add_argument("--space", choices=SPACES, default="steps")
     kinds.add_argument("--adapters", action="store_true")
     options = parser.parse_args()
-    folder, space = options.folder, WAYPOINTS if options.waypoints else SPACE
+    folder, space = options.folder, SPACES[options.space]
     if folder.exists():
         parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
     if options.adapters:

@@ -29,7 +29,8 @@ class Executor:
     as positions, since each plan counts them from another state.
 
     Attributes:
-        bounds: What the commands keep to.
+        bounds: What the commands keep to: `low` and `high` in the units of the actions, and
+            `top_speed` in physical units for one tick. Each is (D,).
         late_ticks: How many commands held still because no plan had a frame.
         clamped_ticks: How many commands differed from the plan in order to keep the bounds.
     """

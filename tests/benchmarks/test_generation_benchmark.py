@@ -1,10 +1,12 @@
 """A quick run of the generation benchmark, and the checks that it makes."""
 
+import json
+
 import numpy as np
 import pytest
 
 from actioncodec2.tokens.cursor import Cursor
-from benchmarks import generation
+from benchmarks import control, generation
 from benchmarks.mask_scan import Scan, place_of
 from tests.benchmarks.test_benchmarks import run, write_corpus
 from tests.motion import random_row
@@ -57,3 +59,11 @@ def test_the_wait_is_measured_for_every_setup(tmp_path):
     for (row,) in (table["rows"] for table in tables):
         assert 1 <= row["first"] < row["row"]
         assert row["to_fast"] == row["first"] / row["fast"]
+
+
+def test_the_control_benchmark_reports_each_space(native, tmp_path):
+    options = ["--preset", "lekiwi", "libero_v2", "--backend", "native", "--ticks", "50"]
+    control.main([*options, "--json", str(tmp_path / "out.json")])
+    rows = json.loads((tmp_path / "out.json").read_text())["tables"]["The control loop"]["rows"]
+    assert [row["preset"] for row in rows] == ["lekiwi", "libero_v2"]
+    assert all(0 < row["median"] <= row["p99"] and row["growth"] > 0 for row in rows)
