@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     how = open_engine(options), thread_count(options.threads), common.shows_progress(options)
     codec, source = common.open_codec(options), common.open_data(options)
     header = header_for(codec, source, options.horizon, options.stride, options.fps)
-    result = encode_dataset(codec, source, header, options.out, *how)
+    result = encode_dataset(codec, source, header, options.state_column, options.out, *how)
     common.say(
         options,
         "Encoded {episodes:,} episodes ({frames:,} frames) as {chunks:,} chunks of "

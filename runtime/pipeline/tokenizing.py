@@ -43,12 +43,16 @@ def encode_dataset(
     codec: ActionCodec2,
     source: EpisodeSource,
     header: Header,
+    state_column: str | None,
     out: Path,
     starting: AbstractContextManager[Runner],
     threads: int,
     progress: bool,
 ) -> dict[str, Any]:
-    """Write a file for each shard that has none yet, and return the folder's totals."""
+    """Write a file for each shard that has none yet, and return the folder's totals.
+
+    `state_column` is as the user wrote it, which is how folders record it.
+    """
     folder, shards = out.absolute(), source.shards
     # A dataset that cannot be read should not leave a folder that is tied to it.
     next(iter(source), None)
@@ -60,7 +64,7 @@ def encode_dataset(
     if folder.exists() and not folder.is_dir():
         raise ActionCodec2Error(f"{out} is a file; give --out a new or empty folder.")
     fresh = tuple(ListedFile(shard.name, shard.stamp) for shard in shards)
-    plan = TokenIndex(header, source.columns, next(iter(source.state_columns), None), fresh)
+    plan = TokenIndex(header, source.columns, state_column, fresh)
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder):
         plan = begin(folder, plan)

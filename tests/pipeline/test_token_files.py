@@ -58,6 +58,15 @@ def data(tmp_path):
     return tmp_path / "data"
 
 
+def test_a_state_of_several_fields_is_recorded_as_given(run, codec, tmp_path):
+    data, out, actions = tmp_path / "data.npz", tmp_path / "out", recorded()[0]
+    np.savez(data, action=actions, arm=actions[:, :2], hand=actions[:, 2], other=actions[:, 2] + 1)
+    encode = "encode", codec, data, "--out", out, "--state-column"
+    assert "error" not in run(*encode, "arm,hand")
+    assert json.loads((out / "_tokens.json").read_text())["state_column"] == "arm,hand"
+    assert "was encoded with state_column" in run(*encode, "arm,other")["error"]
+
+
 @pytest.fixture
 def tokens(run, codec, data, tmp_path):
     assert "error" not in run("encode", codec, data, "--out", tmp_path / "tokens")
