@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..checks import show, whole_number
+from ..checks import listed, show, whole_number
 from ..codec import ActionCodec2
 from ..data.episode import as_source
 from ..data.holdout import describe_holdout, frames_before_stretch
@@ -19,6 +19,7 @@ from ..progress import progress_bar
 from ..report import comparison, findings, page
 from ..report.samples import DatasetSample
 from ..report.summary import Report, compared, report_of
+from ..storage.destination import check_writable
 from .agreement import agreed_timing
 
 # Values in the chunks that are measured, and in those that the page trains on, by backend.
@@ -53,6 +54,11 @@ def evaluate(
         labels: What that page calls the codec and the data.
         progress: Whether to draw progress bars.
     """
+    # Not isinstance: a codec loaded as remote code has a class of its own.
+    if not hasattr(codec, "fit_summary"):
+        raise ActionCodec2Error(f"codec is {show(codec)}; pass an ActionCodec2.")
+    if len(listed("labels", labels, 2)) < 2:
+        raise ActionCodec2Error(f"labels is {show(labels)}; name the codec and the data.")
     seed = whole_number("seed (--seed)", seed, 0, 2**64)
     target = None if report is None else _page_path(report)
     source, space, backend = as_source(episodes, states), codec.action_space, codec.backend
@@ -86,4 +92,5 @@ def _page_path(name: str | os.PathLike[str]) -> Path:
         raise ActionCodec2Error(
             f"report (--report) is {show(name)}; name a file that ends in .html."
         )
+    check_writable(path.parent, "report (--report)")
     return path

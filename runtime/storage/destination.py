@@ -1,4 +1,4 @@
-"""Checks, before a long fit, that its result will have somewhere to go."""
+"""Checks, before a long job, that its result will have somewhere to go."""
 
 from __future__ import annotations
 
@@ -14,20 +14,24 @@ from .manifest import TABLES_NAME, vocabulary_name
 from .ownership import Ownership
 
 
-def checked_folder(name: str) -> Path:
-    """`--out`, once it is known that a codec can be saved there. Nothing is made."""
-    folder = as_folder(name)
-    existing = next(
-        p for p in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(p)
-    )
+def check_writable(folder: Path, option: str) -> None:
+    """Refuse a folder that cannot be made or written into. `option` is what named it."""
+    upwards = folder.absolute(), *folder.absolute().parents
+    existing = next(filter(os.path.lexists, upwards))
     if not existing.is_dir():
-        raise ActionCodec2Error(f"{existing} is not a folder; give --out another name.")
+        raise ActionCodec2Error(f"{existing} is not a folder; give {option} another name.")
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise ActionCodec2Error(
-            f"Cannot write into {existing}: {error.strerror}. Give --out a writable folder."
+            f"Cannot write into {existing}: {error.strerror}. Give {option} a writable folder."
         ) from None
+
+
+def checked_folder(name: str) -> Path:
+    """`--out`, once it is known that a codec can be saved there. Nothing is made."""
+    folder = as_folder(name)
+    check_writable(folder, "--out")
     if folder.is_dir():
         files = {name: path.read_bytes() for name, path in code_files().items()}
         Ownership(folder).writable(files | {TABLES_NAME: b"", vocabulary_name(0): b""})

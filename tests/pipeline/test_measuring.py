@@ -44,9 +44,17 @@ def test_a_page_is_written_on_request(tmp_path):
         ([np.zeros((9, 2))], {}, "2 columns, but the codec has 3"),
         ([], {}, "empty"),
         (arm(), {"report": "data.csv"}, "ends in .html"),
+        (arm(), {"report": f"{__file__}/page.html"}, "is not a folder"),
+        (arm(), {"labels": "ab"}, "labels is 'ab'"),
+        (arm(), {"labels": ["mine"]}, "the codec and the data"),
         (arm(), {"horizon": 0}, "horizon is 0"),
     ],
 )
 def test_bad_arguments_are_named(episodes, options, message):
     with pytest.raises(ActionCodec2Error, match=message):
         evaluate(fitted(arm()), episodes, **options)
+
+
+def test_a_folder_is_not_taken_for_a_codec():
+    with pytest.raises(ActionCodec2Error, match="pass an ActionCodec2"):
+        evaluate("my_codec", arm())
