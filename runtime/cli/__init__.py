@@ -8,7 +8,6 @@ it holds an "error".
 from __future__ import annotations
 
 import argparse
-import importlib
 import json
 import os
 import sys
@@ -19,10 +18,10 @@ from typing import Any, NoReturn
 
 from ..checks import printable
 from ..errors import ActionCodec2Error, ActionCodec2Warning
+from . import decode, demo, encode, evaluate, fit, inspect
 
 __all__ = ["main"]
 
-_MODULES = ("fit", "evaluate", "encode", "decode", "inspect", "demo")
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 _EPILOG = """\
 Start with `actioncodec2 fit DATA --out DIR`; `actioncodec2 COMMAND --help` lists the options.
@@ -48,8 +47,8 @@ def _parser() -> argparse.ArgumentParser:
         prog="actioncodec2", description="An action tokenizer for robot learning.", epilog=_EPILOG
     )
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _MODULES:
-        importlib.import_module(f".{name}", __name__).add_parser(verbs)
+    for module in (fit, evaluate, encode, decode, inspect, demo):
+        module.add_parser(verbs)
     for verb in verbs.choices.values():
         add = verb.add_argument_group("output", conflict_handler="resolve").add_argument
         add("--json", action="store_true", help="print one JSON object, and all else to stderr")
@@ -58,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="draw progress bars (default: on a terminal)",
         )
+        verb.set_defaults(progress=sys.stderr.isatty())
     return parser
 
 

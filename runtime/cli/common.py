@@ -7,14 +7,13 @@ import math
 import re
 import shlex
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..checks import printable
 from ..codec import ActionCodec2
+from ..data.episode import EpisodeSource
+from ..data.loading import load_episodes
 from ..pipeline.proposal.tolerances import Tolerance
-
-if TYPE_CHECKING:
-    from ..data.episode import EpisodeSource
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -78,9 +77,6 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_data(options: argparse.Namespace) -> EpisodeSource:
     """The dataset. Its `.fps` is its own; `options.fps` is the user's, and comes first."""
-    # Imported here so that verbs without data, and --help, never load the readers.
-    from ..data.loading import load_episodes
-
     return load_episodes(
         options.data, options.column, state_column=options.state_column, revision=options.revision
     )
@@ -89,8 +85,13 @@ def open_data(options: argparse.Namespace) -> EpisodeSource:
 def data_words(options: argparse.Namespace) -> list[str]:
     """The arguments that name the same data again, for a command to print."""
     words = [as_operand(options.data), *(f"--column={name}" for name in options.column or ())]
-    given = {"state-column": options.state_column, "fps": options.fps, "revision": options.revision}
-    return words + [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+    return words + flag_words(options, "state_column", "fps", "revision")
+
+
+def flag_words(options: argparse.Namespace, *names: str) -> list[str]:
+    """Those of the named options that have a value, as they would be typed."""
+    given = ((name.replace("_", "-"), getattr(options, name)) for name in names)
+    return [f"--{flag}={value}" for flag, value in given if value is not None]
 
 
 def add_codec_arguments(parser: argparse.ArgumentParser) -> None:
@@ -118,20 +119,19 @@ def open_codec(options: argparse.Namespace) -> ActionCodec2:
         "subfolder": options.subfolder,
         "variant": options.variant,
     }
-    given: dict[str, Any] = {key: value for key, value in place.items() if value is not None}
-    return ActionCodec2.from_pretrained(options.codec, backend=options.backend, **given)
+    return ActionCodec2.from_pretrained(options.codec, backend=options.backend, **place)
 
 
-def say(options: argparse.Namespace, text: str = "") -> None:
-    """Print for a person. Under --json it goes to stderr, since stdout is the document's."""
-    stream = sys.stderr if options.json else sys.stdout
-    encoding = stream.encoding or "utf-8"
-    lines = "\n".join(printable(line) for line in text.split("\n"))
-    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+def say(*texts: str) -> None:
+    """Print each text on a line of its own. Under --json, stdout is by now stderr."""
+    encoding = sys.stdout.encoding or "utf-8"
+    lines = "\n".join(printable(line) for text in texts for line in text.split("\n"))
+    print(lines.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def shows_progress(options: argparse.Namespace) -> bool:
-    return sys.stderr.isatty() if options.progress is None else bool(options.progress)
+def tell(**facts: str) -> None:
+    """Print each fact on one line, after its topic."""
+    say(*(f"{topic:<10}{printable(text)}" for topic, text in facts.items()))
 
 
 def as_operand(path: object) -> str:

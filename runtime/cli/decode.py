@@ -29,15 +29,12 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     from ..pipeline.tokenizing import decode_folder
 
     codec, threads = common.open_codec(options), thread_count(options.threads)
-    result = decode_folder(
-        codec, options.tokens, options.out, threads, common.shows_progress(options)
-    )
+    result = decode_folder(codec, options.tokens, options.out, threads, options.progress)
     text = "Decoded {episodes:,} episodes ({frames:,} frames) into {out}."
-    common.say(options, text.format(**result))
+    common.say(text.format(**result))
     if any(part.sums for part in codec.action_space.components):
         common.say(
-            options,
             "For increments the tolerance holds on the sum from each chunk's start. Summed over "
-            "several chunks, their errors can add up.",
+            "several chunks, their errors can add up."
         )
     return result

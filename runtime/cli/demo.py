@@ -7,7 +7,7 @@ import tempfile
 from typing import Any
 
 from ..pipeline.demo import run_demo
-from .common import add_backend_argument, say, shows_progress
+from .common import add_backend_argument, say
 
 _REPORT = """\
 Data              synthetic: {joints} joints and a gripper at {fps} Hz (generated, not a real robot)
@@ -32,9 +32,9 @@ def add_parser(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="actioncodec2-demo-") as scratch:
         settings = arguments.tolerance, arguments.vocab_size, arguments.backend
-        figures = run_demo(arguments.output or scratch, *settings, shows_progress(arguments))
+        figures = run_demo(arguments.output or scratch, *settings, arguments.progress)
     where = arguments.output or "through a temporary folder"
-    say(arguments, _REPORT.format(**figures, where=where).rstrip())
+    say(_REPORT.format(**figures, where=where).rstrip())
     if not figures["within_tolerance"]:
         figures["error"] = "A decoded value broke the bound. This is a bug; please report it."
     return figures

@@ -39,14 +39,13 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     from ..pipeline.tokenizing import encode_dataset, header_for
 
     import_arrow()
-    how = open_engine(options), thread_count(options.threads), common.shows_progress(options)
+    how = open_engine(options), thread_count(options.threads), options.progress
     codec, source = common.open_codec(options), common.open_data(options)
     header = header_for(codec, source, options.horizon, options.stride, options.fps)
     result = encode_dataset(codec, source, header, options.state_column, options.out, *how)
     common.say(
-        options,
         "Encoded {episodes:,} episodes ({frames:,} frames) as {chunks:,} chunks of "
         "{tokens_per_chunk:.1f} tokens on average, and {max_tokens} at most.\n"
-        "Saved in {out} (files: {files:,}; already there: {files_kept:,}).".format(**result),
+        "Saved in {out} (files: {files:,}; already there: {files_kept:,}).".format(**result)
     )
     return result

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import argparse
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 from ..checks import whole_number
 from ..errors import ActionCodec2Error
-
-if TYPE_CHECKING:
-    from ..pipeline.runners import Runner
+from ..pipeline.runners import Runner, running
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +33,6 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_engine(options: argparse.Namespace) -> AbstractContextManager[Runner]:
-    from ..pipeline.runners import running
-
     if options.engine != "ray" and (options.workers, options.ray_address) != (None, None):
         raise ActionCodec2Error("--workers and --ray-address need --engine ray.")
     if options.workers is not None:

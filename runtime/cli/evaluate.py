@@ -6,14 +6,7 @@ import argparse
 from typing import Any
 
 from ..checks import printable
-from .common import (
-    add_codec_arguments,
-    add_data_arguments,
-    open_codec,
-    open_data,
-    say,
-    shows_progress,
-)
+from .common import add_codec_arguments, add_data_arguments, open_codec, open_data, say
 
 
 def add_parser(subparsers: Any) -> None:
@@ -37,13 +30,10 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     # Imported here so that --help and the other verbs never load the report.
     from ..pipeline.measuring import evaluate
 
-    given = {name: getattr(options, name) for name in ("horizon", "fps", "seed", "report")}
-    given |= {"labels": (options.codec, options.data), "progress": shows_progress(options)}
-    report = evaluate(open_codec(options), open_data(options), **given)
-    say(options, str(report))
+    given = {key: getattr(options, key) for key in ("horizon", "fps", "seed", "report", "progress")}
+    labels = options.codec, options.data
+    report = evaluate(open_codec(options), open_data(options), labels=labels, **given)
+    say(str(report))
     if page := report.compared:
-        say(
-            options,
-            "\n".join([*page["not_compared"], f"{'Report':<18}{printable(page['report'])}"]),
-        )
+        say(*page["not_compared"], f"{'Report':<18}{printable(page['report'])}")
     return report.to_dict()

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import printable
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
@@ -26,7 +25,7 @@ from ..pipeline.training import FitJob
 from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
 from . import fit_options, fit_space
-from .common import as_operand, command, data_words, open_data, say
+from .common import as_operand, command, data_words, flag_words, open_data, tell
 from .engine_options import add_engine_arguments, open_engine
 
 
@@ -64,14 +63,14 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     }
     rate = f" at {settings.fps:g} Hz" if settings.fps else ""
     counts = f"{survey.episodes:,} episodes, {survey.frames:,} frames{rate}, {survey.width} columns"
-    _tell(options, Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
+    tell(Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
     space, proposal = fit_space.settle_space(options, given, source, survey)
-    _tell(options, Anchor=_anchor_text(options, source, space))
+    tell(Anchor=_anchor_text(options, source, space))
 
     codec = job.train(space)
     evaluation, is_sample = job.measure(codec)
     codec.save_pretrained(folder, evaluation=evaluation)
-    result |= _figures(options, codec, evaluation, describe_holdout(source), is_sample)
+    result |= _figures(codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
         proposal = {"file": fit_space.keep_proposal(options, space, folder)} | proposal
     result["proposal"] = proposal
@@ -87,11 +86,6 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     return result | _pushed(options, codec, evaluation)
 
 
-def _tell(options: argparse.Namespace, **facts: str) -> None:
-    for topic, text in facts.items():
-        say(options, f"{topic:<10}{printable(text)}")
-
-
 def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: ActionSpace) -> str:
     if not uses_anchor(space):
         return "none: neither the observed state nor the previous action is needed"
@@ -102,16 +96,11 @@ def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: Acti
 
 
 def _figures(
-    options: argparse.Namespace,
-    codec: ActionCodec2,
-    evaluation: Evaluation,
-    holdout: str,
-    is_sample: bool,
+    codec: ActionCodec2, evaluation: Evaluation, holdout: str, is_sample: bool
 ) -> dict[str, Any]:
     fit = codec.fit_summary
     assert fit is not None
-    _tell(
-        options,
+    tell(
         Fitted=f"{codec.vocab_size} ids, on {fit.windows:,} windows from {fit.frames:,} frames",
         Measured=f"on {'a sample of the ' * is_sample}held-out data: {holdout}",
         Tokens=f"{evaluation.mean_tokens:.1f} per chunk of {fit.horizon} frames "
@@ -135,14 +124,12 @@ def _figures(
 
 def _suggest(options: argparse.Namespace, folder: Path, proposal: dict[str, Any] | None) -> None:
     data, out = data_words(options), as_operand(folder)
-    _tell(options, Saved=str(folder), Report=command("eval", out, *data, "--report=report.html"))
+    tell(Saved=str(folder), Report=command("eval", out, *data, "--report=report.html"))
     if proposal:
-        usual = {"horizon": None, "vocab_size": VOCAB_SIZE, "seed": 0}
-        usual["max_memory"] = MAX_MEMORY
-        changed = (name for name, value in usual.items() if getattr(options, name) != value)
-        flags = [f"--{name.replace('_', '-')}={getattr(options, name)}" for name in changed]
+        usual = {"horizon": None, "vocab_size": VOCAB_SIZE, "seed": 0, "max_memory": MAX_MEMORY}
+        flags = flag_words(options, *(key for key in usual if getattr(options, key) != usual[key]))
         again = command("fit", *data, f"--out={out}", f"--action-space={proposal['file']}", *flags)
-        _tell(options, Refit=f"{again}  # after editing that file")
+        tell(Refit=f"{again}  # after editing that file")
 
 
 def _pushed(
@@ -155,5 +142,5 @@ def _pushed(
         commit = codec.push_to_hub(options.push, evaluation=evaluation, private=private)
     except ActionCodec2Error as error:
         return {"error": f"The codec is saved in {options.out}, but the push failed. {error}"}
-    _tell(options, Pushed=commit.commit_url)
+    tell(Pushed=commit.commit_url)
     return {"commit_url": commit.commit_url}

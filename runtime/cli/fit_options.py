@@ -15,13 +15,7 @@ from ..pipeline.training import fit_timing
 from ..spaces.component import MODES
 from ..spaces.presets import PRESETS
 from ..storage.destination import check_repository
-from .common import (
-    add_backend_argument,
-    add_data_arguments,
-    byte_size,
-    parse_tolerance,
-    shows_progress,
-)
+from .common import add_backend_argument, add_data_arguments, byte_size, parse_tolerance
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,6 +81,5 @@ def check_push(options: argparse.Namespace) -> None:
 def read_settings(options: argparse.Namespace, source: EpisodeSource) -> FitSettings:
     timing = fit_timing(source, options.fps, options.horizon)
     load_native(options.backend)
-    more = {name: getattr(options, name) for name in ("max_memory", "seed", "threads")}
-    more["progress"] = shows_progress(options)
+    more = {name: getattr(options, name) for name in ("max_memory", "seed", "threads", "progress")}
     return FitSettings(*timing, options.vocab_size, options.backend, **more)

@@ -6,7 +6,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..checks import printable
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
 from ..pipeline.proposal.columns import modes_of
@@ -14,7 +13,7 @@ from ..pipeline.proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..pipeline.proposal.survey import Survey
 from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
 from ..spaces.space import ActionSpace
-from .common import say
+from .common import say, tell
 from .describe import space_lines
 
 
@@ -48,14 +47,13 @@ def settle_space(
     """The space, which is also printed, and for --json the story of a proposal."""
     if given is not None:
         space, reasons = adopted(given, source, survey, options.tolerance)
-        say(options, "\n".join(["Action space", *space_lines(space, reasons)]))
+        say("Action space", *space_lines(space, reasons))
         return space, None
     wanted = options.tolerance or USUAL_TOLERANCE
     space, mode, each = columns_of(source, survey).propose(options.mode, wanted)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
-    title = f"Proposed action space ({mode}, {basis})"
-    say(options, "\n".join([title, *space_lines(space, reasons)]))
+    say(f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons))
     return space, {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
 
 
@@ -67,5 +65,5 @@ def keep_proposal(options: argparse.Namespace, space: ActionSpace, folder: Path)
             f"{folder / FILE_NAME} holds your own edits, so it is kept, but it was NOT used. Pass "
             f"it as --action-space to use it. This proposal is in {path.name}."
         )
-    say(options, f"{'Proposal':<10}{printable(str(path))}")
+    tell(Proposal=str(path))
     return str(path)

@@ -18,7 +18,7 @@ from ..checks import printable, show, whole_number
 from ..codec import ActionCodec2
 from ..engine import meanings
 from ..errors import ActionCodec2Error
-from .common import add_codec_arguments, as_operand, command, open_codec, say
+from .common import add_codec_arguments, as_operand, command, flag_words, open_codec, say
 from .describe import space_lines
 
 
@@ -46,12 +46,9 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     ids = [whole_number("An id", int(word), 0, codec.vocab_size - 1) for word in words]
     result = meanings.explained(codec.engine.definition, ids, options.horizon, options.each)
     if result["is_row"]:
-        say(
-            options,
-            f"{len(ids)} ids: " + ("a whole row" if result["is_whole"] else "a row's start"),
-        )
+        say(f"{len(ids)} ids: " + ("a whole row" if result["is_whole"] else "a row's start"))
     for token in result["tokens"]:
-        say(options, "\n".join(map(printable, _token_lines(token))))
+        say(*map(printable, _token_lines(token)))
     return result
 
 
@@ -99,8 +96,9 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
         names = (printable(meanings.column_name(space, column)) for column in track["columns"])
         lines.append(f"Track {index:<6} {', '.join(names)}")
     last = codec.vocab_size - 1 - (len(tracks) > 1)
-    example = command("inspect", as_operand(options.codec), last, *_place_words(options))
-    say(options, "\n".join([*lines, f"For a token's meaning: {example}"]))
+    place = flag_words(options, "codec_revision", "subfolder", "variant")
+    example = command("inspect", as_operand(options.codec), last, *place)
+    say(*lines, f"For a token's meaning: {example}")
     return {
         "fingerprint": codec.fingerprint,
         "vocab_size": codec.vocab_size,
@@ -110,9 +108,3 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
         "track_end_id": definition.row_format.end_id,
         "fit": fit and {key: value for key, value in asdict(fit).items() if key != "least_peak"},
     }
-
-
-def _place_words(options: argparse.Namespace) -> list[str]:
-    flags = ("codec_revision", "subfolder", "variant")
-    given = ((flag.replace("_", "-"), getattr(options, flag)) for flag in flags)
-    return [f"--{flag}={value}" for flag, value in given if value is not None]
