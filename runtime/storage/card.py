@@ -10,7 +10,6 @@ from ..checks import show
 from ..engine.definition import Definition
 from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Evaluation
-from ..spaces.component import Motion
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
@@ -125,14 +124,11 @@ def _meaning(space: ActionSpace, column: int) -> list[str]:
             values = f"{len(part.values)} from {part.values[0]:g} to {part.values[-1]:g}"
         return [f"levels: {values}", "", tolerance if part.tolerance else "nearest level"]
     assert isinstance(part, (Linear, Rotation))
+    order = ", second order" if part.order == 2 else ""
     if isinstance(part, Rotation):
         kind = f"{part.mode} rotation, `{part.representation}`, composed on the {part.side}"
-        return [kind + _order(part), f"{part.scale:g}", tolerance]
-    return [part.mode + _order(part), f"{part.scale[part.columns.index(column)]:g}", tolerance]
-
-
-def _order(part: Motion) -> str:
-    return ", second order" if part.order == 2 else ""
+        return [kind + order, f"{part.scale:g}", tolerance]
+    return [part.mode + order, f"{part.scale[part.columns.index(column)]:g}", tolerance]
 
 
 def _fit_data(definition: Definition) -> Iterator[str]:

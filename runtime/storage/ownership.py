@@ -40,16 +40,12 @@ def marked_card(text: str) -> bytes:
     return body + b"\n" + _CARD_MARK % digest(body).encode() + b"\n"
 
 
-def is_generated_card(data: bytes) -> bool:
-    """Whether `data` is a generated card that nobody has edited, and so may be replaced."""
-    body, _, mark = data.removeprefix(codecs.BOM_UTF8).rstrip().rpartition(b"\n")
-    return mark == _CARD_MARK % digest(body.rstrip() + b"\n").encode()
-
-
 def holds_generated_card(folder: Path) -> bool:
-    """Whether the README in `folder` is such a card."""
+    """Whether the README is a generated card that nobody has edited, and so may be replaced."""
     with suppress(ActionCodec2Error):
-        return is_generated_card(read_bytes(folder / CARD_NAME, max_bytes=MAX_TABLES_BYTES))
+        data = read_bytes(folder / CARD_NAME, max_bytes=MAX_TABLES_BYTES)
+        body, _, mark = data.removeprefix(codecs.BOM_UTF8).rstrip().rpartition(b"\n")
+        return mark == _CARD_MARK % digest(body.rstrip() + b"\n").encode()
     return False
 
 

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import ActionCodec2Error
+from ..files import write_atomically
 from .manifest import CARD_NAME, MANIFEST_NAME, Manifest
 from .ownership import holds_generated_card
 
@@ -56,7 +57,8 @@ def commit(folder: Path, manifest: Manifest, files: Mapping[str, bytes]) -> None
     staging = staging_folder(folder, manifest)
     try:
         for name, data in {**files, MANIFEST_NAME: manifest.to_bytes()}.items():
-            _write_durably(draft / name, data)
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(draft / name, data)
         os.replace(draft, staging)
         _sync(staging)
         _sync(folder)
@@ -80,14 +82,6 @@ def settle(folder: Path) -> None:
                 os.replace(path, target)
     for leftover in folder.glob(f"{_PREFIX}*"):
         shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _sync(folder: Path) -> None:
