@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from .episode import Episode
+from .episode import Episode
 
 ONE_IN = 5
 
@@ -42,8 +41,8 @@ def split(number: int, episode: Episode, frames_before: int, stretch: int | None
     if not 0 < left < len(episode.actions):
         return [Piece(number, 0, left <= 0, episode)]
     return [
-        Piece(number, 0, False, _cut(episode, slice(left))),
-        Piece(number, left, True, _cut(episode, slice(left, None))),
+        Piece(number, 0, False, cut(episode, slice(left))),
+        Piece(number, left, True, cut(episode, slice(left, None))),
     ]
 
 
@@ -55,7 +54,8 @@ def pieces(source: Iterable[Episode]) -> Iterator[Piece]:
         frames += len(episode.actions)
 
 
-def _cut(episode: Episode, frames: slice) -> Episode:
+def cut(episode: Episode, frames: slice) -> Episode:
+    """Those frames of the actions and of any states."""
     states = None if episode.states is None else episode.states[frames]
     return replace(episode, actions=episode.actions[frames], states=states)
 

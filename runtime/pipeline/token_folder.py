@@ -50,21 +50,15 @@ class TokenIndex:
         """What a finished folder holds, as --json gives it."""
         files = [part.written for part in self.parts if part.written]
         sums = {key: sum(getattr(file, key) for file in files) for key in Written._fields[1:-1]}
-        header = {key: value for key, value in asdict(self.header).items() if key != "anchored_on"}
-        return (
-            sums
-            | header
-            | {
-                "tokens_per_chunk": sums["tokens"] / max(1, sums["chunks"]),
-                "max_tokens": max((file.max_tokens for file in files), default=0),
-                "files": len(files),
-            }
-        )
+        return sums | {
+            "tokens_per_chunk": sums["tokens"] / max(1, sums["chunks"]),
+            "max_tokens": max((file.max_tokens for file in files), default=0),
+            **{key: value for key, value in asdict(self.header).items() if key != "anchored_on"},
+            "files": len(files),
+        }
 
     def save(self, folder: Path) -> None:
-        parts = [asdict(replace(part, written=None)) for part in self.parts]
-        for entry, part in zip(parts, self.parts, strict=True):
-            entry["written"] = None if part.written is None else part.written._asdict()
+        parts = [asdict(p) | {"written": p.written and p.written._asdict()} for p in self.parts]
         source = {"columns": self.columns, "state_column": self.state_column, "parts": parts}
         text = json.dumps(self.header.to_dict() | source, indent=1) + "\n"
         write_atomically(folder / INDEX_NAME, text.encode())
@@ -182,10 +176,10 @@ def open_finished(folder: Path, fingerprint: str) -> TokenIndex:
             raise ActionCodec2Error(f"{folder} is unfinished. {again}")
         if not path.is_file():
             raise ActionCodec2Error(f"{path} is missing. {again}")
-        check_digest(path, file_sha256(path), part.written)
+        check_digest(path, part.written)
     return listing
 
 
-def check_digest(path: Path, sha256: str, recorded: Written) -> None:
-    if sha256 != recorded.sha256:
+def check_digest(path: Path, recorded: Written) -> None:
+    if file_sha256(path) != recorded.sha256:
         raise ActionCodec2Error(f"{path} is damaged: it is not the file that was written. {REDO}")

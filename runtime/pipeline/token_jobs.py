@@ -9,11 +9,13 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Reals
+from ..codec import ActionCodec2
+from ..data.episode import Shard
 from ..data.own_files import decoded_metadata
 from ..errors import ActionCodec2Error
 from .token_chunks import ChunkCoder
@@ -28,10 +30,6 @@ from .token_files import (
     write_part,
 )
 from .token_folder import TokenIndex, Written, check_digest, part_path
-
-if TYPE_CHECKING:
-    from ..codec import ActionCodec2
-    from ..data.episode import Shard
 
 _GROUP_VALUES = 1 << 20
 
@@ -74,7 +72,7 @@ class EncodeShard:
             blocks = map(tally.add, coder.encode(shard))
             write_part(path, self.header, shard.name, coder.width, coder.has_velocity, blocks)
         elif recorded is not None:
-            check_digest(path, file_sha256(path), recorded)
+            check_digest(path, recorded)
             return recorded, True
         else:
             for block in read_part(path, self.header, shard.name, coder.width):

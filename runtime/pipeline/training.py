@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..data.episode import Episode, EpisodeSource
-from ..data.holdout import ONE_IN, held_out_part, training_part
+from ..data.holdout import ONE_IN, cut, held_out_part, training_part
 from ..errors import ActionCodec2Error, warn
 from ..fitting.evaluation import Evaluation
 from ..fitting.fitter import Fitter, empty_sample, read_sample
@@ -81,8 +80,7 @@ class FitJob:
                 bar.update(len(episode.actions))
                 is_sample |= bool(index % every) or len(episode.actions) > most
                 if index % every == 0:
-                    states = None if episode.states is None else episode.states[:most]
-                    yield replace(episode, actions=episode.actions[:most], states=states)
+                    yield cut(episode, slice(most))
 
         with progress_bar(self._settings.progress, "Measuring", total=total, unit=" frames") as bar:
             episodes = chosen(bar)

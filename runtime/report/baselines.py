@@ -68,7 +68,7 @@ class _Signal:
     def __init__(self, part: Component, chunks: Floats, start: Start) -> None:
         self._part, self._path = part, part.to_trajectory(chunks, start)
         self._unit: Floats | float = 1.0
-        values = self._path
+        values, origin = self._path, np.zeros(1)
         if isinstance(part, Linear):
             self._unit = np.divide(part.tolerance, part.scale)
         elif isinstance(part, Rotation):
@@ -77,9 +77,8 @@ class _Signal:
             # A level comes back right while the error is under half the gap to the next.
             self._unit = float(np.diff(part.values).min() / 2) if part.values[1:] else 1.0
             values = part.snapped(values)
-        self._values, origin = values, np.zeros(1)
-        if isinstance(part, Levels):
             origin = part.snapped(part.anchored(start, len(chunks)))[:, None]
+        self._values = values
         self.values: Floats = (values - origin) / self._unit
 
     def errors(self, scale: float) -> Floats:

@@ -21,7 +21,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Floats
+from ..arrays import Floats, require_finite
 from ..checks import optional
 from ..errors import ActionCodec2Error
 
@@ -101,12 +101,7 @@ def _spectra(chunks: Floats) -> Floats:
         raise ActionCodec2Error(
             f"FAST was given chunks of shape {chunks.shape}. Pass (B, T, D), none of them 0."
         )
-    if not np.isfinite(chunks).all():
-        chunk, frame, column = np.argwhere(~np.isfinite(chunks))[0]
-        raise ActionCodec2Error(
-            f"FAST was given {chunks[chunk, frame, column]} in chunk {chunk}, frame {frame}, "
-            f"column {column}. Values must be finite: repair or leave out that chunk."
-        )
+    require_finite("FAST's input", chunks, ("chunk", "frame", "column"))
     return np.asarray(optional("scipy.fft", _JOB).dct(chunks, axis=1, norm="ortho"))
 
 

@@ -175,13 +175,9 @@ def _is_rough_data(cells: list[str], numeric: list[int]) -> bool:
 
 def _uncommented(cells: list[str]) -> list[str]:
     """`numpy.savetxt` writes its header as a comment."""
-    if (
-        not cells[0].startswith("#")
-        or not _is_comment(cells)
-        or (cells[0] == "#" and len(cells) == 1)
-    ):
-        return cells
-    return [cells[0][1:].strip(), *cells[1:]] if cells[0] != "#" else cells[1:]
+    if cells[0] == "#":
+        return cells[1:] or cells
+    return [cells[0][1:].strip(), *cells[1:]] if cells[0].startswith("# ") else cells
 
 
 def _likeness(cells: list[str]) -> tuple[int, int, bool]:

@@ -33,7 +33,8 @@ def describe(path: Path) -> Layout:
         raise ActionCodec2Error(f"{path} has a header and no rows. Move it away.")
     cells = {name: _cells(dialect, sample, name) for name in dialect.names}
     numeric = [name for name in cells if _is_numeric(name, cells[name])]
-    text = tuple(name for name in cells if name not in numeric and _is_used(dialect, name, cells))
+    used = (name for name in cells if name in dialect.header or any(cells[name]))
+    text = tuple(name for name in used if name not in numeric)
     clocks = [name for name in text if all(parse_time(cell) for cell in cells[name])]
     keys = Keys.among(dialect.names, numeric + clocks)
     if not dialect.header and len(numeric) > 1 and _steady_step(cells[numeric[0]], dialect):
@@ -51,10 +52,6 @@ def _is_numeric(name: str, cells: list[str]) -> bool:
     if fields.is_action(name):  # Even blank, with units or as lists: anything but words.
         return not all(cell[:1].isalpha() and not is_number(cell) for cell in cells)
     return any(map(is_number, cells))
-
-
-def _is_used(dialect: Dialect, name: str, cells: dict[str, list[str]]) -> bool:
-    return name in dialect.header or any(cells[name])
 
 
 def _steady_step(cells: list[str], dialect: Dialect) -> float | None:

@@ -89,9 +89,8 @@ def _opened(path: Path) -> Iterator[dict[str, _Stored]]:
         if path.suffix.lower() == ".npz" and not path.is_dir():
             archive = stack.enter_context(zipfile.ZipFile(path))
             names = [name for name in archive.namelist() if name.endswith(".npy")]
-            arrays = {name[:-4]: _Stored(archive.open(name), f"{name} in {path}") for name in names}
-            for array in arrays.values():
-                stack.callback(array.stream.close)
+            streams = {name: stack.enter_context(archive.open(name)) for name in names}
+            arrays = {name[:-4]: _Stored(streams[name], f"{name} in {path}") for name in names}
         else:
             files = {f.stem: f for f in _members(path)} if path.is_dir() else {_ONLY_FIELD: path}
             arrays = {
@@ -105,7 +104,7 @@ class _Stored:
     """An array in an open npy stream, sliced along its first axis."""
 
     def __init__(self, stream: IO[bytes], place: str, path: Path | None = None) -> None:
-        self.stream, self._place, self._path = stream, place, path
+        self._stream, self._place, self._path = stream, place, path
         npy: Any = np.lib.format
         is_first_version = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
@@ -146,8 +145,8 @@ class _Stored:
     def _values(self, first: int, count: int) -> NDArray[Any]:
         if self.dtype.hasobject:
             self.refuse()
-        self.stream.seek(self._start + first * self.dtype.itemsize)
-        data = self.stream.read(count * self.dtype.itemsize)
+        self._stream.seek(self._start + first * self.dtype.itemsize)
+        data = self._stream.read(count * self.dtype.itemsize)
         self._require(len(data), count)
         return np.frombuffer(data, self.dtype).copy()
 
