@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import math
 import re
 import shlex
 import sys
 from typing import Any
 
-from ..checks import printable
+from ..checks import positive_number, printable
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.loading import load_episodes
@@ -31,12 +30,9 @@ def byte_size(text: str) -> int:
 def positive(text: str) -> float:
     """An argparse type: a finite number above zero."""
     try:
-        number = float(text)
+        return positive_number("The value", float(text))
     except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return number
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number") from None
 
 
 def parse_tolerance(text: str) -> Tolerance:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from ..checks import positive_number
 from ..errors import ActionCodec2Error
 
 Table = dict[str, NDArray[Any]]
@@ -77,10 +77,9 @@ def some(items: Iterable[object], most: int = 5) -> str:
 def frame_rate(value: Any) -> float | None:
     """`value`, if it can be a rate."""
     try:
-        rate = float(value)
+        return positive_number("fps", float(value))
     except (TypeError, ValueError, OverflowError):
         return None
-    return rate if 0 < rate < math.inf else None
 
 
 def refuse_pointer(path: Path) -> None:

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Floats, require_finite
-from ..checks import optional
+from ..checks import optional, positive_number
 from ..errors import ActionCodec2Error
 
 _JOB = "The FAST baseline"
@@ -106,9 +106,7 @@ def _spectra(chunks: Floats) -> Floats:
 
 
 def _rounded(spectra: Floats, scale: float) -> Floats:
-    if not 0 < scale < math.inf:
-        raise ActionCodec2Error(f"FAST's scale is {scale}. Pass a finite number above 0.")
-    return np.asarray(np.rint(spectra * scale))
+    return np.asarray(np.rint(spectra * positive_number("FAST's scale", scale)))
 
 
 def _spectral_errors(spectra: Floats, scale: float) -> Floats:
