@@ -35,8 +35,7 @@ class _UsageError(Exception):
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
-        settings["allow_abbrev"] = False
-        super().__init__(**settings)
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise _UsageError(f"{message}. See `{self.prog} --help`.")

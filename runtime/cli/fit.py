@@ -72,7 +72,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
-        proposal = {"file": fit_space.keep_proposal(options, space, folder)} | proposal
+        proposal = {"file": fit_space.keep_proposal(space, folder)} | proposal
     result["proposal"] = proposal
     _suggest(options, folder, proposal)
     if evaluation.max_error > 1:

@@ -57,7 +57,7 @@ def settle_space(
     return space, {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
 
 
-def keep_proposal(options: argparse.Namespace, space: ActionSpace, folder: Path) -> str:
+def keep_proposal(space: ActionSpace, folder: Path) -> str:
     """Only once its codec is saved, or a failed fit would leave it beside an earlier codec."""
     path = save_proposal(space, folder)
     if path.name != FILE_NAME:

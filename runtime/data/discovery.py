@@ -30,11 +30,11 @@ _READABLE = "LeRobot, RLDS, saved datasets, zarr, HDF5, parquet, npy, npz and CS
 def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[Path]]:
     """The format, and each file or dataset folder that has it."""
     if not path.is_dir():
-        _recordings(path, [path])
+        only_recordings(path, [path])
         return _format_alone(path), [path]
     found: dict[str, list[Path]] = {}
     kind_of = {unit: kind for kind, unit in _walk(path, set())}
-    for unit in _recordings(path, list(kind_of)):
+    for unit in only_recordings(path, list(kind_of)):
         found.setdefault(kind_of[unit], []).append(unit)
     kinds = [kind for kind in FORMATS if kind in found and kind in formats]
     if not kinds:
@@ -47,11 +47,7 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
     return kinds[0], found[kinds[0]]
 
 
-def recordings_under(folder: Path, suffix: str) -> list[Path]:
-    return _recordings(folder, list(files_under(folder, suffix)))
-
-
-def _recordings(root: Path, units: list[Path]) -> list[Path]:
+def only_recordings(root: Path, units: list[Path]) -> list[Path]:
     """Without what `encode` and `decode` wrote there. Decoded actions are data if they are all."""
     data = [unit for unit in units if not is_tokens(unit)]
     if units and not data:

@@ -60,7 +60,7 @@ def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str,
     if len({re.sub(r"\d+", "", name) for name in likely}) == 1:
         likely = sorted(likely, key=natural_order)  # Numbered columns give their own order.
     chosen = likely or usable
-    others = [name for name in usable if name not in chosen and not _is_observed(name)]
+    others = [name for name in usable if name not in chosen and not find(_OBSERVED, [name])]
     if not exact and _may_be_a_part(chosen, others, fields):
         likely = []
     elif len(chosen) == 1 or (
@@ -74,10 +74,6 @@ def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str,
         f"It is not clear which field is the action: {_listing(fields, likely or usable or fields)}"
         ". Name one, or several to set side by side, with column= or --column."
     )
-
-
-def _is_observed(name: str) -> bool:
-    return bool(_OBSERVED.fullmatch(plain(name)))
 
 
 def _may_be_a_part(chosen: list[str], others: list[str], fields: Mapping[str, int]) -> bool:

@@ -54,7 +54,7 @@ def _refitted(
     tested: PartSample,
     reached: Census,
 ) -> tuple[Score, list[Floats]]:
-    definition, backend = coder.engine.definition, coder.engine.name
+    definition, backend = coder.definition, coder.engine.name
     size, rate = definition.row_format.vocab_size, definition.codec_fps
     settings = FitSettings(coder.fps, training.horizon, size, backend, codec_fps=rate)
     trained = replace(Fitter(space, training, settings, reached).fitted(), fit=None)
@@ -98,7 +98,7 @@ def compare(
         except ActionCodec2Error as error:
             result.gaps.append(f"No codec at {factor:g} times the tolerances: {error}")
         advance(1)
-    vocab_size = coder.engine.definition.row_format.vocab_size
+    vocab_size = coder.definition.row_format.vocab_size
     for name, equal_rmse in (("equal worst-case error", False), ("equal RMSE", True)):
         try:
             if rival is None:

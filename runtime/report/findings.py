@@ -63,7 +63,7 @@ class Findings:
 
 def standing_of(coder: WindowCoder, data: DatasetSample) -> Standing:
     """A codec keeps no list of its episodes, so its training part is known by its figures."""
-    fit, training = coder.engine.definition.fit, data.training
+    fit, training = coder.definition.fit, data.training
     if fit is None:
         return "unknown"
     if is_what_fit_saw(fit, data.whole.census):
@@ -86,7 +86,7 @@ def measure(
     coder: WindowCoder, part: PartSample, standing: Standing, advance: Callable[[int], object]
 ) -> Findings:
     """`advance` is told of each batch's number of chunks."""
-    definition = coder.engine.definition
+    definition = coder.definition
     tally, uses = Tally(part.width), np.zeros(definition.row_format.vocab_size, np.int64)
     bounded, short, longest = 0.0, 0, None
     for batch in part.batches():
@@ -130,7 +130,7 @@ def _waits(coder: WindowCoder, examples: list[Example]) -> list[int]:
         # Examples come in order of length, and a grammar is dear to build.
         if spec is None or spec.horizon != coded.chunks.shape[1]:
             spec = ChunkSpec(coder.engine, coded.chunks.shape[1], coder.fps)
-        stream, row = stream_from(spec, coded.start, coder.engine.definition.dtype), coded.rows[0]
+        stream, row = stream_from(spec, coded.start, coder.definition.dtype), coded.rows[0]
         releases = (count for count, token in enumerate(row, 1) if len(stream.push(token)))
         # Failing all else, the end token releases the frames.
         waits.append(next(releases, len(row) + 1))

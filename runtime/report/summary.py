@@ -58,13 +58,13 @@ def _scope(coder: WindowCoder, data: DatasetSample, found: Findings, holdout: st
 
 def _remarks(coder: WindowCoder, found: Findings) -> list[str]:
     """What would otherwise make the figures mislead."""
-    said, rate = [], coder.engine.definition.codec_fps
+    said, rate = [], coder.definition.codec_fps
     if found.short_chunks:
         said.append(
             f"Chunks cut short by the end of their episode: {found.short_chunks:,} of "
             f"{found.tally.chunks:,}. Whole chunks take more tokens."
         )
-    fit, mean = coder.engine.definition.fit, found.tally.mean_tokens
+    fit, mean = coder.definition.fit, found.tally.mean_tokens
     alike = fit is not None and (fit.horizon, fit.fps) == (found.part.horizon, coder.fps)
     if fit and alike and found.standing == "held_out" and mean > _OVERFITTED * fit.mean_tokens:
         said.append(

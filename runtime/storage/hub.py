@@ -45,9 +45,8 @@ def download_codec(repo_id: str, inner: PurePosixPath, options: dict[str, Any]) 
         options["revision"] = folder.parts[-1 - len(inner.parts)]
         budget = MAX_JSON_BYTES
         for index in range(Manifest.read(folder).vocabulary_count):
-            budget -= (
-                _download(repo_id, inner / vocabulary_name(index), budget, options).stat().st_size
-            )
+            path = _download(repo_id, inner / vocabulary_name(index), budget, options)
+            budget -= path.stat().st_size
         _download(repo_id, inner / TABLES_NAME, MAX_TABLES_BYTES, options)
     return folder
 

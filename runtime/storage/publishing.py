@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..engine.backends import NumpyEngine
 from ..fitting.evaluation import Evaluation
-from .artifact import Artifact
 from .card import with_card
 from .placing import place_artifact
 from .sealing import sealed
@@ -36,10 +36,6 @@ def push(
     # Imported here because the Hub's client is slow to load.
     from .pushing import push_artifact
 
-    artifact = sealed(engine)
-
-    def artifact_for(name: str) -> Artifact:
-        place = {key: str(options[key]) for key in ("subfolder", "variant") if options[key]}
-        return with_card(artifact, engine.definition, evaluation, name, **place)
-
+    place = {key: str(options[key]) for key in ("subfolder", "variant") if options[key]}
+    artifact_for = partial(with_card, sealed(engine), engine.definition, evaluation, **place)
     return push_artifact(artifact_for, repo_id, **options)

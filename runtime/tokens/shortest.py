@@ -7,6 +7,7 @@ that moves any id needs a new parser version.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from .layout import NO_ATOM
@@ -92,16 +93,14 @@ class _Search:
         for token, left, right, offset in vocabulary.merges:
             roots[token] = roots[left] & roots[right] >> offset
         self._fitting: dict[tuple[int, int], list[int]] = {}
-        self._payable: dict[tuple[int, int], int] = {}
+        self._payable: dict[tuple[int, int], int] = defaultdict(int)
         for token, bits in enumerate(roots):
             if bits and vocabulary.placeable[token]:
                 for root in set_bits(bits):
                     place = root, vocabulary.leads[token]
                     self._fitting.setdefault(place, []).append(token)
                     if not vocabulary.closes[token]:
-                        self._payable[place] = (
-                            self._payable.get(place, 0) | vocabulary.windows[token]
-                        )
+                        self._payable[place] |= vocabulary.windows[token]
 
     def children(self, path: _Path) -> list[_Path]:
         needed, children = self._needed[path.front], []

@@ -9,14 +9,15 @@ from typing import Any
 
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
-from ..discovery import files_under, recordings_under
+from ..discovery import files_under, only_recordings
 from ..layout import Layout, frame_rate, read_json, some
 from .arrow import describe_files
 
 
 def describe(root: Path) -> Layout:
     info = read_json(root / "meta" / "info.json")
-    files = recordings_under(root / "data", ".parquet") if (root / "data").is_dir() else []
+    data = root / "data"
+    files = only_recordings(data, [*files_under(data, ".parquet")]) if data.is_dir() else []
     if not files:
         raise ActionCodec2Error(f"{root} has no parquet file under data/. Download that folder.")
     layout, lengths = describe_files(root, files)
