@@ -84,6 +84,7 @@ def test_every_column_has_a_reason():
         ({"tolerance": [1, 2]}, "2 values"),
         ({"tolerance": -1}, "tolerance is -1"),
         ({"relative_tolerance": 0}, "relative_tolerance is 0"),
+        ({"relative_tolerance": 5}, "pass 0.01 for 1%"),
         ({"states": arm()[:2]}, "differ at episode 2"),
     ],
 )

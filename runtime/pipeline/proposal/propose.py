@@ -53,6 +53,10 @@ def propose_action_space(
         seed: Chooses the sample of a large dataset.
     """
     wanted = Tolerance(positive_number("relative_tolerance", relative_tolerance))
+    if relative_tolerance >= 1:
+        raise ActionCodec2Error(
+            f"relative_tolerance is {relative_tolerance}; it is a share, so pass 0.01 for 1%."
+        )
     if tolerance is not None:
         values = as_reals("tolerance", tolerance).ravel().tolist() or [0.0]
         wanted = Tolerance(values=tuple(positive_number("tolerance", value) for value in values))
