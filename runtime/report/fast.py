@@ -21,8 +21,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Floats
-from ..checks import optional
+from ..arrays import Floats, require_finite
+from ..checks import optional, positive_number
 from ..errors import ActionCodec2Error
 
 _JOB = "The FAST baseline"
@@ -101,19 +101,12 @@ def _spectra(chunks: Floats) -> Floats:
         raise ActionCodec2Error(
             f"FAST was given chunks of shape {chunks.shape}. Pass (B, T, D), none of them 0."
         )
-    if not np.isfinite(chunks).all():
-        chunk, frame, column = np.argwhere(~np.isfinite(chunks))[0]
-        raise ActionCodec2Error(
-            f"FAST was given {chunks[chunk, frame, column]} in chunk {chunk}, frame {frame}, "
-            f"column {column}. Values must be finite: repair or leave out that chunk."
-        )
+    require_finite("FAST's input", chunks, ("chunk", "frame", "column"))
     return np.asarray(optional("scipy.fft", _JOB).dct(chunks, axis=1, norm="ortho"))
 
 
 def _rounded(spectra: Floats, scale: float) -> Floats:
-    if not 0 < scale < math.inf:
-        raise ActionCodec2Error(f"FAST's scale is {scale}. Pass a finite number above 0.")
-    return np.asarray(np.rint(spectra * scale))
+    return np.asarray(np.rint(spectra * positive_number("FAST's scale", scale)))
 
 
 def _spectral_errors(spectra: Floats, scale: float) -> Floats:
