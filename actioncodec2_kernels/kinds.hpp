@@ -4,6 +4,8 @@
 #include <variant>
 
 #include "levels.hpp"
+#include "ramps.hpp"
+#include "rotation_ramps.hpp"
 #include "rotation_steps.hpp"
 #include "steps.hpp"
 #include "waypoints.hpp"
@@ -24,6 +26,6 @@ struct Registry {
   }
 };
 
-using Kinds = Registry<Steps, Waypoints, RotationSteps, LevelChoice>;
+using Kinds = Registry<Steps, Waypoints, Ramps, RotationSteps, RotationRamps, LevelChoice>;
 
 }  // namespace actioncodec2

@@ -69,7 +69,7 @@ struct RotationSteps : Primitive {
     return true;
   }
 
- private:
+ protected:
   struct Start {
     Quaternion origin, velocity;
     // The values that the first output stays near.

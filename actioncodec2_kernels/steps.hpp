@@ -102,6 +102,12 @@ struct Steps : Primitive {
     return start;
   }
 
+  // The next position on the way to `along`, for the kinds whose speed the decoder has to cap.
+  double towards(double position, double along, double most, const Start& start) const {
+    if (later_cap != kInfinity) along = position + clip(along - position, -most, most);
+    return clip(along, start.low, start.high);
+  }
+
   // With nothing to clamp, feedback comes to rounding each position on its own.
   template <class Real>
   bool encode_positions(const Chunk<const Real>& chunk, const Start& start, double most_value,

@@ -102,10 +102,7 @@ struct Waypoints : Primitive {
           along = (reached + share) * line.channel.spacing;
         }
         const double cap = time <= frames.final ? line.cap(time - 1) : 0;
-        // A segment's speed depends on two points, so the decoder caps it, as at order 2.
-        position =
-            line.later_cap == kInfinity ? along : position + clip(along - position, -cap, cap);
-        position = clip(position, start.low, start.high);
+        position = line.towards(position, along, cap, start);
         visit(time - 1, position);
       }
     }

@@ -21,7 +21,8 @@ from .engine.padding import as_batch, as_tensors
 from .engine.transcoding import decode_rows, encode_chunks, hold_unmoved
 from .errors import ActionCodec2Error
 from .fitting.evaluation import Evaluation, measure_episodes
-from .fitting.fitter import Fitter, read_sample
+from .fitting.fitter import fit_definition, read_sample
+from .fitting.knots import with_knots
 from .fitting.planning import over_seating
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from .generation.calls import GenerationCalls
@@ -31,7 +32,7 @@ from .spaces.episodes import recordings
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
-from .storage.bundled import bundled_seating
+from .storage.bundled import bundled_seating, is_bundled
 from .storage.sealing import check_digests, check_samples
 from .storage.serialization import fingerprint_of, from_artifact
 
@@ -52,6 +53,7 @@ class ActionCodec2(GenerationCalls):
         codec_fps: Resample all chunks to this rate. The tolerance then holds at the codec's
             frames only; `measure_error` gives the error at yours.
         gripper: For a preset: "binary", "multilevel" or "continuous".
+        primitives: "ramp", "step" or "waypoint", for all the moving columns of the space.
     """
 
     print_action_spaces = staticmethod(print_action_spaces)
@@ -63,8 +65,9 @@ class ActionCodec2(GenerationCalls):
         *,
         codec_fps: float | None = None,
         gripper: str | None = None,
+        primitives: str | None = None,
     ) -> None:
-        self._space = resolve_space(action_space, gripper)
+        self._space = resolve_space(action_space, gripper, primitives)
         self._codec_fps = None if codec_fps is None else positive_number("codec_fps", codec_fps)
         self._backend = backend
         load_native(backend)
@@ -75,7 +78,8 @@ class ActionCodec2(GenerationCalls):
     def engine(self) -> NumpyEngine:
         """What runs the codec's definition. It serves the library, and may change."""
         if self._built is None:
-            definition = over_seating(self._space, bundled_seating(), self._codec_fps, True)
+            seating = bundled_seating(self._space)
+            definition = over_seating(self._space, seating, self._codec_fps, True)
             engine = make_engine(definition, self._backend)
             self._built = self._built or engine
         return self._built
@@ -93,8 +97,8 @@ class ActionCodec2(GenerationCalls):
 
     @property
     def action_space(self) -> ActionSpace:
-        """What each column means, and its tolerance."""
-        return self._space
+        """What each column means, and its tolerance. After `fit` it has the knots that were chosen."""
+        return self._space if self._built is None else self._built.space
 
     @property
     def codec_fps(self) -> float | None:
@@ -164,7 +168,7 @@ class ActionCodec2(GenerationCalls):
             progress=progress,
         )
         sample = read_sample(self._space, recordings(episodes, states, self._space.width), settings)
-        definition = Fitter(self._space, sample, settings, sample.census).fitted()
+        definition = fit_definition(self._space, sample, settings, sample.census)
         self._built = make_engine(definition, self._backend)
         return self
 
@@ -354,7 +358,7 @@ class ActionCodec2(GenerationCalls):
         """What each id does, as (vocab_size, frames, 2 * D + 2). Frames count from the id's own.
 
         At `[id, frame]`, the first D numbers are each column's primitive in tolerances: a step, the
-        move to a waypoint, or a level's height above the lowest. A rotation has its rotation vector
+        move to a waypoint or a knot, a ramp's correction, or a level's height above the lowest. A rotation has its rotation vector
         in its first three columns. The next D are 1 for the columns that the id sets. The last two
         are 1 if it closes the frame, and if it ends a track. An id that several tracks share has
         its meaning in each of them, and a row gives it only one.
@@ -367,12 +371,24 @@ class ActionCodec2(GenerationCalls):
         return import_module(__name__.rpartition(".")[0])
 
     def for_action_space(
-        self, action_space: ActionSpace | str, *, gripper: str | None = None
+        self,
+        action_space: ActionSpace | str,
+        *,
+        gripper: str | None = None,
+        primitives: str | None = None,
     ) -> ActionCodec2:
-        """A new codec for another action space, over this one's vocabulary."""
-        space, definition = resolve_space(action_space, gripper), self.engine.definition
-        if space != self._space:
-            seating = definition.seatings[0]
+        """A new codec for another action space, over this one's vocabulary.
+
+        If that is a bundled one, `primitives` also chooses between the bundled vocabularies.
+        """
+        space, definition = resolve_space(action_space, gripper, primitives), self.engine.definition
+        seating = definition.seatings[0]
+        if primitives is not None and is_bundled(seating):
+            seating = bundled_seating(space)
+        else:
+            spacings = (part.knot_spacing for part in definition.space.moving)
+            space = with_knots(space, next(filter(None, spacings), None))
+        if space != definition.space:
             definition = over_seating(space, seating, self._codec_fps, definition.fit is None)
         return self.with_definition(definition)
 
@@ -436,13 +452,15 @@ class ActionCodec2(GenerationCalls):
         backend: str = "auto",
         action_space: ActionSpace | str | None = None,
         gripper: str | None = None,
+        primitives: str | None = None,
         fingerprint: str | None = None,
         **hub_options: Any,
     ) -> ActionCodec2:
         """Load a folder or a Hub repository as data; none of its code is run.
 
         Args:
-            action_space: Use the saved vocabulary for this space, as `for_action_space` does.
+            action_space: Use the saved vocabulary for this space, as `for_action_space` does,
+                with `gripper` and `primitives`.
             fingerprint: Refuse to return a codec with any other.
             hub_options: `variant`, `subfolder`, `revision`, `token`, `cache_dir`,
                 `local_files_only`, `force_download` and `proxies`.
@@ -452,8 +470,9 @@ class ActionCodec2(GenerationCalls):
         check_digests(artifact, fingerprint_of(definition))
         codec = cls.from_definition(definition, backend)
         check_samples(artifact, codec.engine)
-        if action_space is not None or gripper is not None:
-            codec = codec.for_action_space(action_space or codec.action_space, gripper=gripper)
+        if any(option is not None for option in (action_space, gripper, primitives)):
+            space = action_space or codec.action_space
+            codec = codec.for_action_space(space, gripper=gripper, primitives=primitives)
         check_fingerprint(codec, fingerprint)
         return codec
 

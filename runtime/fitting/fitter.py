@@ -21,6 +21,7 @@ from ..spaces.space import ActionSpace
 from ..tokens.backends import rows_backend, train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
+from .knots import ERROR_POWER, spaces_to_try
 from .planning import in_sequence, make_tables, plan_groups, shared_seating
 from .recorded import WindowCoder, as_recorded, unplaced_parts
 from .settings import FitSettings
@@ -37,8 +38,18 @@ _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 _TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
 
 
+def fit_definition(
+    space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
+) -> Definition:
+    """Learn from `sample`, with tables that reach all that `reached` has counted."""
+    frames = math.ceil(settings.horizon * settings.ratio - 1e-9)
+    spaces = spaces_to_try(space, frames, settings.codec_fps or settings.fps)
+    fitters = [Fitter(each, sample, settings, reached) for each in spaces]
+    return (min(fitters, key=Fitter.trial_cost) if len(fitters) > 1 else fitters[0]).fitted()
+
+
 class Fitter:
-    """Learns from `sample`, with tables that reach all that `reached` has counted."""
+    """Fits one action space, in which nothing is left to choose."""
 
     def __init__(
         self, space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
@@ -63,11 +74,29 @@ class Fitter:
         any(warn_of_far_levels(self._space, frames) for frames in self._sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
-    def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
+    def trial_cost(self) -> float:
+        """Tokens weighed against error, in a trial fit on a few of the windows."""
+        (learnt, scored), blank = self._trial_windows(), self._blank(self._plain)
+        trial = self._trained(blank, self._plain.shares, self._cells(blank, learnt), lambda _: None)
+        coded = list(map(self._coder(trial).round_trip, scored or learnt))
+        squares = sum(np.square(batch.errors).sum() for batch in coded) + 1
+        tokens = sum(len(row) + 1 for batch in coded for row in batch.rows)
+        return float(tokens * squares ** (ERROR_POWER / 2))
+
+    def _trial_windows(self) -> list[list[WindowBatch]]:
+        """Some to learn from, and others to score on."""
+        frames = self._sample.windows * self._settings.horizon * len(self._plain.groups)
+        every = max(2, frames // _TRIAL_FRAMES)
+        return [list(self._sample.batches(every, first)) for first in (0, every // 2)]
+
+    def _coder(self, definition: Definition) -> WindowCoder:
         settings, space = self._settings, as_recorded(definition.space)
         unplaced = unplaced_parts(space, self._sample.census.has_states)
         how = settings.backend, unplaced, settings.fps, settings.threads
-        return list(map(WindowCoder(replace(definition, space=space), *how).cells, batches))
+        return WindowCoder(replace(definition, space=space), *how)
+
+    def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
+        return list(map(self._coder(definition).cells, batches))
 
     def _blank(self, arrangement: Arrangement) -> Definition:
         """Its vocabularies have atoms only."""
@@ -123,11 +152,9 @@ class Fitter:
     def _best_arrangement(self) -> Arrangement:
         """The one with the shortest rows, in trial fits on a few of the windows."""
         plain = self._plain
-        frames = self._sample.windows * self._settings.horizon * len(plain.groups)
-        every = max(2, frames // _TRIAL_FRAMES)
         if len(plain.groups) == 1:
             return plain
-        learnt, scored = (list(self._sample.batches(every, first)) for first in (0, every // 2))
+        learnt, scored = self._trial_windows()
         if not scored:
             return plain
         blank = self._blank(plain)

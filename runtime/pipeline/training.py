@@ -12,7 +12,7 @@ from ..data.episode import Episode, EpisodeSource
 from ..data.holdout import ONE_IN, cut, held_out_part, training_part
 from ..errors import ActionCodec2Error, warn
 from ..fitting.evaluation import Evaluation
-from ..fitting.fitter import Fitter, empty_sample, read_sample
+from ..fitting.fitter import empty_sample, fit_definition, read_sample
 from ..fitting.settings import FitSettings
 from ..limits import MAX_HORIZON
 from ..progress import progress_bar
@@ -65,7 +65,7 @@ class FitJob:
         else:
             read = (Recording(one.actions, one.states) for one in training_part(self._source))
             sample = read_sample(space, read, settings)
-        definition = Fitter(space, sample, settings, self.survey).fitted()
+        definition = fit_definition(space, sample, settings, self.survey)
         return ActionCodec2.from_definition(definition, settings.backend)
 
     def measure(self, codec: ActionCodec2) -> tuple[Evaluation, bool]:

@@ -7,6 +7,8 @@ from typing import Any
 from ..spaces.component import Component
 from .levels import LevelChoice
 from .primitive import Primitive
+from .ramps import Ramps
+from .rotation_ramps import RotationRamps
 from .rotation_steps import RotationSteps
 from .steps import Steps
 from .waypoints import Waypoints
@@ -15,7 +17,9 @@ from .waypoints import Waypoints
 KINDS: dict[tuple[str, str], type[Primitive[Any]]] = {
     ("linear", "step"): Steps,
     ("linear", "waypoint"): Waypoints,
+    ("linear", "ramp"): Ramps,
     ("rotation", "step"): RotationSteps,
+    ("rotation", "ramp"): RotationRamps,
     ("levels", "level"): LevelChoice,
 }
 

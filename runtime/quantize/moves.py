@@ -23,6 +23,14 @@ ROUNDING = {"float32": 2.0**-24, "float64": 2.0**-50}
 _FITTED_MARGIN, _UNFITTED_MARGIN = 1 / 256, 1 / 64
 # Small multiples of a spacing this short are exact in float32, so increments sum without drift.
 _SPACING_BITS = 12
+# The share of `max_action` that a step may take, so that rounding in float64 cannot pass it.
+JUST_UNDER = 1 - 2**-40
+
+
+def shortened(spacing: float) -> float:
+    """Rounded down to a few binary digits."""
+    mantissa, power = math.frexp(spacing)
+    return math.ldexp(math.floor(math.ldexp(mantissa, _SPACING_BITS)), power - _SPACING_BITS)
 
 
 class Moves(Primitive[Part]):
@@ -77,9 +85,8 @@ class Moves(Primitive[Part]):
         if part.max_action is not None:
             # Recordings stay at the bound for many frames, so the longest step must nearly be it.
             widest = cls._widest_spacing(cls.tolerance(part, column) - margin, math.inf)
-            return cap / math.ceil(cap / widest) * (1 - 2**-40)
-        mantissa, power = math.frexp(cls._widest_spacing(cls.tolerance(part, column) - margin, cap))
-        return math.ldexp(math.floor(math.ldexp(mantissa, _SPACING_BITS)), power - _SPACING_BITS)
+            return cap / math.ceil(cap / widest) * JUST_UNDER
+        return shortened(cls._widest_spacing(cls.tolerance(part, column) - margin, cap))
 
     @classmethod
     def _own_table(cls, part: Part, column: int) -> Floats | None:

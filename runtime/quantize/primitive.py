@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Reals
+from ..arrays import Flags, Floats, Integers, Reals
 from ..spaces.component import Component, Start
 from .tables import Channel, PrimitiveTable
 
@@ -115,6 +115,10 @@ class Primitive(ABC, Generic[Part]):
         rest = 0 if self.part.mode == "velocity" else final[:, None]
         times = np.where(times > final[:, None], rest, times)
         return np.take_along_axis(np.concatenate([before, path], axis=1), times[..., None], axis=1)
+
+    def lasting(self, horizon: int) -> Flags:
+        """For each frame, whether its cell bears on all the rest of the chunk, (T,)."""
+        return np.ones(horizon, bool)
 
     def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
         """What the grammar enforces: some channels, and their longest first and later step."""

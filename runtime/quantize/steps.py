@@ -115,7 +115,7 @@ class Steps(Moves[Linear]):
         return (decoder.advance(steps[:, frame], frame) for frame in range(steps.shape[1]))
 
     def decode(self, steps: Floats, start: Start) -> Floats:
-        if self.kernel == "step" and self.part.order == 1 and not self.part.is_fenced:
+        if self.part.order == 1 and not self.part.is_fenced:
             return steps.cumsum(axis=1)
         return super().decode(steps, start)
 

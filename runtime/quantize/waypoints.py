@@ -15,16 +15,16 @@ from ..arrays import Floats, Integers, Reals
 from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.linear import Linear
+from .lines import Lines
 from .point_search import PASSES, Bounds, ChannelSearch, aligned_points, prices_for
 from .primitive import KernelSpec
-from .steps import LinearDecoder, Steps
 from .tables import Channel
 
 # Chunks are searched in blocks of about this many segments, to bound the memory.
 _SEGMENTS_AT_ONCE = 1 << 19
 
 
-class Waypoints(Steps):
+class Waypoints(Lines):
     """Columns that share a track choose their points together."""
 
     # Waypoints use their coarse digits often, so they do better with fewer atoms.
@@ -108,19 +108,6 @@ class Waypoints(Steps):
         last = np.where(stated, times, 0).max(axis=1, initial=0)
         settled = np.maximum(last.min(axis=1), closed + 1 - self.longest)
         return np.asarray(np.where(closed == steps.shape[1], closed, settled))
-
-    def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:
-        decoder = LinearDecoder(self, start, len(steps))
-        for frame, along in enumerate(self._line(steps)):
-            if self.part.max_step is None:
-                yield np.clip(along, decoder.low, decoder.high)
-            else:
-                # A segment's speed depends on two points, so the decoder caps it, as at order 2.
-                cap = self.caps[min(frame, 1)]
-                yield decoder.advance(np.clip(along - decoder.position, -cap, cap), frame)
-
-    def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
-        return iter(())
 
     def kernel_specs(self) -> Iterator[KernelSpec]:
         search = {"longest": self.longest, "passes": PASSES, "prices": self.prices}

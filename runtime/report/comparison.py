@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import ActionCodec2Error, ActionCodec2Warning
-from ..fitting.fitter import Fitter
+from ..fitting.fitter import fit_definition
 from ..fitting.recorded import WindowCoder, unplaced_parts
 from ..fitting.settings import FitSettings
 from ..spaces.component import Component
@@ -57,7 +57,7 @@ def _refitted(
     definition, backend = coder.definition, coder.engine.name
     size, rate = definition.row_format.vocab_size, definition.codec_fps
     settings = FitSettings(coder.fps, training.horizon, size, backend, codec_fps=rate)
-    trained = replace(Fitter(space, training, settings, reached).fitted(), fit=None)
+    trained = replace(fit_definition(space, training, settings, reached), fit=None)
     again = WindowCoder(trained, backend, unplaced_parts(space, reached.has_states), coder.fps)
     coded = list(map(again.round_trip, tested.batches()))
     errors = [batch.errors for batch in coded]

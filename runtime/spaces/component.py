@@ -14,9 +14,11 @@ import numpy as np
 from ..arrays import Flags, Floats, Reals
 from ..checks import finite_number, listed, one_of, positive_number, whole_number
 from ..errors import ActionCodec2Error, ChunkError
-from ..limits import MAX_BINS, MAX_COLUMNS, MAX_STATE
+from ..limits import MAX_BINS, MAX_COLUMNS, MAX_KNOT_SPACING, MAX_STATE
 
 MODES = ("absolute", "delta", "offset", "acceleration", "velocity")
+# The frames between the knots of ramps that were not fitted. Their ids depend on it.
+USUAL_KNOT_SPACING = 6
 PerColumn = float | Sequence[float] | Reals
 # What a conversion leaves behind, so that a stream can go on with the chunk's next frames.
 Carry = dict[str, Floats]
@@ -65,6 +67,7 @@ class Component(ABC):
     max_step: Any = None
     max_first_step: Any = None
     max_action: Any = None
+    knot_spacing: int | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
@@ -246,11 +249,24 @@ class Motion(Component):
             )
         self.primitives = tuple(table)
 
+    def _set_knots(self, spacing: Any) -> None:
+        if self.primitives != "ramp" and spacing is not None:
+            raise ActionCodec2Error('knot_spacing is for primitives="ramp"; set both.')
+        if self.primitives == "ramp" and self.order != 1:
+            raise ActionCodec2Error("Ramps have no second order; leave order unset.")
+        if spacing is not None:
+            self.knot_spacing = whole_number("knot_spacing", spacing, 1, MAX_KNOT_SPACING)
+
+    @property
+    def knots_apart(self) -> int:
+        """For ramps, the frames from one knot to the next."""
+        return self.knot_spacing or USUAL_KNOT_SPACING
+
     def _check_max_action(self) -> None:
-        others = self.mode, self.order, self.primitives, self.max_step
-        if self.max_action is not None and others != ("delta", 1, "step", None):
+        is_plain = (self.mode, self.order, self.max_step) == ("delta", 1, None)
+        if self.max_action is not None and not (is_plain and self.primitives in ("step", "ramp")):
             raise ActionCodec2Error(
-                'max_action is for mode="delta", with order 1, evenly spaced steps and no '
+                'max_action is for mode="delta", with order 1, ramps or even steps, and no '
                 "max_step. Bound other columns with limits or max_step."
             )
 

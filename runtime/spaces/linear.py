@@ -15,7 +15,7 @@ from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_l
 from .smoothing import FARTHEST, penalised
 
 # The names that `primitives=` takes. quantize/kinds.py has the class for each.
-PRIMITIVES = ("step", "waypoint")
+PRIMITIVES = ("step", "waypoint", "ramp")
 _SEGMENT = 16
 
 
@@ -33,8 +33,9 @@ class Linear(Motion):
         anchor: A constant to use in place of `current_state`, in the same units.
         order: 1 codes steps; 2 codes changes of the step.
         selection: "smooth" rests, where the tolerance allows, rather than reverse.
-        primitives: "step" for evenly spaced steps, a table of steps that includes 0, or
-            "waypoint" for straight lines through a few points.
+        primitives: "step" for evenly spaced steps, a table of steps that includes 0, "ramp" for
+            straight lines between fixed frames, or "waypoint" for lines through a few free points.
+        knot_spacing: For ramps, the frames from one knot to the next. By default `fit` chooses.
         max_segment: For waypoints, the most frames that a line may take: 16 by default. A stream
             can lag by one frame less than this.
         limits: (low, high) positions that decoding never exceeds; None leaves a side open.
@@ -64,6 +65,7 @@ class Linear(Motion):
         max_step: PerColumn | None = None,
         max_first_step: PerColumn | None = None,
         max_action: PerColumn | None = None,
+        knot_spacing: int | None = None,
     ) -> None:
         self._set_columns(columns)
         self._set_dynamics(mode, order, selection)
@@ -77,6 +79,7 @@ class Linear(Motion):
         self.unit = unit
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
         self._set_primitives(primitives, PRIMITIVES, 2 * min(self.tolerance))
+        self._set_knots(knot_spacing)
         self.max_segment = self._read_segment(max_segment)
         self.limits = None if limits is None else self._read_limits(limits)
         low, high, inset = self.fence()
@@ -95,11 +98,11 @@ class Linear(Motion):
             self._check_velocity(low, high)
 
     def _check_velocity(self, low: Floats, high: Floats) -> None:
-        plain = self.anchor, self.order, self.selection, self.primitives, self.max_step
-        if plain != (None, 1, "nearest", "step", None):
+        plain = self.anchor, self.order, self.selection, self.max_step
+        if plain != (None, 1, "nearest", None) or self.primitives not in ("step", "ramp"):
             raise ActionCodec2Error(
-                'mode="velocity" takes only scale, unit and limits, since any other option would '
-                "keep a zero from decoding exactly. To bound the speed, use limits."
+                'mode="velocity" takes only scale, unit and limits, with steps or ramps. Anything '
+                "else would keep a zero from decoding exactly. To bound the speed, use limits."
             )
         if (moving := (low > 0) | (high < 0)).any():
             raise ActionCodec2Error(

@@ -13,7 +13,7 @@ from ..checks import one_of, show
 from ..errors import ActionCodec2Error
 from .component import Component
 from .levels import Levels
-from .linear import Linear
+from .linear import PRIMITIVES, Linear
 from .rotation import Rotation
 from .space import ActionSpace
 
@@ -130,8 +130,25 @@ PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
 }
 
 
-def resolve_space(space: Any, gripper: str | None = None) -> ActionSpace:
-    """An `ActionSpace` from itself, its dictionary or a preset's name."""
+def _with_primitives(space: ActionSpace, primitives: str) -> ActionSpace:
+    one_of("primitives", primitives, PRIMITIVES)
+    parts = list(space.components)
+    for index, part in enumerate(parts):
+        if part.mode is not None and part.primitives != primitives:
+            unset = dict.fromkeys({"max_segment", "knot_spacing"} & part.arguments().keys())
+            parts[index] = part.with_changes(primitives=primitives, **unset)
+    return ActionSpace(parts, space.names)
+
+
+def resolve_space(
+    space: Any, gripper: str | None = None, primitives: str | None = None
+) -> ActionSpace:
+    """An `ActionSpace` from itself, its dictionary or a preset's name.
+
+    `primitives` replaces those of all its moving components.
+    """
+    if primitives is not None:
+        return _with_primitives(resolve_space(space, gripper), primitives)
     if isinstance(space, str):
         if space not in PRESETS:
             near = difflib.get_close_matches(space.lower()[:100], PRESETS, n=3, cutoff=0)

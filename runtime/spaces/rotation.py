@@ -16,7 +16,7 @@ from .representations import REPRESENTATIONS
 from .smoothing import FARTHEST, penalised
 
 # The names that `primitives=` takes. quantize/kinds.py has the class for each.
-PRIMITIVES = ("step",)
+PRIMITIVES = ("step", "ramp")
 
 
 class Rotation(Motion):
@@ -30,7 +30,7 @@ class Rotation(Motion):
         side: "right" composes steps in the body's frame, "left" in the world's.
         scale: Radians per unit, for "rotvec" and "euler_xyz".
         selection: "smooth" prefers cells that repeat or rest, which shortens rows; "nearest"
-            gives a lower mean error.
+            gives a lower mean error. Ramps make their own choice, and ignore it.
         max_action: As for `Linear`, on each column of a "rotvec".
     """
 
@@ -53,6 +53,7 @@ class Rotation(Motion):
         max_step: float | None = None,
         max_first_step: float | None = None,
         max_action: float | None = None,
+        knot_spacing: int | None = None,
     ) -> None:
         self._set_columns(columns)
         self._set_dynamics(mode, order, selection)
@@ -75,6 +76,7 @@ class Rotation(Motion):
         if self.anchor is not None and np.isnan(self.read(np.array(self.anchor))).any():
             raise ActionCodec2Error(f"The anchor {list(self.anchor)} of {where} is no rotation.")
         self._set_primitives(primitives, PRIMITIVES, 2 * self.tolerance / np.sqrt(3))
+        self._set_knots(knot_spacing)
         self.max_step, self.max_first_step = speed_limits(max_step, max_first_step, moderate_number)
         if max_action is not None:
             self.max_action = moderate_number(f"The max_action of {where}", max_action)

@@ -162,11 +162,10 @@ class ActionSpace:
 
 
 def _entry(part: Component) -> dict[str, Any]:
-    entry = {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
-    # Releases from before this option can still read a space that does not use it.
-    if part.max_action is None:
-        entry.pop("max_action", None)
-    return entry
+    # Releases from before these options can still read a space that does not use them.
+    later = ("max_action", "knot_spacing")
+    given = {k: _plain(v) for k, v in part.arguments().items() if v is not None or k not in later}
+    return {"type": part.type_name} | given
 
 
 def _plain(value: Any) -> Any:

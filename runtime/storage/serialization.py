@@ -240,7 +240,8 @@ def _space_and_dtype(saved: Mapping[str, Any]) -> tuple[ActionSpace, str]:
         raise ActionCodec2Error(f"The saved codec cannot be read. {reason} {UPGRADE}") from None
 
 
-def _seatings(saved: Any, payloads: list[dict[str, Any]]) -> list[Seating]:
+def read_seatings(saved: Any, payloads: list[dict[str, Any]]) -> list[Seating]:
+    """From a description's "vocabularies", and the files that go with them."""
     entries = listed("vocabularies", saved, MAX_COLUMNS)
     if len(entries) != len(payloads) or not entries:
         raise ActionCodec2Error(
@@ -269,7 +270,7 @@ def from_artifact(artifact: Artifact) -> Definition:
     _check_size(saved)
     space, dtype = _space_and_dtype(saved)
     fit = None if saved["fit"] is None else _summary(saved["fit"], space.width)
-    seatings = _seatings(saved["vocabularies"], artifact.vocabularies)
+    seatings = read_seatings(saved["vocabularies"], artifact.vocabularies)
     tracks = _tracks(saved["tracks"], space, seatings)
     tables = _tables(artifact.tables, space, seatings, tracks)
     return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit)
