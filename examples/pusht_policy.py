@@ -4,25 +4,24 @@ From the repository's root, with the `policy` extra:
 
     python -m examples.pusht_policy pusht/pusht_cchi_v7_replay.zarr
 
-docs/policies.md says where to get the data.
+docs/policies.md says where to get the data. The policy is the benchmark's own transformer, and
+benchmarks/policy/model.py shows how it uses the kit's `ModelAids`.
 """
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from actioncodec2 import ActionCodec2, ActionSpace, Linear
 from benchmarks.policy import pusht
-from benchmarks.policy.generating import generate
+from benchmarks.policy.acting import PolicyActor
 from benchmarks.policy.picture import save_strip
-from benchmarks.policy.training import new_policy, train
+from benchmarks.policy.recipes import read_recipe
+from benchmarks.policy.tasks import BUDGETS
+from benchmarks.policy.training import Setup
 from benchmarks.protocol import Array
-
-HORIZON = 10
 
 
 def main(argv: Sequence[str] | None = None) -> Array:
@@ -34,32 +33,22 @@ def main(argv: Sequence[str] | None = None) -> Array:
     options = parser.parse_args(argv)
     if min(options.steps, options.starts) < 1:
         parser.error("--steps and --starts must be at least 1")
-    data = pusht.demonstrations(pusht.read(options.data), HORIZON)
+    data = pusht.demonstrations(pusht.read(options.data))
+    budget = replace(BUDGETS["pusht"], steps=options.steps)
 
     # 1. Fit. An action is a point on the table, and will come back within 4 pixels on each axis.
-    space = ActionSpace([Linear(columns=[0, 1], tolerance=4.0, mode="absolute")])
-    codec = ActionCodec2(space).fit(
-        [episode.actions for episode in data.episodes],
-        states=[episode.states for episode in data.episodes],
-        horizon=HORIZON,
-    )
-    rows = codec.encode(data.chunks.actions, current_state=data.chunks.anchors)
-    print(f"{np.mean([len(row) for row in rows]):.1f} tokens for {2 * HORIZON} numbers")
+    setup = Setup(data, budget, read_recipe("pusht", "step"))
+    tokens = sum(map(len, setup.rows)) / len(setup.rows)
+    print(f"{tokens:.1f} tokens for {2 * budget.horizon} numbers")
 
-    # 2. Train. Any model that predicts the next id will do.
-    policy = new_policy(data.observations, rows, codec.vocab_size, seed=0)
-    losses = train(policy, data.observations, rows, options.steps, batch_size=64, seed=0)
-    print(f"loss a row: {losses[0]:.1f} at first, {losses[-1]:.1f} at last")
+    # 2. Train on a ChunkDataset, which encodes each chunk afresh from a noisy position.
+    policy = setup.new_policy(seed=0)
+    losses = setup.train(policy, seed=0)
+    print(f"loss a token: {losses[0]:.1f} at first, {losses[-1]:.1f} at last")
 
-    # 3. Roll out. Under the grammar, whatever the policy writes is a valid row.
-    grammar = codec.grammar(HORIZON, max_tokens=policy.length - 1)
-    random = np.random.default_rng(0)
-
-    def act(observations: Array, position: Array) -> Array:
-        written, complete = generate(policy, observations, grammar, 0.5, random)
-        return codec.decode(written, HORIZON, current_state=position, complete=complete)
-
-    scores, states = pusht.roll_out(act, range(options.starts))
+    # 3. Roll out. The consensus of several sampled rows goes through an executor.
+    actor = PolicyActor(setup, policy, is_closed_loop=True, seed=0)
+    scores, states = pusht.roll_out(actor, range(options.starts))
     save_strip(states[scores.argmax()], options.picture)
     print(f"coverage {scores.mean():.2f}; the best rollout is in {options.picture}")
     return scores

@@ -1,7 +1,5 @@
 """The examples, on a tiny random model with a tokenizer of single bytes."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -32,27 +30,39 @@ def model(tmp_path_factory):
     return str(folder)
 
 
-def test_a_fine_tuned_model_streams_every_frame_to_the_loop(model, capsys):
-    from examples import stream_from_language_model as example
+class Point:
+    """The reach task without a simulator: a hand that moves by its increments."""
 
-    commands = example.main(["--model", model, "--steps", "2", "--chunks", "2"])
+    def __init__(self):
+        from actioncodec2 import ActionSpace, Levels, Linear
+        from benchmarks.policy.task import Budget, Demonstrations
+        from benchmarks.protocol import Episode
+
+        goals = np.random.default_rng(0).uniform(-0.05, 0.05, (4, 1, 3))
+        gaps = goals * 0.8 ** np.arange(20)[:, None]
+        episodes = [Episode(np.pad(20 * gap, ((0, 0), (0, 1))), None) for gap in gaps]
+        space = ActionSpace([Linear(range(3), 0.25, "delta"), Levels([3], [0, 1])])
+        self.data = Demonstrations(episodes, space, lambda at, _: gaps.reshape(-1, 3)[at])
+        self.budget = Budget(16, 1, 1, 1)
+
+    def score(self, actor, starts):
+        count = len(starts)
+        self.commands = actor(np.full((count, 3), 0.03), np.zeros((count, 4)), np.arange(count))
+        return [0.0] * count
+
+
+@pytest.mark.filterwarnings("ignore:.*was clamped")
+@pytest.mark.parametrize(
+    "module", ["examples.language_model_policy", "benchmarks.policy.language_model"]
+)
+def test_a_language_model_is_fine_tuned_and_drives_arms(model, module, monkeypatch, capsys):
+    pytest.importorskip("accelerate")
+    example, task = pytest.importorskip(module), Point()
+    monkeypatch.setattr(example, "load_task", lambda name: task)
+    example.main(["--model", model, "--steps", "2", "--starts", "2"])
     printed = capsys.readouterr().out
-    assert len(re.findall(r"loss \d", printed)) == 2
-    counts = np.array(re.findall(r"(\d+) frames, (\d+) late", printed), int)
-    assert counts[:, 0].tolist() == [example.HORIZON] * 2
-    assert commands.shape == (counts.sum(), example.JOINTS)
-    assert np.isfinite(commands).all() and np.ptp(commands, axis=0).any()
-
-
-def test_a_crash_in_generate_stops_the_loop(model, monkeypatch):
-    from examples import stream_from_language_model as example
-
-    def crash(*arguments, **options):
-        raise MemoryError
-
-    monkeypatch.setattr(transformers.LlamaForCausalLM, "generate", crash)
-    with pytest.raises(MemoryError):
-        example.main(["--model", model, "--steps", "0"])
+    assert printed.count("'loss'") == 2 and "0 of 2 goals" in printed
+    assert task.commands.shape == (2, 16, 4) and np.isfinite(task.commands).all()
 
 
 def test_a_schema_and_then_a_whole_row_in_one_call(model):

@@ -176,7 +176,7 @@ class ValueState:
 
     def __call__(self, ids: Any) -> NDArray[np.float32]:
         place, places = self.start(len(ids)), []
-        for column in ids.T:
+        for column in np.asarray(ids).T:
             self._move(place, column)
             places.append(place.copy())
         return self._described(np.stack(places, axis=1))

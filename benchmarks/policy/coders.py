@@ -47,7 +47,10 @@ class Coder(Protocol):
 
 def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec2:
     """With the recipe's primitives. A baseline gets steps, which set its error."""
-    changes = {} if recipe.kind in BASELINES else {"primitives": recipe.kind}
+    # Only steps can keep to a `max_action`.
+    changes = {"primitives": recipe.kind, "max_action": None}
+    if recipe.kind in ("step", *BASELINES):
+        changes = {}
     parts = [
         part
         if isinstance(part, Levels)

@@ -51,6 +51,7 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "all": {"executed": 8, "samples": 8, "state_noise": 0.0},
         "regression": {"learning_rate": 2e-3},
     },
+    "reach": {"all": {"executed": 8, "samples": 8}},
     "so101_leader": {"all": {"state_noise": 0.0, "samples": 8}},
     "g1_humanoid": {"all": {"state_noise": 0.0, "samples": 8, "vocab_size": 1024}},
     "generated": {"all": {"samples": 3, "vocab_size": 256}},

@@ -19,7 +19,7 @@ from ..protocol import Array, Episode
 from .closed_loop import roll_out
 from .task import Actor, Budget, Demonstrations
 
-SPACE = ActionSpace([Linear(range(3), 0.25, "delta"), Levels([3], [0, 1])])
+SPACE = ActionSpace([Linear(range(3), 0.25, "delta", max_action=1), Levels([3], [0, 1])])
 FRAMES = 120
 EPISODES = 50
 # The demonstrations' starts, which neither tuning nor the final rollouts use.

@@ -15,13 +15,14 @@ BUDGETS = {
     "pusht": Budget(horizon=10, steps=2000, batch_size=64, trials=200),
     "aloha": Budget(horizon=50, steps=4000, batch_size=32, trials=100),
     "pick_place": Budget(horizon=16, steps=1000, batch_size=32, trials=100),
+    "reach": Budget(horizon=16, steps=300, batch_size=32, trials=100),
     "so101_leader": Budget(horizon=10, steps=600, batch_size=32, trials=600),
     "g1_humanoid": Budget(horizon=8, steps=600, batch_size=32, trials=300),
     "generated": Budget(horizon=6, steps=40, batch_size=16, trials=40),
 }
 
 
-def load_task(name: str, folder: Path, cache: Path, **changes: int) -> Task:
+def load_task(name: str, folder: Path = Path(), cache: Path = Path(), **changes: int) -> Task:
     """`folder` holds the data, and `changes` replace parts of the task's budget."""
     budget = replace(BUDGETS[name], **changes)
     if name == "pusht":
@@ -31,10 +32,10 @@ def load_task(name: str, folder: Path, cache: Path, **changes: int) -> Task:
         from .aloha import Aloha
 
         return Aloha(folder, budget, cache)
-    if name == "pick_place":
+    if name in ("pick_place", "reach"):
         from .sawyer import Sawyer
 
-        return Sawyer("pick-place-v3", budget)
+        return Sawyer(f"{name.replace('_', '-')}-v3", budget)
     if name != "generated":
         return OpenLoop(load_split(folder, name), budget)
     episodes = [Episode(actions, None) for actions in generated.episodes(2000, 3, length=200)]

@@ -37,7 +37,7 @@ class Setup:
         self.codec = fit_codec(data, budget.horizon, recipe)
         dataset = self.dataset(0)
         frames = np.arange(0, len(dataset), len(dataset) // SAMPLED + 1)
-        self._observations, self._chunks, _ = self._read(dataset, frames)
+        self._observations, self._chunks, _ = self.read(dataset, frames)
         self.coder: Coder | None = None
         if recipe.kind == "fast":
             self.coder = Fast(self.codec, self._chunks, recipe.vocab_size, recipe.padded)
@@ -79,7 +79,7 @@ class Setup:
             share = (step + 0.5) / steps
             rate = self.recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
             optimizer.param_groups[0]["lr"] = rate
-            observations, chunks, rows = self._read(dataset, frames)
+            observations, chunks, rows = self.read(dataset, frames)
             if isinstance(policy, Regression):
                 loss = policy.loss(observations, self._offsets(chunks))
             else:
@@ -95,7 +95,8 @@ class Setup:
     def _offsets(self, chunks: Chunks) -> Array:
         return chunks.actions - origins(self.data.space, chunks.anchors)
 
-    def _read(self, dataset: ChunkDataset, frames: Indices) -> tuple[Array, Chunks, Rows]:
+    def read(self, dataset: ChunkDataset, frames: Indices) -> tuple[Array, Chunks, Rows]:
+        """The observations at these frames, their chunks, and the codec's rows for those."""
         items = dataset.__getitems__(frames.tolist())
         actions, anchors = (
             np.array([i[key] for i in items]) for key in ("actions", "current_state")

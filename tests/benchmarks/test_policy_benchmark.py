@@ -1,7 +1,7 @@
 """The policy benchmark's model, tokenizers, bookkeeping and quick mode, on generated motion."""
 
 import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,107 +11,168 @@ pytest.importorskip("scipy")
 pytest.importorskip("tokenizers")
 
 from benchmarks.policy import __main__ as command  # noqa: E402
-from benchmarks.policy import coders, runs, tables, tasks, training  # noqa: E402
+from benchmarks.policy import acting, closed_loop, runs, tables, tasks  # noqa: E402
 from benchmarks.policy.generating import generate  # noqa: E402
+from benchmarks.policy.model import Writer  # noqa: E402
+from benchmarks.policy.recipes import KINDS, read_recipe  # noqa: E402
+from benchmarks.policy.training import Setup  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def task():
-    return tasks.load_task("generated", Path())
+    return tasks.load_task("generated")
+
+
+def setup_of(task, name):
+    return Setup(task.data, task.budget, read_recipe("generated", name))
+
+
+def some_of(setup):
+    return setup.read(setup.dataset(0), np.arange(0, 1500, 50))
 
 
 def test_quick_mode_passes_and_no_row_under_a_grammar_is_malformed(capsys):
     command.main(["--quick"])
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     malformed = {line.split(" | ")[0][2:]: line.split(" | ")[-1] for line in lines}
-    assert malformed["first-order"] == malformed["bins"] == "0 of 40 |"
-    assert malformed["fast, shipped"] == malformed["fast, padded"]
+    assert malformed["step"] == malformed["bins"] == "0 of 120 |" != malformed["fast"]
 
 
 def test_quick_mode_fails_when_nothing_is_learnt(monkeypatch):
-    monkeypatch.setattr(training, "LEARNING_RATE", 0.0)
-    monkeypatch.setattr(command, "QUICK_TOKENIZERS", ("bins",))
+    monkeypatch.setattr(command, "QUICK_POLICIES", ("bins,learning_rate=0",))
     with pytest.raises(SystemExit, match="The loss of generated_bins"):
         command.main(["--quick"])
 
 
-def test_cached_steps_give_the_likelihoods_of_packed_training():
-    observations, rows = torch.arange(12.0).view(3, 4).sin(), [[5, 700, 2], [], [299]]
-    policy = training.new_policy(observations, rows, 800, seed=0)
-    targets = torch.tensor([[*row, 800] + [-1] * (3 - len(row)) for row in rows])
+@pytest.mark.parametrize("name", ["step", "fast", "step,features=0,decoder_state=0"])
+def test_cached_steps_give_the_likelihoods_of_packed_training(task, name):
+    setup = setup_of(task, name)
+    policy, observations, rows = setup.new_policy(0), some_of(setup)[0][:3], [[5, 70, 2], [], [29]]
+    targets = torch.tensor([[*row, policy.end] + [-1] * (3 - len(row)) for row in rows])
     with torch.no_grad():
-        context, cache = policy.observe(observations), policy.new_cache(3)
-        before, losses = torch.full((3,), 800), []
-        for position, column in enumerate(targets.clamp(min=0).T):
-            losses.append(-policy.step(context, before, cache, position)[range(3), column])
+        writer, before, losses = Writer(policy, observations), torch.full((3,), policy.end), []
+        for column in targets.clamp(min=0).T:
+            losses.append(-writer.step(before).log_softmax(1)[range(3), column])
             before = column
-        expected = policy(observations, targets)
-    torch.testing.assert_close(torch.stack(losses, 1)[targets >= 0], expected)
+        expected = policy.loss(observations, rows)
+    torch.testing.assert_close(torch.stack(losses, 1)[targets >= 0].mean(), expected)
 
 
 @pytest.mark.parametrize("temperature", [0, 0.1])
-def test_a_policy_writes_back_rows_that_it_has_learnt(temperature):
-    observations, rows = np.eye(3), [[1, 2, 3, 1], [], [4, 4]]
-    policy = training.new_policy(observations, rows, 5, seed=0)
-    training.train(policy, observations, rows, steps=40, batch_size=3, seed=0)
+def test_a_policy_writes_back_rows_that_it_has_learnt(task, temperature):
+    setup = setup_of(task, "step")
+    policy, observations = setup.new_policy(0), some_of(setup)[0][::10]
+    rows, optimizer = [[1, 2, 3, 1], [], [4, 4]], torch.optim.Adam(policy.parameters(), 3e-3)
+    for _ in range(40):
+        optimizer.zero_grad()
+        policy.loss(observations, rows).backward()
+        optimizer.step()
     random = np.random.default_rng(0)
     assert generate(policy, observations, None, temperature, random) == (rows, [True] * 3)
 
 
-@pytest.mark.parametrize("name", coders.CODERS)
+@pytest.mark.parametrize("name", [kind for kind in KINDS if kind != "regression"])
 def test_every_tokenizer_gives_its_training_chunks_back(task, name):
-    data, coder = task.data, coders.CODERS[name](task.data)
-    rows = coder.encode(data.chunks)
-    for how in coder.decodings:
-        actions, malformed = coder.decode(rows, [True] * len(rows), data.chunks.anchors, how)
-        assert not malformed.any()
-        assert np.sqrt(np.square((actions - data.chunks.actions) / data.tolerance).mean()) < 0.6
+    setup = setup_of(task, name)
+    _, chunks, _ = some_of(setup)
+    rows = setup.coder.encode(chunks)
+    actions, malformed = setup.coder.decode(rows, [True] * len(rows), chunks.anchors)
+    errors = (actions - chunks.actions) / task.data.space.tolerances
+    assert not malformed.any() and np.sqrt(np.square(errors).mean()) < 0.7
+
+
+def test_all_policies_learn_from_the_same_noisy_chunks(task):
+    names = ["step,state_noise=2", "fast,state_noise=2,coarseness=2", "step,state_noise=0"]
+    ours, theirs, clean = (some_of(setup_of(task, name))[0] for name in names)
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    assert np.abs(ours - clean).max() > 1
 
 
 def test_a_long_fast_row_holds_still_as_shipped_and_is_cut_when_padded(task):
-    coder, chunks = coders.Fast(task.data), task.data.chunks
+    setups = [setup_of(task, f"fast,padded={flag}") for flag in (0, 1)]
+    _, chunks, _ = some_of(setups[0])
     index = np.ptp(chunks.actions, axis=1).sum(axis=1).argmax()
-    row, anchors = coder.encode(chunks)[index], chunks.anchors[index, None]
-    whole = coder.decode([row], [True], anchors, "shipped")
-    shipped, padded = (coder.decode([[*row, 0]], [True], anchors, how) for how in coder.decodings)
+    row, anchors = setups[0].coder.encode(chunks)[index], chunks.anchors[index, None]
+    whole = setups[0].coder.decode([row], [True], anchors)
+    shipped, padded = (setup.coder.decode([[*row, 0]], [True], anchors) for setup in setups)
     assert shipped.malformed[0] and padded.malformed[0]
     assert (shipped.actions == anchors).all() and (whole.actions != anchors).any()
     np.testing.assert_array_equal(padded.actions, whole.actions)
 
 
-def test_a_run_resumes_from_its_weights_and_refuses_those_of_other_rows(
+def test_fasts_decoder_state_counts_the_coefficients_of_a_row(task):
+    setup = setup_of(task, "fast")
+    row = max(setup.rows, key=len)
+    (states,) = setup.coder.aids(8).decoder_state(np.array([row]))
+    is_full = states[:, 11]
+    assert is_full.tolist() == [0] * (len(row) - 1) + [1]
+
+
+class Follower:
+    """A robot that goes where it is told, and succeeds if it ends where the episode does."""
+
+    def __init__(self, episode, tolerance):
+        self.episode, self.tolerance, self.visited, self.succeeded = episode, tolerance, [], False
+
+    def sense(self):
+        return np.zeros(1), [self.episode[0], *self.visited][-1]
+
+    def step(self, action):
+        self.visited.append(action)
+        is_near = (np.abs(action - self.episode[-1]) < 2 * self.tolerance).all()
+        self.succeeded = is_near and len(self.visited) == len(self.episode)
+
+
+@pytest.mark.filterwarnings("ignore:.*was clamped")
+@pytest.mark.parametrize("name", ["step,executed=4", "fast"])
+def test_a_replay_follows_each_episode_in_closed_loop(task, name):
+    episodes = [episode.actions[:40] for episode in task.data.episodes[:2]]
+    robots = [Follower(episode, task.data.space.tolerances) for episode in episodes]
+    actor = acting.ReplayActor(setup_of(task, name), episodes)
+    assert closed_loop.roll_out(actor, robots, 50) == [1, 1]
+    assert not np.array_equal(robots[0].visited, episodes[0])
+
+
+def test_a_run_resumes_from_its_weights_and_refuses_results_of_another_budget(
     task, tmp_path, monkeypatch
 ):
-    arguments = task, ("generated", "bins"), [0], 0.5, tmp_path
+    arguments = task, ("generated", "bins"), [0], tmp_path
     runs.run(*arguments)
     (result,) = tmp_path.glob("*.json")
     first = json.loads(result.read_bytes())
-    assert (first["tokens"], first["first_action"]) == (18, 3)
+    assert (first["tokens"] / first["rows"], first["first_action"]) == (18, 3)
     result.unlink()
-    monkeypatch.delattr(runs, "train")
+    monkeypatch.delattr(Setup, "train")
     runs.run(*arguments)
     assert json.loads(result.read_bytes()) == first
-    monkeypatch.setattr(coders.Bins, "vocab_size", 128)
-    with pytest.raises(SystemExit, match="other rows"):
+    runs.run(task, ("generated", "bins,samples=1"), [0], tmp_path)
+    monkeypatch.setattr(task, "budget", replace(task.budget, steps=3))
+    with pytest.raises(SystemExit, match="another recipe or budget"):
         runs.run(*arguments)
 
 
-@pytest.mark.parametrize(("name", "error"), [("pusht", (20 / 3) ** 0.5 / 2), ("g1_humanoid", 1)])
-def test_errors_count_shared_episodes_once(name, error):
-    shared = {"task": name, "rows": 10, "tokens": 4, "first_action": 1, "malformed": 1}
+@pytest.mark.parametrize("name", ["dct", "step,size=3", "step,samples=many"])
+def test_a_bad_policy_name_is_explained(name):
+    with pytest.raises(SystemExit, match=name):
+        read_recipe("pusht", name)
+
+
+@pytest.mark.parametrize(("own_starts", "error"), [(True, (20 / 3) ** 0.5 / 2), (False, 1)])
+def test_errors_count_shared_episodes_once(own_starts, error):
+    shared = {"own_starts": own_starts, "rows": 10, "tokens": 40, "first_action": 1, "malformed": 1}
     row = tables.summary("fast", [{**shared, "scores": scores} for scores in ([0, 2], [4, 6])])
-    assert (row["score"], row["error"], row["seed_error"]) == pytest.approx((3, error, 2))
-    assert row["malformed"] == "2 of 20"
+    assert (row["score"], row["error"], row["tokens"]) == pytest.approx((3, error, 4))
+    assert (row["seeds"], row["malformed"]) == ("1.00, 5.00", "2 of 20")
 
 
 def test_yardsticks_are_scored_like_policies_and_join_the_table(task, tmp_path, capsys):
-    def hold(observations, anchors):
+    def hold(observations, anchors, rollouts):
         return anchors[:, None].repeat(task.budget.horizon, axis=1)
 
     held, line = task.yardsticks().values()
     # Generated motion has no states, so its anchor is the last action.
-    assert held == pytest.approx(task.score(hold, 0)) and np.mean(line) < np.mean(held)
-    runs.run(task, ("generated", "bins"), [0], 0, tmp_path)
-    runs.write_yardsticks(task, "generated", tmp_path)
+    assert held == pytest.approx(task.score(hold, range(0))) and np.mean(line) < np.mean(held)
+    runs.run(task, ("generated", "bins"), [0], tmp_path)
+    runs.write_yardsticks(task, "generated", [], tmp_path)
     command.main(["--output", str(tmp_path)])
-    assert f"| (hold the last action) |  | {np.mean(held):.3f} |" in capsys.readouterr().out
+    assert f"| (hold the last action) | {np.mean(held):.3f} |" in capsys.readouterr().out

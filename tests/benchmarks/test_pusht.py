@@ -11,7 +11,7 @@ from benchmarks.policy import pusht
 from benchmarks.policy.simulator import Table, rewards
 
 
-def shove(observations, anchors):
+def shove(observations, anchors, rollouts):
     """Head for the block, whose place is the third and fourth feature."""
     ahead = np.linspace(0.1, 1, 10)[:, None] * (observations[:, 2:4] - anchors)[:, None]
     return anchors[:, None] + ahead
@@ -30,15 +30,15 @@ def test_a_rollout_has_the_states_and_rewards_of_gym_pusht(monkeypatch):
     monkeypatch.setattr(pusht, "MAX_STEPS", 44)
     sent = []
 
-    def actor(observations, anchors):
-        sent.append(shove(observations, anchors).clip(0, 512))
+    def actor(observations, anchors, rollouts):
+        sent.append(shove(observations, anchors, rollouts)[:, :8].clip(0, 512))
         return sent[-1]
 
     scores, states = pusht.roll_out(actor, range(4))
     assert scores.max() > 0.1 and np.ptp(states[:, :, 2], axis=1).max() > 10
-    for start, actions in enumerate(np.hstack([chunks[:, : pusht.EXECUTED] for chunks in sent])):
+    for start, actions in enumerate(np.hstack(sent)):
         env = PushTEnv()
-        env.reset(seed=pusht.FIRST_START + start)
+        env.reset(seed=start)
         steps = [env.step(action) for action in actions[:44]]
         np.testing.assert_allclose(states[start, 1:], [step[0] for step in steps], atol=1e-4)
         assert scores[start] == pytest.approx(max(step[1] for step in steps), abs=1e-6)

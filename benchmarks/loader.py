@@ -1,0 +1,45 @@
+"""Chunks a second that one data-loader worker yields from a `ChunkDataset`, with noise on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from actioncodec2 import ActionCodec2, ActionSpace, Linear
+from actioncodec2.training import ChunkDataset
+
+from .command import Column, Table, argument_parser, publish
+from .protocol import VOCAB_SIZE, corpus_names, load_split
+
+BATCH_SIZE = 32
+
+
+def chunks_a_second(dataset: Any) -> float:
+    """Over one shuffled epoch, not counting the worker's start."""
+    batches = iter(DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=1, collate_fn=list))
+    next(batches)
+    began = time.perf_counter()
+    return sum(map(len, batches)) / (time.perf_counter() - began)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = argument_parser(str(__doc__)).parse_args(argv)
+    rows = []
+    for name in options.corpus or corpus_names(options.data):
+        split = load_split(options.data, name, validation=options.validation)
+        episodes = [episode.actions for episode in split.training]
+        states = [e.states for e in split.training if e.states is not None] or None
+        space = ActionSpace([Linear(range(len(split.tolerance)), split.tolerance.tolist())])
+        codec = ActionCodec2(space)
+        codec.fit(episodes, split.fps, split.horizon, VOCAB_SIZE, states, progress=False)
+        speed = chunks_a_second(ChunkDataset(codec, episodes, states=states, state_noise=2))
+        rows.append({"corpus": name, "shape": split.shape, "speed": speed})
+    columns = [Column("corpus", "corpus"), Column("shape", "chunk")]
+    publish(options, [Table("One worker", [*columns, Column("speed", "chunks/s", ",.0f")], rows)])
+
+
+if __name__ == "__main__":
+    main()
