@@ -97,7 +97,7 @@ class ActionCodec2(GenerationCalls):
 
     @property
     def action_space(self) -> ActionSpace:
-        """What each column means, and its tolerance. After `fit` it has the knots that were chosen."""
+        """What each column means, and its tolerance. `fit` fills in any `knot_spacing`."""
         return self._space if self._built is None else self._built.space
 
     @property
@@ -358,10 +358,10 @@ class ActionCodec2(GenerationCalls):
         """What each id does, as (vocab_size, frames, 2 * D + 2). Frames count from the id's own.
 
         At `[id, frame]`, the first D numbers are each column's primitive in tolerances: a step, the
-        move to a waypoint or a knot, a ramp's correction, or a level's height above the lowest. A rotation has its rotation vector
-        in its first three columns. The next D are 1 for the columns that the id sets. The last two
-        are 1 if it closes the frame, and if it ends a track. An id that several tracks share has
-        its meaning in each of them, and a row gives it only one.
+        move to a waypoint or a knot, a ramp's correction, or a level's height above the lowest. A
+        rotation has its rotation vector in its first three columns. The next D are 1 for the
+        columns that the id sets. The last two are 1 if it closes the frame, and if it ends a track.
+        An id that several tracks share has its meaning in each of them, and a row gives it one.
         """
         return token_features(self.engine.definition)
 

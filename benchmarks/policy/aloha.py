@@ -63,7 +63,7 @@ class Aloha:
         episodes = [Episode(episode.actions, states[:, :JOINTS]) for episode, states in pairs]
         self.budget, self.data = (
             budget,
-            Demonstrations(episodes, positions(TOLERANCE), self._observe),
+            Demonstrations(episodes, positions(TOLERANCE), self._observe, fps=50),
         )
 
     def _observe(self, frames: Indices, anchors: Array) -> Array:

@@ -47,8 +47,9 @@ class Coder(Protocol):
 
 def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec2:
     """With the recipe's primitives. A baseline gets steps, which set its error."""
-    # Only steps can keep to a `max_action`.
-    changes = {"primitives": recipe.kind, "max_action": None}
+    changes: dict[str, Any] = {"primitives": recipe.kind}
+    if recipe.kind == "waypoint":  # They cannot keep to a bound on each action.
+        changes["max_action"] = None
     if recipe.kind in ("step", *BASELINES):
         changes = {}
     parts = [
@@ -59,6 +60,7 @@ def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec
     ]
     return ActionCodec2(ActionSpace(parts)).fit(
         [episode.actions for episode in data.episodes],
+        fps=data.fps,
         horizon=horizon,
         vocab_size=max(recipe.vocab_size, 1024) if recipe.kind in BASELINES else recipe.vocab_size,
         states=data.states,

@@ -43,7 +43,9 @@ class OpenLoop:
     def __init__(self, split: Split, budget: Budget) -> None:
         horizon, self._tolerance, self.budget = budget.horizon, split.tolerance, budget
         clues = Clues(split.training, split.tolerance, horizon, seed=0)
-        self.data = Demonstrations(split.training, positions(split.tolerance), clues.observe)
+        self.data = Demonstrations(
+            split.training, positions(split.tolerance), clues.observe, split.fps
+        )
         starts = [
             (number, frame)
             for number, episode in enumerate(split.test)

@@ -73,7 +73,7 @@ def demonstrations(recorded: Sequence[tuple[Array, Array]]) -> Demonstrations:
         shift = np.pad(anchors - now[frames, :2], ((0, 0), (0, 3)))
         return observe(now[frames] + shift, before[frames] + shift)
 
-    return Demonstrations(episodes, positions(tolerances(episodes)), observed)
+    return Demonstrations(episodes, positions(tolerances(episodes)), observed, fps=10)
 
 
 def roll_out(actor: Actor, starts: Sequence[int]) -> tuple[Array, Array]:

@@ -84,7 +84,7 @@ class Sawyer:
         self._expert = [float(succeeded) for _, _, succeeded in shown]
         seen = np.concatenate([observations for _, observations, _ in shown])
         episodes = [Episode(actions, None) for actions, _, _ in shown]
-        self.data = Demonstrations(episodes, SPACE, lambda frames, _: seen[frames])
+        self.data = Demonstrations(episodes, SPACE, lambda frames, _: seen[frames], fps=80)
 
     def score(self, actor: Actor, starts: range) -> list[float]:
         scores: list[float] = []

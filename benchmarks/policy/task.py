@@ -39,6 +39,7 @@ class Demonstrations:
     episodes: list[Episode]
     space: ActionSpace
     observe: Callable[[Indices, Array], Array]
+    fps: float | None = None
 
     @property
     def states(self) -> list[Array] | None:

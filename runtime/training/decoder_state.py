@@ -28,7 +28,8 @@ class DecoderState:
 
     A state is a vector of `size` numbers. It says which frame and track the next id belongs to,
     and how far the ids so far have moved each column. For a `Levels` column it gives the last
-    level, and for a second-order one the sum of the changes. Rows are not checked.
+    level, and for a second-order one the sum of the changes. For ramps it gives the latest knot,
+    and whether a knot's cell is next. Rows are not checked.
 
     Args:
         horizon, fps: The frames in a chunk and their rate, as `decode` takes them.
@@ -52,12 +53,18 @@ class DecoderState:
         self._kept = 1 - self._owned[:, None] * (levels & touched.any(axis=1))
         self._closes = features[..., CLOSES].astype(np.int64) @ (1 << np.arange(motion.shape[1]))
         self._ends = features[:, 0, ENDS_TRACK] > 0
+        # By front, offset and column, 1 where a cell is a correction, which moves no later frame.
+        passing = np.zeros((self._frames + motion.shape[1], width), np.float32)
+        for each in definition.quantizer.primitives:
+            passing[: self._frames, each.part.channels] = ~each.lasting(self._frames)[:, None]
+        self._passing = passing[np.arange(self._frames + 1)[:, None] + np.arange(motion.shape[1])]
+        self._motion = motion if passing.any() else None
 
     @property
     def size(self) -> int:
         """How many numbers a state has."""
         tracks, width = self._owned.shape
-        return int(2 + len(_WAVES) + 2 * tracks + 3 * width)
+        return int(2 + (self._motion is not None) + len(_WAVES) + 2 * tracks + 3 * width)
 
     def __call__(self, ids: Any) -> NDArray[np.float32]:
         """The state after each of the codec's `ids`, (B, L), as (B, L, size).
@@ -108,6 +115,10 @@ class DecoderState:
     def _move(self, places: NDArray[np.float64], ids: Integers) -> None:
         tracks, rows = len(self._owned), np.arange(len(ids))
         turn = places[:, :tracks].argmin(axis=1)
+        added = self._added[turn, ids]
+        if self._motion is not None:
+            passing = self._passing[np.minimum(places[rows, turn], self._frames).astype(np.int64)]
+            added -= np.einsum("bfd,bfd->bd", self._motion[ids], passing) * self._owned[turn]
         closed = places[rows, tracks + turn].astype(np.int64) | self._closes[ids]
         # The front passes the closed frames up to the first open one, which is the lowest 0 bit.
         passed = np.frexp(~closed & (closed + 1))[1] - 1
@@ -115,7 +126,7 @@ class DecoderState:
         places[rows, tracks + turn] = closed >> passed
         positions = places[:, 2 * tracks :]
         positions *= self._kept[turn, ids]
-        positions += self._added[turn, ids]
+        positions += added
         places[ids == NO_ROW] = 0
 
     def _described(self, places: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -125,6 +136,9 @@ class DecoderState:
         share = np.minimum(fronts.min(axis=-1, keepdims=True) / self._frames, 1).astype(np.float32)
         moved, owned = 4 * np.arcsinh(positions / _LINEAR_RANGE), self._owned[turn]
         time = [2 * share - 1, share == 0, np.cos(share * _WAVES)]
+        if self._motion is not None:
+            front = np.minimum(fronts.min(axis=-1), self._frames).astype(np.int64)
+            time.append(self._passing[:, 0].any(axis=1)[front, None])
         track = [np.eye(tracks, dtype=np.float32)[turn], fronts >= _ENDED]
         position = [moved, 2 * moved * owned, np.tanh(positions * owned / 4)]
         return np.concatenate([*time, *track, *position], axis=-1, dtype=np.float32)
