@@ -29,8 +29,8 @@ struct BoundFormat {
   Masks masks;
   py::tuple ids;
 
-  explicit BoundFormat(std::vector<Track> tracks)
-      : format(std::make_shared<RowFormat>(std::move(tracks))),
+  BoundFormat(std::vector<Track> tracks, bool keeps_end_id)
+      : format(std::make_shared<RowFormat>(std::move(tracks), keeps_end_id)),
         masks(*format),
         ids(format->vocab_size) {
     for (int id = 0; id < format->vocab_size; ++id) ids[id] = py::int_(id);
@@ -47,8 +47,8 @@ struct BoundCodec {
   Codec codec;
 };
 
-std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) {
-  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width));
+std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width, bool keeps_end_id) {
+  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width), keeps_end_id);
 }
 
 BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,

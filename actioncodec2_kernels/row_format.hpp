@@ -70,14 +70,15 @@ struct RowFormat {
   // No id equals this in a row of one track.
   int end_id = kMaxVocabulary * 4;
 
-  explicit RowFormat(std::vector<Track> all) : tracks(std::move(all)) {
+  RowFormat(std::vector<Track> all, bool keeps_end_id) : tracks(std::move(all)) {
     require(!tracks.empty(), "no tracks");
     for (Track& track : tracks) {
       track.first_slot = slots;
       slots += track.vocabulary->slots;
       vocab_size = std::max(vocab_size, track.first_id + track.vocabulary->size());
     }
-    if (tracks.size() > 1) end_id = vocab_size++;
+    if (tracks.size() > 1) end_id = vocab_size;
+    vocab_size += tracks.size() > 1 || keeps_end_id;
   }
 };
 

@@ -98,6 +98,8 @@ class Definition:
     codec_fps: float | None = None
     beam_width: int = BEAM_WIDTH
     fit: FitSummary | None = None
+    # A family's members all count the id that ends a track, so that they have the same ids.
+    in_family: bool = False
 
     @cached_property
     def slot_ranges(self) -> list[slice]:
@@ -126,7 +128,7 @@ class Definition:
         primitives = self.quantizer.primitives
         limits = {limit[0][0]: limit for each in primitives for limit in each.speed_limits()}
         tracks = (self._track(index, limits) for index in range(len(self.tracks)))
-        return RowFormat(tuple(tracks), self.beam_width)
+        return RowFormat(tuple(tracks), self.beam_width, self.in_family)
 
     def track_channels(self, track: int) -> dict[int, Channel]:
         """One track's channels by column, with their slots counted from the track's first."""

@@ -42,10 +42,16 @@ def fit_definition(
     space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
 ) -> Definition:
     """Learn from `sample`, with tables that reach all that `reached` has counted."""
-    frames = math.ceil(settings.horizon * settings.ratio - 1e-9)
-    spaces = spaces_to_try(space, frames, settings.codec_fps or settings.fps)
+    return best_fitter(space, sample, settings, reached).fitted()
+
+
+def best_fitter(
+    space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
+) -> Fitter:
+    """With the distance between knots that does best in a trial."""
+    spaces = spaces_to_try(space, settings)
     fitters = [Fitter(each, sample, settings, reached) for each in spaces]
-    return (min(fitters, key=Fitter.trial_cost) if len(fitters) > 1 else fitters[0]).fitted()
+    return min(fitters, key=Fitter.trial_cost) if len(fitters) > 1 else fitters[0]
 
 
 class Fitter:
@@ -54,53 +60,62 @@ class Fitter:
     def __init__(
         self, space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
     ) -> None:
-        self._space, self._sample, self._settings = space, sample, settings
+        self.space, self.sample, self.settings = space, sample, settings
         slowdown = max(1, 1 / settings.ratio)
         seen = Seen(reached.low, reached.high, settings.horizon, slowdown, sample.top_speed)
-        self._sizes = fitted_sizes(space, seen, "float64" in sample.census.dtypes)
-        groups, self._base = plan_groups(space, self._sizes.reach, settings.vocab_size)
+        self.sizes = fitted_sizes(space, seen, "float64" in sample.census.dtypes)
+        groups, self._base = plan_groups(space, self.sizes.reach, settings.vocab_size)
         self._plain = sharing(groups)
 
     def fitted(self) -> Definition:
         """The definition, with its summary."""
-        arrangement, settings = self._best_arrangement(), self._settings
+        arrangement, settings = self.best_arrangement(), self.settings
         blank = self._blank(arrangement)
-        cells = self._cells(blank, self._sample.batches())
+        cells = self.cells(blank, self.sample.batches())
         merges = settings.vocab_size - blank.row_format.vocab_size
         with progress_bar(
             settings.progress, "Fitting", total=merges, unit=" merges", leave=True
         ) as bar:
             definition = self._trained(blank, arrangement.shares, cells, bar.update)
-        any(warn_of_far_levels(self._space, frames) for frames in self._sample.kept_frames())
+        return self.summarised(definition, cells)
+
+    def summarised(self, definition: Definition, cells: list[Cells]) -> Definition:
+        """The definition with what was seen. `cells` are those of all the windows."""
+        any(warn_of_far_levels(self.space, frames) for frames in self.sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
     def trial_cost(self) -> float:
-        """Tokens weighed against error, in a trial fit on a few of the windows."""
-        (learnt, scored), blank = self._trial_windows(), self._blank(self._plain)
-        trial = self._trained(blank, self._plain.shares, self._cells(blank, learnt), lambda _: None)
-        coded = list(map(self._coder(trial).round_trip, scored or learnt))
+        """The `cost` of a trial fit on a few of the windows."""
+        (learnt, scored), blank = self.trial_windows(), self._blank(self._plain)
+        trial = self._trained(blank, self._plain.shares, self.cells(blank, learnt), lambda _: None)
+        return self.cost(trial, scored or learnt)
+
+    def cost(self, definition: Definition, batches: Iterable[WindowBatch]) -> float:
+        """Its tokens on these windows, weighed against its error."""
+        coded = list(map(self._coder(definition).round_trip, batches))
         squares = sum(np.square(batch.errors).sum() for batch in coded) + 1
         tokens = sum(len(row) + 1 for batch in coded for row in batch.rows)
         return float(tokens * squares ** (ERROR_POWER / 2))
 
-    def _trial_windows(self) -> list[list[WindowBatch]]:
+    def trial_windows(self) -> list[list[WindowBatch]]:
         """Some to learn from, and others to score on."""
-        frames = self._sample.windows * self._settings.horizon * len(self._plain.groups)
+        frames = self.sample.windows * self.settings.horizon * len(self._plain.groups)
         every = max(2, frames // _TRIAL_FRAMES)
-        return [list(self._sample.batches(every, first)) for first in (0, every // 2)]
+        return [list(self.sample.batches(every, first)) for first in (0, every // 2)]
 
     def _coder(self, definition: Definition) -> WindowCoder:
-        settings, space = self._settings, as_recorded(definition.space)
-        unplaced = unplaced_parts(space, self._sample.census.has_states)
+        settings, space = self.settings, as_recorded(definition.space)
+        unplaced = unplaced_parts(space, self.sample.census.has_states)
         how = settings.backend, unplaced, settings.fps, settings.threads
         return WindowCoder(replace(definition, space=space), *how)
 
-    def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
+    def cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
+        """For each batch of windows, (B, T, slots)."""
         return list(map(self._coder(definition).cells, batches))
 
     def _blank(self, arrangement: Arrangement) -> Definition:
         """Its vocabularies have atoms only."""
-        space, sizes, settings = self._space, self._sizes, self._settings
+        space, sizes, settings = self.space, self.sizes, self.settings
         tracks = tuple(map(TrackPlan, arrangement.families, arrangement.groups))
         seatings = in_sequence(
             shared_seating(
@@ -121,7 +136,7 @@ class Fitter:
         cells: list[Cells],
         advance: Callable[[int], object],
     ) -> Definition:
-        settings, seatings = self._settings, []
+        settings, seatings = self.settings, []
         merges = settings.vocab_size - blank.row_format.vocab_size
         counts = np.diff(np.rint(np.cumsum([0, *shares]) * merges)).astype(int).tolist()
         for family, (seating, count) in enumerate(zip(blank.seatings, counts, strict=True)):
@@ -145,20 +160,20 @@ class Fitter:
         return replace(blank, seatings=in_sequence(seatings))
 
     def _lengths(self, definition: Definition, cells: list[Cells], shortest: bool) -> list[int]:
-        rows = rows_backend(definition.row_format, self._settings.backend)
-        threads = self._settings.threads
+        rows = rows_backend(definition.row_format, self.settings.backend)
+        threads = self.settings.threads
         return [len(row) for batch in cells for row in rows.encode(batch, shortest, threads)]
 
-    def _best_arrangement(self) -> Arrangement:
+    def best_arrangement(self) -> Arrangement:
         """The one with the shortest rows, in trial fits on a few of the windows."""
         plain = self._plain
         if len(plain.groups) == 1:
             return plain
-        learnt, scored = self._trial_windows()
+        learnt, scored = self.trial_windows()
         if not scored:
             return plain
         blank = self._blank(plain)
-        together = moves_together(blank, self._cells(blank, learnt))
+        together = moves_together(blank, self.cells(blank, learnt))
 
         @cache
         def tokens(arrangement: Arrangement) -> float:
@@ -166,7 +181,7 @@ class Fitter:
                 trial = self._blank(arrangement)
             except ActionCodec2Error:  # It needs too many slots, or too many atoms.
                 return math.inf
-            cells, unseen = self._cells(trial, learnt), self._cells(trial, scored)
+            cells, unseen = self.cells(trial, learnt), self.cells(trial, scored)
             trial = self._trained(trial, arrangement.shares, cells, lambda _: None)
             return sum(self._lengths(trial, unseen, False))
 
@@ -175,11 +190,11 @@ class Fitter:
             winner = min(others, key=tokens, default=holder)
             return winner if others and tokens(winner) < _CLEAR_WIN * tokens(holder) else holder
 
-        grouped = best(plain, regrouped(self._space, together))
+        grouped = best(plain, regrouped(self.space, together))
         return best(grouped, apart(grouped, together))
 
     def _summary(self, definition: Definition, cells: list[Cells]) -> FitSummary:
-        sample, census, settings = self._sample, self._sample.census, self._settings
+        sample, census, settings = self.sample, self.sample.census, self.settings
         lengths = self._lengths(definition, cells, True)
         return FitSummary(
             settings.fps,
@@ -192,7 +207,7 @@ class Fitter:
             max(lengths),
             tuple(census.low[0].tolist()),
             tuple(census.high[0].tolist()),
-            least_peak(self._space, census.low[0], census.high[0], sample.kept_frames()),
+            least_peak(self.space, census.low[0], census.high[0], sample.kept_frames()),
             "state" if census.has_states else "action",
             tuple(sample.top_speed.tolist()),
         )

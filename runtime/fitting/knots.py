@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from ..spaces.component import Component
 from ..spaces.space import ActionSpace
+from .settings import FitSettings
 
 # In seconds. Longer segments make a stream wait, and are harder for a policy to learn.
 _LONGEST = 0.27
@@ -23,10 +26,12 @@ def with_knots(space: ActionSpace, spacing: int | None) -> ActionSpace:
     return ActionSpace(parts, space.names)
 
 
-def spaces_to_try(space: ActionSpace, frames: int, fps: float | None) -> list[ActionSpace]:
-    """For chunks of so many frames at this rate. It is the space alone if nothing is open."""
+def spaces_to_try(space: ActionSpace, settings: FitSettings) -> list[ActionSpace]:
+    """It is the space alone if no distance is left open."""
     if not any(map(_is_open, space.components)):
         return [space]
+    frames = math.ceil(settings.horizon * settings.ratio - 1e-9)
+    fps = settings.codec_fps or settings.fps
     most = max(1, min(round(_LONGEST * fps) if fps else 8, frames - 1))
     allowed = [spacing for spacing in _SPACINGS if spacing <= most]
     # Of the distances that need as many knots, the shortest spreads them most evenly.

@@ -30,7 +30,7 @@ def _kinds(space: ActionSpace, group: Group) -> tuple[list[int], list[int]]:
     return [column for column in group if column not in levels], levels
 
 
-def _least_bins(space: ActionSpace, column: int) -> int:
+def least_bins(space: ActionSpace, column: int) -> int:
     part = space.owner(column)
     return kind_of(part).least_bins(part, column)
 
@@ -80,7 +80,7 @@ def _lane(space: ActionSpace, columns: list[int], reach: Mapping[int, int], base
     radices = [1]
     if steps := [reach[column] for column in columns if column in reach]:
         radices = _radices(max(steps), base)
-    radices[0] = max(radices[0], *((_least_bins(space, column) + 1) // 2 for column in columns))
+    radices[0] = max(radices[0], *((least_bins(space, column) + 1) // 2 for column in columns))
     return radices
 
 
@@ -114,7 +114,7 @@ def shared_seating(
 
     return blank_seating(
         [_lane(space, columns, reach, base) for columns in by_place(0)],
-        [max(_least_bins(space, column) for column in columns) for columns in by_place(1)],
+        [max(least_bins(space, column) for column in columns) for columns in by_place(1)],
     )
 
 
@@ -167,7 +167,13 @@ def has_room(space: ActionSpace, seating: Seating, group: Group) -> bool:
     if len(moving) > len(seating.lanes) or len(levels) > len(seating.level_slots):
         return False
     bins, seats = seating.vocabulary.layout.bins, seating.seats(space, group)
-    return all(_least_bins(space, column) <= bins[slots[0]] for column, slots in seats.items())
+    return all(least_bins(space, column) <= bins[slots[0]] for column, slots in seats.items())
+
+
+def groups_for(space: ActionSpace, seating: Seating) -> list[Group] | None:
+    """Tracks in column order for a vocabulary that exists, or None if it has no room."""
+    groups = group_channels(space, _at_most(len(seating.lanes), len(seating.level_slots)))
+    return groups if groups and all(has_room(space, seating, group) for group in groups) else None
 
 
 def make_tables(
@@ -193,8 +199,7 @@ def over_seating(
     With `or_atoms`, a space whose tables do not fit the vocabulary gets one of atoms alone.
     """
     sizes = sizes_for(space, None, "float32")
-    groups = group_channels(space, _at_most(len(seating.lanes), len(seating.level_slots)))
-    if groups is None or not all(has_room(space, seating, group) for group in groups):
+    if (groups := groups_for(space, seating)) is None:
         if not or_atoms:
             raise ActionCodec2Error(
                 "This vocabulary has no slots for that action space's rotations, levels or custom "

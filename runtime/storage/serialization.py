@@ -89,6 +89,8 @@ def to_artifact(definition: Definition) -> Artifact:
         ],
         "fit": definition.fit and _summary_entry(definition.fit),
     }
+    if definition.in_family:
+        description["in_family"] = True
     vocabularies = [vocabulary_to_dict(seating.vocabulary) for seating in definition.seatings]
     return Artifact(description, vocabularies, _arrays(definition.tables))
 
@@ -97,6 +99,7 @@ def fingerprint_of(definition: Definition) -> str:
     """A SHA-256 digest of all that decides ids and decoded values."""
     artifact = to_artifact(definition)
     deciding = {key: artifact.description[key] for key in _DECIDING}
+    deciding |= {"in_family": True} if definition.in_family else {}
     # Labels decide nothing. Unset options are left out, so that adding one keeps old fingerprints.
     deciding["action_space"] = [
         {key: value for key, value in component.items() if key != "unit" and value is not None}
@@ -257,7 +260,7 @@ def read_seatings(saved: Any, payloads: list[dict[str, Any]]) -> list[Seating]:
 def from_artifact(artifact: Artifact) -> Definition:
     """Check and rebuild a definition. The artifact's seal is `sealing`'s to check."""
     sealed = ["fingerprint", "samples", "checksum"]
-    saved = fields("The codec", artifact.description, [*_DECIDING, "fit"], sealed)
+    saved = fields("The codec", artifact.description, [*_DECIDING, "fit"], [*sealed, "in_family"])
     version = saved["parser"].get("version") if isinstance(saved["parser"], Mapping) else None
     if type(version) is not int or version != PARSER_VERSION:
         raise ActionCodec2Error(
@@ -273,4 +276,4 @@ def from_artifact(artifact: Artifact) -> Definition:
     seatings = read_seatings(saved["vocabularies"], artifact.vocabularies)
     tracks = _tracks(saved["tracks"], space, seatings)
     tables = _tables(artifact.tables, space, seatings, tracks)
-    return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit)
+    return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit, "in_family" in saved)

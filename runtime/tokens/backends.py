@@ -142,6 +142,7 @@ class NativeRows(NumpyRows):
                 for track in row_format.tracks
             ],
             row_format.beam_width,
+            row_format.keeps_end_id,
         )
 
     def encode(self, cells: Cells, shortest: bool, threads: int) -> Rows:

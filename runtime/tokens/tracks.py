@@ -89,6 +89,8 @@ class RowFormat:
 
     tracks: tuple[Track, ...]
     beam_width: int = 1
+    # Whether a row of one track also has an id for ending it, which it never uses.
+    keeps_end_id: bool = False
 
     @cached_property
     def end_id(self) -> int | None:
@@ -97,7 +99,7 @@ class RowFormat:
 
     @cached_property
     def vocab_size(self) -> int:
-        return self._token_count + (len(self.tracks) > 1)
+        return self._token_count + (len(self.tracks) > 1 or self.keeps_end_id)
 
     @property
     def _token_count(self) -> int:
@@ -118,7 +120,7 @@ class RowFormat:
             for own in [t.vocabulary]
         ]
         sizes = [(t.sizes, [limit[1:] for limit in t.limits]) for t in self.tracks]
-        return hashlib.sha256(json.dumps([rules, sizes]).encode()).digest()
+        return hashlib.sha256(json.dumps([rules, sizes, self.vocab_size]).encode()).digest()
 
     def longest_row(self, horizon: int) -> int:
         """Every token holds an atom, so no row is longer than one of single atoms."""

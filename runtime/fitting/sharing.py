@@ -1,0 +1,123 @@
+"""One vocabulary for several robots, and seating a robot at a vocabulary that exists."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Cells
+from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
+from ..errors import ActionCodec2Error, TooFewIdsError
+from ..progress import progress_bar
+from ..quantize.kinds import kind_of
+from ..tokens.backends import train_vocabulary
+from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
+from .arrangements import moves_together
+from .fitter import Fitter
+from .planning import (
+    TRACK_WIDTH,
+    Group,
+    blank_seating,
+    groups_for,
+    has_room,
+    least_bins,
+    make_tables,
+)
+
+# Room for robots that join later: the steps that a lane reaches, and a gripper's levels.
+_LEAST_REACH, _LEAST_LEVELS = 500, 21
+# A small dataset is repeated to get its share, but at most this often, or it is learnt by heart.
+_MOST_REPEATS = 16
+ORDER = "busy"
+
+
+def blank_for(fitters: Sequence[Fitter], least_reach: int = _LEAST_REACH) -> Seating:
+    """Atoms only, in lanes that any of these robots' channels can take."""
+    channels = [
+        (each.space, c) for each in fitters for p in each.space.components for c in p.channels
+    ]
+    reach = max([least_reach, *(steps for each in fitters for steps in each.sizes.reach.values())])
+    base = min(kind_of(space.owner(column)).largest_base for space, column in channels)
+    fine = max([base, *((least_bins(*own) + 1) // 2 for own in channels if not is_absolute(*own))])
+    # Eight lanes have room for three digits each.
+    middle = max(2, math.isqrt(reach // fine))
+    radices = [fine, middle, max(2, -(-(reach + 1) // (fine * middle)))]
+    levels = max([_LEAST_LEVELS, *(least_bins(*own) for own in channels if is_absolute(*own))])
+    return blank_seating([radices] * TRACK_WIDTH, [levels])
+
+
+def seated(fitter: Fitter, seating: Seating, groups: Sequence[Group]) -> Definition:
+    """The robot's own tables, in these tracks of a family's vocabulary."""
+    space, sizes, tracks = fitter.space, fitter.sizes, tuple(TrackPlan(0, own) for own in groups)
+    tables = make_tables(space, [seating], tracks, sizes.margins)
+    rate = fitter.settings.codec_fps
+    return Definition(space, (seating,), tracks, tables, sizes.dtype, rate, in_family=True)
+
+
+def layouts(fitter: Fitter, seating: Seating) -> list[list[Group]]:
+    """Its tracks with the busiest channels in the first lanes, and in column order."""
+    groups: Sequence[Group] | None = fitter.best_arrangement().groups
+    if not all(has_room(fitter.space, seating, group) for group in groups or ()):
+        groups = groups_for(fitter.space, seating)
+    if groups is None:
+        raise ActionCodec2Error(
+            "The family's vocabulary has no room for this robot's levels or its own table of "
+            "steps. Use fewer of them, or fit the family again with this robot in it."
+        )
+    blank = seated(fitter, seating, groups)
+    load = moves_together(blank, fitter.cells(blank, fitter.trial_windows()[0])).diagonal()
+    both = [[tuple(sorted(group, key=lambda at: -load[at])) for group in groups], list(groups)]
+    return both if ORDER == "busy" else both[::-1]
+
+
+def _load(blank: Definition, cells: list[Cells]) -> float:
+    """About how many tokens its rows take before any merge, ends of frame aside."""
+    return float(moves_together(blank, cells).trace() + sum(map(len, cells)) * len(blank.tracks))
+
+
+def _resampled(cells: list[Cells], factor: float) -> list[Cells]:
+    """About `factor` times as many windows, spread evenly."""
+    counts = [math.ceil(len(batch) * factor) for batch in cells]
+    return [b[np.arange(count) * len(b) // count] for b, count in zip(cells, counts, strict=True)]
+
+
+def fit_together(
+    fitters: Sequence[Fitter], weights: Sequence[float], blank: Seating, room: int
+) -> list[Definition]:
+    """A definition for each robot, over one vocabulary. Training holds about `room` cells."""
+    settings = fitters[0].settings
+    if settings.vocab_size <= blank.vocabulary.size:
+        raise TooFewIdsError(settings.vocab_size, blank.vocabulary.size + 1)
+    blanks = [seated(fitter, blank, layouts(fitter, blank)[0]) for fitter in fitters]
+    cells = [f.cells(own, f.sample.batches()) for f, own in zip(fitters, blanks, strict=True)]
+    # Each robot's share of the tokens is its weight, however much data it has.
+    factors = np.divide(weights, list(map(_load, blanks, cells)))
+    sizes = [sum(batch.size for batch in own) for own in cells]
+    factors *= min(1 / factors.min(), _MOST_REPEATS / factors.max(), room / (factors @ sizes))
+    batches = [
+        batch[:, :, slots]
+        for own, definition, factor in zip(cells, blanks, factors, strict=True)
+        for batch in _resampled(own, factor)
+        for slots in definition.slot_ranges
+    ]
+    ids = blank.vocabulary.size, settings.vocab_size - 1
+    with progress_bar(settings.progress, "Fitting", total=ids[1] - ids[0], unit=" merges") as bar:
+        how = SEARCH_LOOKAHEAD, settings.backend, settings.threads, bar.update
+        vocabulary, uses = train_vocabulary(blank.vocabulary.layout, batches, ids, *how)
+    seating = replace(blank, vocabulary=vocabulary, weights=tuple(usual_shares(vocabulary, uses)))
+    return [
+        fitter.summarised(replace(definition, seatings=(seating,)), own)
+        for fitter, definition, own in zip(fitters, blanks, cells, strict=True)
+    ]
+
+
+def join(fitters: Sequence[Fitter], seating: Seating) -> Definition:
+    """Of these ways to code one robot, and their layouts, the one that suits the vocabulary best."""
+    options = [
+        (each, seated(each, seating, own)) for each in fitters for own in layouts(each, seating)
+    ]
+    fitter, best = min(options, key=lambda pair: pair[0].cost(pair[1], pair[0].trial_windows()[0]))
+    return fitter.summarised(best, fitter.cells(best, fitter.sample.batches()))
