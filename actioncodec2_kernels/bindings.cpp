@@ -315,12 +315,19 @@ const double* rows_of(const Follower& follower, const Doubles& array, size_t row
   return array.data();
 }
 
-// These two change `state`.
+// These three change `state`.
 void switch_plans(const Follower& follower, Doubles state, const Doubles& ours,
                   const Doubles& theirs) {
   rows_of(follower, state, Follower::kRows);
   follower.switch_plans(state.mutable_data(), rows_of(follower, ours, 1),
                         rows_of(follower, theirs, 1));
+}
+
+void narrow_gap(const Follower& follower, Doubles state, const Doubles& other,
+                const Doubles& target, double fade) {
+  rows_of(follower, state, Follower::kRows);
+  follower.narrow_gap(state.mutable_data(), rows_of(follower, other, 1),
+                      rows_of(follower, target, 1), fade);
 }
 
 bool step(const Follower& follower, Doubles state, const std::optional<Doubles>& target,
@@ -357,6 +364,7 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
         return Follower(read_specs(specs), width, single_precision);
       }))
       .def("switch_plans", &switch_plans)
+      .def("narrow_gap", &narrow_gap)
       .def("step", &step);
   m.attr("kinds") = Kinds::names();
   m.def("train", &train);

@@ -30,14 +30,22 @@ class Follower {
   void switch_plans(double* state, const double* ours, const double* theirs) const {
     std::fill_n(state + kLag * width_, width_, 0.0);
     double* gap = state + kGap * width_;
-    for (const Line& line : lines_) {
-      const double apart = ours[line.column] - theirs[line.column];
-      gap[line.column] = apart - clip(apart, -line.noise, line.noise);
-    }
+    for (const Line& line : lines_) gap[line.column] = line.gap(ours, theirs);
+    for (const Turn& turn : turns_) turn.set(gap, turn.gap(ours, theirs));
+  }
+
+  // Keeps a blend between `target`, the old plan's pose `other` and the present pose.
+  void narrow_gap(double* state, const double* other, const double* target, double fade) const {
+    const double* pose = state + kPose * width_;
+    const auto narrow = [&](int column, double here, double there) {
+      double& gap = state[kGap * width_ + column];
+      gap = clip(gap, std::min({here, there, 0.0}) / fade, std::max({here, there, 0.0}) / fade);
+    };
+    for (const Line& line : lines_)
+      narrow(line.column, line.gap(pose, target), line.gap(other, target));
     for (const Turn& turn : turns_) {
-      const Vector apart =
-          so3::log(so3::between(so3::exp(turn.get(theirs)), so3::exp(turn.get(ours)), turn.left));
-      turn.set(gap, so3::minus(apart, so3::shortened(apart, turn.noise)));
+      const Vector here = turn.gap(pose, target), there = turn.gap(other, target);
+      for (int axis = 0; axis < 3; ++axis) narrow(turn.columns[axis], here[axis], there[axis]);
     }
   }
 
@@ -76,6 +84,10 @@ class Follower {
           column(spec.integer("columns", at)),
           back(spec.number("back", at)),
           forth(spec.number("forth", at)) {}
+    double gap(const double* ours, const double* theirs) const {
+      const double apart = ours[column] - theirs[column];
+      return apart - clip(apart, -noise, noise);
+    }
   };
 
   struct Turn : Bounded {
@@ -103,6 +115,10 @@ class Follower {
     }
     void set(double* row, const Vector& vector) const {
       for (int axis = 0; axis < 3; ++axis) row[columns[axis]] = vector[axis];
+    }
+    Vector gap(const double* ours, const double* theirs) const {
+      const Vector apart = so3::log(so3::between(so3::exp(get(theirs)), so3::exp(get(ours)), left));
+      return so3::minus(apart, so3::shortened(apart, noise));
     }
   };
 

@@ -31,7 +31,7 @@ def _clip(values: Floats, low: Any, high: Any) -> Floats:
 
 
 class Follower:
-    """Both calls change the `state` (6, D) that they are given."""
+    """All calls change the `state` (6, D) that they are given."""
 
     def __init__(self, specs: list[FollowerSpec], dtype: str) -> None:
         kinds: dict[str, Any] = {"line": _Lines, "turn": _Turn}
@@ -42,6 +42,17 @@ class Follower:
         state[LAG] = 0
         for part in self._parts:
             state[GAP, part.channels] = part.gap(ours[part.channels], theirs[part.channels])
+
+    def narrow_gap(self, state: Floats, other: Floats, target: Floats, fade: float) -> None:
+        """Keep a blend between `target`, the old plan's pose `other` and the present pose.
+
+        Once the new plan has come our way, the whole gap would lead where neither plan goes.
+        """
+        for part in self._parts:
+            at = part.channels
+            here, there = (part.gap(pose[at], target[at]) / fade for pose in (state[POSE], other))
+            low, high = np.minimum(here, there), np.maximum(here, there)
+            state[GAP, at] = _clip(state[GAP, at], np.minimum(low, 0), np.maximum(high, 0))
 
     def step(self, state: Floats, target: Floats | None, fade: float, fence: Floats) -> bool:
         """Head for `target` plus `fade` times the gap, or hold. True if a column was clamped.

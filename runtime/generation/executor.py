@@ -75,6 +75,8 @@ class Executor:
         self._fence = fence_for(self._space, start, state[POSE], self._range)
         self._courses: list[Course] = []
         self._playing: Course | None = None
+        # The course that the playing one took over from.
+        self._replaced: Course | None = None
         # What the policy's threads have reported, and the error to raise at the next tick.
         self._errors: list[Exception] = []
         self._failure: Exception | None = None
@@ -201,21 +203,21 @@ class Executor:
         old, frame = self._playing, tick - course.began
         if frame:
             theirs = course.poses[frame - 1]
-        elif old is not None and tick - old.began < old.ready:
+        elif old and old.has(tick):
             would = state.copy()
             self._follow(would, old, tick)
             ours, theirs = would[POSE], course.poses[0]
         self._follower.switch_plans(state, ours, theirs)
-        self._switched, self._fence, self._late_in_a_row, self._no_hold = (
-            tick,
-            course.fence,
-            0,
-            None,
-        )
+        self._switched, self._replaced, self._fence = tick, old, course.fence
+        self._late_in_a_row, self._no_hold = 0, None
 
     def _follow(self, state: Floats, course: Course, tick: int) -> bool:
         fade = max(self._blend - (tick - self._switched), 0) / (self._blend + 1)
-        return self._follower.step(state, course.poses[tick - course.began], fade, course.fence)
+        target, old = course.poses[tick - course.began], self._replaced
+        if fade:
+            other = old.poses[tick - old.began] if old and old.has(tick) else state[POSE]
+            self._follower.narrow_gap(state, other, target, fade)
+        return self._follower.step(state, target, fade, course.fence)
 
     def _count_late_tick(self) -> None:
         if self._no_hold is not None:

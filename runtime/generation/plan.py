@@ -48,6 +48,10 @@ class Course:
                 origin = part.pose(start.state[0, part.columns])
             self._parts.append((part, origin, Carry()))
 
+    def has(self, tick: int) -> bool:
+        """Whether the pose for this tick is known."""
+        return tick - self.began < self.ready
+
     def extend(self, frames: Reals) -> None:
         """Take the next final frames, (n, D)."""
         new = slice(self.ready, self.ready + len(frames))

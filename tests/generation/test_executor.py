@@ -12,6 +12,7 @@ from actioncodec2 import (
     ActionSpace,
     Levels,
     Linear,
+    Rotation,
     sample,
 )
 from tests.motion import positions, wander
@@ -121,6 +122,24 @@ def test_a_change_of_plan_is_spread_over_the_blend(mode, delay, backend):
     fill(plan, codec.encode(jump, plan.current_state)[0])
     places = positions(np.concatenate([first, meanwhile, run(executor, 6)]), mode)[:, 0]
     assert places == pytest.approx([0] * (2 + delay) + [0.2, 0.4, 0.6, 0.8, 1, 1], abs=0.003)
+
+
+@pytest.mark.parametrize("is_playing", [False, True])
+@pytest.mark.parametrize(
+    "part",
+    [Linear([0], 0.005, "velocity"), Linear([0], 0.005), Rotation(range(3), 0.005)],
+    ids=["velocity", "position", "rotation"],
+)
+def test_a_blend_goes_nowhere_that_neither_plan_does(part, is_playing, backend):
+    """The new plan's move is over before it arrives, so nothing asks for any motion."""
+    codec, executor = unbounded(part, backend=backend)
+    actions = np.zeros((20, len(part.columns)))
+    if is_playing:
+        planned(codec, executor, actions)
+    plan, actions[:2, 0] = executor.begin(), 0.2
+    run(executor, 2)
+    fill(plan, codec.encode(actions, plan.current_state)[0])
+    assert np.abs(run(executor, 6)).max() <= (0 if part.mode == "velocity" else 0.005)
 
 
 def test_it_holds_after_a_cut_and_then_raises(backend):
