@@ -63,6 +63,10 @@ class Executor:
         for part in self._space.moving:
             scale = part.scale if isinstance(part, Linear) else 1.0
             self._scales[list(part.channels)] = 0.0 if part.mode == "velocity" else scale
+        accelerating = [part for part in self._space.moving if part.mode == "acceleration"]
+        self._accelerating = [channel for part in accelerating for channel in part.channels]
+        # Their observed steps, which the next tick takes in place of those that it counted.
+        self._observed_steps: list[Floats] = []
         self._no_hold: ChunkError | None = None
         state = self._first_state(start)
         # The next tick and the follower's state before it, replaced as one for `begin` to read.
@@ -99,7 +103,8 @@ class Executor:
         Args:
             current_state: The state that the policy is shown, (D,). By default it is where the
                 commands have led, which is right for a codec that was fitted without states.
-            previous_first_order: By default, the step that the last command made.
+            previous_first_order: By default, the step that the last command made. Accelerations
+                count from it from now on, also when they brake.
         """
         tick, state = self._now
         if current_state is None:
@@ -113,6 +118,9 @@ class Executor:
         course = Course(stream, tick, state[POSE], self._range)
         if current_state is not None and start.state is not None:
             self._observed = start.state[0], state[POSE]
+        if previous_first_order is not None and start.velocity is not None:
+            at = self._accelerating
+            self._observed_steps.append(start.velocity[0, at] / self._scales[at])
         self._courses.append(course)
         return Plan(stream, course, self._errors.append)
 
@@ -132,6 +140,9 @@ class Executor:
         state, course = before.copy(), self._course_at(tick)
         if course is None:
             self._count_late_tick()
+        while self._observed_steps:
+            state[STEP, self._accelerating] = self._observed_steps.pop(0)
+        if course is None:
             clamped = self._follower.step(state, None, 0.0, self._fence)
         else:
             if course is not self._playing:

@@ -218,6 +218,19 @@ def test_a_clamped_acceleration_settles(backend):
     assert positions(commands, "acceleration")[40:] == pytest.approx(0.1, abs=0.0002)
 
 
+@pytest.mark.parametrize(
+    "part", [Linear([0], 1e-4, "acceleration", scale=2), Rotation(range(3), 1e-4, "acceleration")]
+)
+def test_accelerations_count_from_an_observed_speed(part, backend):
+    """The robot was pushed, and the plan lets it coast."""
+    codec, executor = unbounded(part, backend=backend, horizon=5)
+    step = np.eye(1, len(part.columns))[0] * 0.002
+    plan = executor.begin(previous_first_order=step)
+    fill(plan, codec.encode(np.zeros((5, len(step))), previous_first_order=step)[0])
+    assert np.abs(run(executor, 5).cumsum(axis=0)).max() <= 2e-4
+    assert executor.next_frame() * part.scale == pytest.approx(-step, abs=2e-4)
+
+
 def test_limits_on_increments_hold_across_plans_and_follow_the_observed_state():
     codec, executor = unbounded(Linear([0], 0.01, "delta", scale=2, limits=(-1, 1)), horizon=4)
     push = codec.encode(np.full((4, 1), 0.1), [0])[0]
