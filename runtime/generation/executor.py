@@ -12,14 +12,26 @@ from ..checks import finite_number, whole_number
 from ..engine.bounds import bounds_for, follower_specs
 from ..engine.follower import CLAMPED, COMMAND, POSE, STEP
 from ..errors import ActionCodec2Error, ChunkError, warn
+from ..fitting.pace import is_bounded_acceleration
 from ..fitting.recorded import as_recorded
 from ..limits import MAX_HORIZON
-from ..spaces.component import Start
+from ..spaces.component import Motion, Start
 from ..spaces.continuation import require_lasting_limits
 from ..spaces.linear import Linear
 from .chunk import ChunkSpec
 from .plan import Course, Plan, fence_for
 from .stream import ActionStream, warn_if_unobserved
+
+
+def _warn_if_fitted_from_rest(accelerating: list[Motion]) -> None:
+    """First-order rows state speeds, so they mean another motion from another starting speed."""
+    parts = [part for part in accelerating if part.order == 1 and not is_bounded_acceleration(part)]
+    if columns := sorted(column for part in parts for column in part.columns):
+        warn(
+            f"fit and token files code the accelerations in columns {columns} from rest, but each "
+            "plan starts at the present speed. Unless the policy's rows were encoded with "
+            "previous_first_order, every plan will first brake. Declare max_step or order=2."
+        )
 
 
 class Executor:
@@ -67,6 +79,8 @@ class Executor:
         self._accelerating = [channel for part in accelerating for channel in part.channels]
         # Their observed steps, which the next tick takes in place of those that it counted.
         self._observed_steps: list[Floats] = []
+        if spec.engine.definition.fit:
+            _warn_if_fitted_from_rest(accelerating)
         self._no_hold: ChunkError | None = None
         state = self._first_state(start)
         # The next tick and the follower's state before it, replaced as one for `begin` to read.

@@ -19,6 +19,7 @@ from tests.motion import positions, wander
 from tests.small_codecs import FPS, SPACES, chunk_of, recordings, small_codec
 
 RAMP = np.arange(1, 401)[:, None] * 0.05
+pytestmark = pytest.mark.filterwarnings("ignore:fit and token files")
 
 
 def fill(plan, row):
@@ -229,6 +230,16 @@ def test_accelerations_count_from_an_observed_speed(part, backend):
     fill(plan, codec.encode(np.zeros((5, len(step))), previous_first_order=step)[0])
     assert np.abs(run(executor, 5).cumsum(axis=0)).max() <= 2e-4
     assert executor.next_frame() * part.scale == pytest.approx(-step, abs=2e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 2}, {"max_step": 0.5}])
+def test_rows_that_were_fitted_from_rest_are_announced(options):
+    codec = ActionCodec2(ActionSpace([Linear([0], 0.001, "acceleration", **options)]))
+    codec.fit([0.002 * np.cos(RAMP)], 30, 10, 100, progress=False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        codec.executor(10)
+    assert ["from rest" in str(each.message) for each in caught] == ([] if options else [True])
 
 
 def test_limits_on_increments_hold_across_plans_and_follow_the_observed_state():

@@ -9,7 +9,7 @@ from tests.motion import random_row
 
 HORIZON, TICKS, MARGIN = 8, 60, 0.1
 MODES = ["absolute", "offset", "delta", "acceleration", "velocity"]
-pytestmark = pytest.mark.filterwarnings("ignore:At tick")
+pytestmark = pytest.mark.filterwarnings("ignore:At tick", "ignore:fit and token files")
 
 
 def random_part(random, first):
