@@ -110,11 +110,12 @@ class Plan:
         return self._extend(self._stream.finish)
 
     def abort(self) -> None:
-        """End a row that was cut. Its final frames still play, and later ids are ignored."""
+        """End a row that was cut. Its final frames still play, and later ids are ignored.
+
+        It does nothing to a plan that has ended, since another thread may end one at any moment.
+        """
         with self._lock:
-            if self._stream.ended:
-                raise ActionCodec2Error("abort was called on a plan that is finished.")
-            self._cut = True
+            self._cut = self._cut or not self._stream.ended
 
     def streamer(self, processor: RowFinder) -> RowFeed:
         """A `streamer=` that fills this plan from `generate`. Its `start` runs that on a thread."""

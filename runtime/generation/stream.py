@@ -19,7 +19,9 @@ from .chunk import ChunkSpec
 
 def warn_if_unobserved(spec: ChunkSpec, call: str) -> None:
     """For a chunk that is about to start from the last command, for want of a state."""
-    if lags(spec.engine):
+    # A position with an anchor never reads the state.
+    moving = spec.engine.space.moving
+    if lags(spec.engine) and any(part.is_position and not part.starts_nowhere for part in moving):
         warn(
             f"{call} has no current_state, so the chunk starts from the last command. This codec "
             "was fitted on observed states, and each row includes the lag behind the command, "

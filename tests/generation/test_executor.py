@@ -284,8 +284,8 @@ def test_bad_arguments_are_named(options, message):
 def test_a_refused_id_or_state_leaves_the_loop_running():
     codec, executor = unbounded(Linear([0], 0.01))
     plan = planned(codec, executor, RAMP[:20])
-    with pytest.raises(ActionCodec2Error, match="finished"):
-        plan.abort()
+    plan.abort()
+    assert not plan.truncated
     with pytest.raises(ActionCodec2Error, match="current_state"):
         executor.begin([np.nan])
     with pytest.raises(ActionCodec2Error, match="outside the vocabulary"):

@@ -84,6 +84,14 @@ def fitted_on_states():
     return codec.fit(episodes, 30, 5, 100, [e - 0.1 for e in episodes], progress=False)
 
 
+@pytest.mark.filterwarnings("error")
+def test_anchored_columns_need_no_state_to_replan():
+    episodes, codec = episodes_of(2), ActionCodec2(ActionSpace([Linear([0, 1], 0.01, anchor=0)]))
+    codec.fit(episodes, 30, 5, 100, [e - 0.1 for e in episodes], progress=False)
+    codec.executor(5, episodes[0][0]).begin()
+    codec.stream(5).replan(0)
+
+
 def test_a_codec_fitted_on_states_warns_when_it_has_to_guess():
     codec = fitted_on_states()
     stream = codec.stream(5, [0, 0])
