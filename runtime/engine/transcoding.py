@@ -8,20 +8,34 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, require_finite
-from ..errors import ChunkError, warn
+from ..errors import ActionCodec2Error, ChunkError, warn
 from ..spaces.component import Start
-from ..spaces.resample import ToCallerRate, to_codec_rate
+from ..spaces.resample import Clock, ToCallerRate, to_codec_rate
 from .arguments import read_clock
 from .backends import NumpyEngine, check_start
 from .decoders import Decoder, ResampledDecoder
 from .unusual import warn_if_unusual
 
 
+def _clock(engine: NumpyEngine, horizon: int, fps: Any) -> Clock | None:
+    """None when nothing is resampled."""
+    codec_fps = engine.definition.codec_fps
+    clock = read_clock(codec_fps, horizon, fps)
+    for part in engine.space.moving if clock else ():
+        if part.max_action is not None:
+            raise ActionCodec2Error(
+                f"The max_action of columns {list(part.columns)} cannot be kept at fps={fps}, "
+                f"since resampling from codec_fps={codec_fps:g} resizes each increment. "
+                "Leave out codec_fps, or use max_step."
+            )
+    return clock
+
+
 def quantize_chunks(
     engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, threads: int
 ) -> Cells:
     """Chunks (B, T, D) at `fps` as cells at the codec's rate. Errors name the caller's frame."""
-    clock = read_clock(engine.definition.codec_fps, chunks.shape[1], fps)
+    clock = _clock(engine, chunks.shape[1], fps)
     if clock is None:
         return engine.quantize(chunks, start, threads)
     # Resampling drops frames and wraps angles, so the caller's own values are checked first.
@@ -41,7 +55,7 @@ def encode_chunks(
     engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
 ) -> Rows:
     """A row for each of the chunks (B, T, D), which are at the rate `fps`."""
-    if read_clock(engine.definition.codec_fps, chunks.shape[1], fps) is None:
+    if _clock(engine, chunks.shape[1], fps) is None:
         return engine.encode(chunks, start, shortest, threads)
     cells = quantize_chunks(engine, chunks, start, fps, threads)
     warn_if_unusual(engine.space, engine.watch, chunks)
@@ -63,7 +77,7 @@ def decode_rows(
 
     A row that has no final frame still needs `hold_unmoved`.
     """
-    clock = read_clock(engine.definition.codec_fps, horizon, fps)
+    clock = _clock(engine, horizon, fps)
     frames, own = (clock.codec_frames, clock.codec_start(start)) if clock else (horizon, start)
     plain = clock is None and not smooth
     actions, final = engine.decode(
@@ -106,7 +120,7 @@ def lags(engine: NumpyEngine) -> bool:
 
 def decoder_for(engine: NumpyEngine, start: Start, fps: Any, actions: Floats) -> Decoder:
     """Writes one row's frames into `actions` (1, T, D), which are at the rate `fps`."""
-    clock = read_clock(engine.definition.codec_fps, actions.shape[1], fps)
+    clock = _clock(engine, actions.shape[1], fps)
     if clock is None:
         return engine.decoder(start, actions)
     return ResampledDecoder(engine.space, clock, start, actions, engine.decoder)

@@ -68,3 +68,19 @@ def test_it_is_saved(tmp_path):
 def test_options_that_cannot_keep_their_promise_are_refused(make, message):
     with pytest.raises(ActionCodec2Error, match=message):
         make()
+
+
+@pytest.mark.parametrize("fps", [10, 30])
+def test_max_action_is_refused_where_resampling_would_break_it(fps, backend):
+    codec, chunk = ActionCodec2("libero_v2", backend, codec_fps=20), np.ones((4, 7))
+    chunk[:, 3:6] = 0
+    rows = codec.encode(chunk, fps=20)
+    assert codec.decode(rows, 4, fps=20).max() <= 1
+    for call in (
+        lambda: codec.encode(chunk, fps=fps),
+        lambda: codec.decode(rows, 4, fps=fps),
+        lambda: codec.stream(4, fps=fps),
+        lambda: codec.executor(4, fps=fps),
+    ):
+        with pytest.raises(ActionCodec2Error, match=f"max_action .* cannot be kept at fps={fps}"):
+            call()
