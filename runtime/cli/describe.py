@@ -20,10 +20,12 @@ def _coding(space: ActionSpace, column: int) -> str:
     if not isinstance(part, Linear):
         first = part.columns[0]
         is_first = column == first or isinstance(part, Levels)
-        return part.summary() if is_first else f"the same rotation as column {first}"
+        summary = part.summary() + part.clipping(column)
+        return summary if is_first else f"the same rotation as column {first}"
     at = part.columns.index(column)
     text = f"{part.mode} within {part.tolerance[at]:g} {part.unit or ''}".rstrip()
     text += "" if part.scale[at] == 1 else f", scale {part.scale[at]:g}"
+    text += part.clipping(column)
     return text + ("" if part.anchor is None else f", from {part.anchor[at]:g}")
 
 

@@ -31,8 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--mode",
         choices=MODES,
-        help="for the proposal: positions, increments or velocities (delta), positions that the "
-        "policy will give from the chunk's start (offset), or changes of the increment "
+        help="for the proposal: positions (absolute), increments (delta), positions that the "
+        "policy will give from the chunk's start (offset), changes of the increment "
+        "(acceleration), or speeds, such as a mobile base's (velocity) "
         "(default: absolute or delta if the data makes it plain)",
     )
     add(

@@ -80,8 +80,9 @@ def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
         return [wanted, np.where(flipped[:, None], other, got)], "rotation from the anchor"
     if not isinstance(part, Linear):
         return paths, "levels"
-    if part.mode == "absolute":
-        return [actions[0][:, part.columns] * part.scale for actions in both], "position"
+    if part.mode in ("absolute", "velocity"):
+        what = "position" if part.is_position else "velocity"
+        return [actions[0][:, part.columns] * part.scale for actions in both], what
     return [path * part.scale for path in paths], "distance from the start"
 
 

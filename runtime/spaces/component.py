@@ -173,6 +173,13 @@ class Component(ABC):
     def summary(self) -> str:
         """One line on what the columns mean."""
 
+    def clipping(self, column: int) -> str:
+        """What a description of this column adds for its `max_action`; nothing if it has none."""
+        if self.max_action is None:
+            return ""
+        sizes = np.broadcast_to(self.max_action, len(self.columns))
+        return f", actions up to {sizes[self.columns.index(column)]:g} in size"
+
     def confined(self, trajectory: Floats, start: Start) -> Floats:
         """The trajectory (B, T, ...), kept inside the position limits."""
         return trajectory

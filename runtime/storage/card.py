@@ -109,6 +109,8 @@ def _action_space(definition: Definition) -> Iterator[str]:
         "bounds the decoded position at every frame: for increments, their running sum, and for a "
         "rotation, the angle to the true one."
     )
+    if any(part.mode == "velocity" for part in space.moving):
+        yield "For a velocity it bounds each value, whose errors may add up in the position."
     if definition.codec_fps is not None:
         yield (
             f"Chunks are resampled to {definition.codec_fps:g} frames a second, and the tolerance "
@@ -124,11 +126,11 @@ def _meaning(space: ActionSpace, column: int) -> list[str]:
             values = f"{len(part.values)} from {part.values[0]:g} to {part.values[-1]:g}"
         return [f"levels: {values}", "", tolerance if part.tolerance else "nearest level"]
     assert isinstance(part, (Linear, Rotation))
-    order = ", second order" if part.order == 2 else ""
+    notes = ", second order" * (part.order == 2) + part.clipping(column)
     if isinstance(part, Rotation):
         kind = f"{part.mode} rotation, `{part.representation}`, composed on the {part.side}"
-        return [kind + order, f"{part.scale:g}", tolerance]
-    return [part.mode + order, f"{part.scale[part.columns.index(column)]:g}", tolerance]
+        return [kind + notes, f"{part.scale:g}", tolerance]
+    return [part.mode + notes, f"{part.scale[part.columns.index(column)]:g}", tolerance]
 
 
 def _fit_data(definition: Definition) -> Iterator[str]:

@@ -173,6 +173,13 @@ def test_a_missing_library_is_named_on_the_page(run, monkeypatch, module):
     assert f"needs {module}" in " ".join(page.texts)
 
 
+def test_a_velocity_is_plotted_as_one(run):
+    episodes = episodes_of(1, count=10, frames=30)
+    codec = fitted(training(episodes), ActionSpace([Linear(0, 0.01, "velocity", unit="m/s")]))
+    text = " ".join(run(codec, episodes, report=True)[1].texts)
+    assert "velocity, in m/s" in text and "distance from the start" not in text
+
+
 def mixed(mode):
     return [
         Linear([0, 5], 0.01, mode, scale=0.5),

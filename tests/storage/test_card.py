@@ -28,6 +28,12 @@ def card_of(codec, **options):
     return with_card(sealed(codec.engine), codec.engine.definition, **options).card
 
 
+def test_velocities_and_clipped_actions_are_described():
+    assert "bounds each value" in card_of(ActionCodec2("lekiwi"))
+    card = card_of(ActionCodec2("libero_v2"))
+    assert card.count(", actions up to 1 in size |") == 6 and "velocity" not in card
+
+
 def test_only_new_episodes_give_held_out_figures(codec, tmp_path):
     result = codec.evaluate(episodes_of(3, seed=1))
     codec.save_pretrained(tmp_path, evaluation=result)
