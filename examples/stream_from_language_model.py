@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ def waving(random: np.random.Generator) -> Any:
     """Five seconds of joint angles, (frames, JOINTS), in radians."""
     seconds = np.arange(5 * FPS)[:, None] / FPS
     return 0.3 * np.sin(random.uniform(1, 2, JOINTS) * seconds + random.uniform(0, 6, JOINTS))
+
+
+def follow(state: Any, command: Any) -> Any:
+    """The robot's state after one tick. It lags behind its commands, as real ones do."""
+    return state + (command - state) / 2
 
 
 def fine_tune(model: Any, batches: Sequence[dict[str, Any]]) -> None:
@@ -48,7 +54,7 @@ def control_loop(model: Any, prompt: list[int], processor: Any, state: Any, chun
         # When a frame is late, this returns a command that holds still.
         while (command := streamer.next_frame()) is not None:
             sent.append(command)  # A real loop sends it to the robot here.
-            state = state + (command - state) / 2  # This robot lags behind its commands.
+            state = follow(state, command)
             time.sleep(1 / FPS)
         print(
             f"chunk {chunk}: {streamer.executed_steps} frames, {streamer.late_ticks} late ticks, "
@@ -68,8 +74,10 @@ def main(argv: Sequence[str] | None = None) -> Any:
     torch.manual_seed(0)
 
     episodes = [waving(random) for _ in range(40)]
+    # What the robot observes before each command. Rows start from it, in training as in the loop.
+    states = [np.array([*accumulate(each[:-1], follow, initial=each[0])]) for each in episodes]
     codec = ActionCodec2(ActionSpace([Linear(range(JOINTS), tolerance=0.01)]))
-    codec.fit(episodes, fps=FPS, horizon=HORIZON, vocab_size=256, progress=False)
+    codec.fit(episodes, fps=FPS, horizon=HORIZON, vocab_size=256, states=states, progress=False)
 
     tokenizer: Any = AutoTokenizer.from_pretrained(options.model)
     model: Any = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
@@ -81,9 +89,8 @@ def main(argv: Sequence[str] | None = None) -> Any:
     batches = []
     for _ in range(options.steps):
         starts = random.integers([len(episodes), 4 * FPS], size=(4, 2))
-        # Each window is a state, and then the chunk that follows it.
-        windows = np.stack([episodes[index][at : at + 1 + HORIZON] for index, at in starts])
-        rows = codec.encode(windows[:, 1:], current_state=windows[:, 0])
+        chunks = [episodes[index][at : at + HORIZON] for index, at in starts]
+        rows = codec.encode(chunks, current_state=[states[index][at] for index, at in starts])
         prompts = [prompt] * len(rows)
         batches.append(ids.build_labels(prompts, rows, eos_token_id=end, return_tensors="pt"))
     fine_tune(model, batches)
