@@ -47,7 +47,7 @@ def fine_tune(model: Any, batches: Sequence[dict[str, Any]]) -> None:
 
 def control_loop(model: Any, prompt: list[int], processor: Any, state: Any, chunks: int) -> Any:
     """Run `chunks` chunks one after another, and return the commands sent, (ticks, JOINTS)."""
-    streamer, sent = processor.streamer(current_state=state), []
+    streamer, sent = processor.streamer(current_state=state, last_command=state), []
     for chunk in range(1, chunks + 1):
         ids = torch.tensor([prompt])
         streamer.start(model.generate, ids, attention_mask=torch.ones_like(ids), do_sample=True)
