@@ -64,14 +64,16 @@ class _EntryPoint:
 
 
 class ActionCodec2Processor(_EntryPoint):
-    """Loads an `ActionCodec2` or a `FastAdapter`, whichever was saved. It needs no torch."""
+    """Loads an `ActionCodec2`, a `CodecFamily` or a `FastAdapter`, whichever was saved."""
 
     @classmethod
     def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
         """The codec in `source`. The options are those of `ActionCodec2.from_pretrained`."""
         folder, options = _locate(source, options)
         library = _import_library(folder)
-        kind = library.FastAdapter if _holds_adapter(folder) else library.ActionCodec2
+        kind = library.FastAdapter if _holds(folder, "adapter") else library.ActionCodec2
+        if _holds(folder, "robots") and "robot" not in options:
+            kind = library.CodecFamily
         return kind.from_pretrained(source, **_codec_options(options))
 
 
@@ -91,9 +93,9 @@ def _codec_options(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if k not in _IGNORED_OPTIONS and not k.startswith("_")}
 
 
-def _holds_adapter(folder: Path) -> bool:
+def _holds(folder: Path, field: str) -> bool:
     description = json.loads((folder / _MANIFEST).read_bytes()).get("codec")
-    return isinstance(description, dict) and "adapter" in description
+    return isinstance(description, dict) and field in description
 
 
 def _import_library(folder: Path) -> ModuleType:

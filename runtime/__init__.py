@@ -8,6 +8,7 @@ from .data.episode import Episode, EpisodeSource
 from .data.loading import load_episodes
 from .engine.definition import FitSummary
 from .errors import ActionCodec2Error, ActionCodec2Warning
+from .family import CodecFamily
 from .fitting.evaluation import Evaluation
 from .generation.chunk import DecodedBatch
 from .generation.executor import Executor
@@ -50,6 +51,7 @@ __all__ = [
     "ActionSpace",
     "ActionStream",
     "ActionStreamer",
+    "CodecFamily",
     "DecodedBatch",
     "Episode",
     "EpisodeSource",

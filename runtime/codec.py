@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -32,7 +33,9 @@ from .spaces.episodes import recordings
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
+from .storage.artifact import Artifact
 from .storage.bundled import bundled_seating, is_bundled
+from .storage.families import member_of
 from .storage.sealing import check_digests, check_samples
 from .storage.serialization import fingerprint_of, from_artifact
 
@@ -89,6 +92,15 @@ class ActionCodec2(GenerationCalls):
         """The codec that runs a definition. It serves the library, and may change."""
         codec = cls(definition.space, backend, codec_fps=definition.codec_fps)
         codec._built = make_engine(definition, backend)
+        return codec
+
+    @classmethod
+    def from_artifact(cls, artifact: Artifact, backend: str) -> ActionCodec2:
+        """The codec that was saved as this, checked. It serves the library, and may change."""
+        definition = from_artifact(artifact)
+        check_digests(artifact, fingerprint_of(definition))
+        codec = cls.from_definition(definition, backend)
+        check_samples(artifact, codec.engine)
         return codec
 
     def with_definition(self, definition: Definition) -> ActionCodec2:
@@ -389,7 +401,8 @@ class ActionCodec2(GenerationCalls):
             spacings = (part.knot_spacing for part in definition.space.moving)
             space = with_knots(space, next(filter(None, spacings), None))
         if space != definition.space:
-            definition = over_seating(space, seating, self._codec_fps, definition.fit is None)
+            other = over_seating(space, seating, self._codec_fps, definition.fit is None)
+            definition = replace(other, in_family=definition.in_family)
         return self.with_definition(definition)
 
     def save_pretrained(
@@ -450,6 +463,7 @@ class ActionCodec2(GenerationCalls):
         source: str | os.PathLike[str],
         *,
         backend: str = "auto",
+        robot: str | None = None,
         action_space: ActionSpace | str | None = None,
         gripper: str | None = None,
         primitives: str | None = None,
@@ -459,17 +473,16 @@ class ActionCodec2(GenerationCalls):
         """Load a folder or a Hub repository as data; none of its code is run.
 
         Args:
+            robot: Which member to take, if the source holds a `CodecFamily`.
             action_space: Use the saved vocabulary for this space, as `for_action_space` does,
                 with `gripper` and `primitives`.
             fingerprint: Refuse to return a codec with any other.
             hub_options: `variant`, `subfolder`, `revision`, `token`, `cache_dir`,
                 `local_files_only`, `force_download` and `proxies`.
         """
-        artifact = load_artifact(source, **hub_options)
-        definition = from_artifact(artifact)
-        check_digests(artifact, fingerprint_of(definition))
-        codec = cls.from_definition(definition, backend)
-        check_samples(artifact, codec.engine)
+        codec = cls.from_artifact(
+            member_of(load_artifact(source, **hub_options), robot, source), backend
+        )
         if any(option is not None for option in (action_space, gripper, primitives)):
             space = action_space or codec.action_space
             codec = codec.for_action_space(space, gripper=gripper, primitives=primitives)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
@@ -23,6 +25,15 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, ActionCodec2Warning, stacklevel=level)
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say what an error within is about."""
+    try:
+        yield
+    except ActionCodec2Error as error:
+        raise ActionCodec2Error(f"{subject}: {error}") from None
 
 
 class _DetailedError(ActionCodec2Error):

@@ -11,6 +11,7 @@ MAX_HORIZON = 100_000
 MAX_COLUMNS = 1_024
 MAX_SEGMENT = 64
 MAX_KNOT_SPACING = 32
+MAX_ROBOTS = 128
 MAX_BEAM_WIDTH = 64
 MAX_THREADS = 1_024
 # Atoms summed over all the tokens of one vocabulary.

@@ -225,7 +225,9 @@ def empty_sample(space: ActionSpace, settings: FitSettings) -> WindowSample:
     room = min(
         (settings.max_memory - pair_bytes) // frame_bytes, 100_000_000 // -(-space.width // 4)
     )
-    return WindowSample(space, settings.horizon, settings.stride, Reservoir(settings.seed, room))
+    return WindowSample(
+        space, settings.horizon, settings.stride, Reservoir(settings.seed, room // settings.sharers)
+    )
 
 
 def read_sample(

@@ -28,6 +28,7 @@ class FitSettings:
         seed: int = 0,
         threads: int | None = None,
         progress: bool = False,
+        sharers: int = 1,
     ) -> None:
         self.fps = None if fps is None else positive_number("fps", fps)
         if horizon is None and self.fps is None:
@@ -41,5 +42,7 @@ class FitSettings:
         self.max_memory = whole_number("max_memory, in bytes,", max_memory, 2**20, 2**62)
         self.seed, self.threads = whole_number("seed", seed, 0, 2**64), thread_count(threads)
         self.codec_fps, self.backend, self.progress = codec_fps, backend, progress
+        # How many robots' samples must fit in `max_memory` together.
+        self.sharers = sharers
         # The codec's frames for each of the data's.
         self.ratio = codec_fps / self.fps if codec_fps and self.fps else 1

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
-from ..errors import ActionCodec2Error, TooFewIdsError
+from ..errors import ActionCodec2Error, TooFewIdsError, about
 from ..progress import progress_bar
 from ..quantize.kinds import kind_of
 from ..tokens.backends import train_vocabulary
@@ -28,18 +28,17 @@ from .planning import (
 )
 
 # Room for robots that join later: the steps that a lane reaches, and a gripper's levels.
-_LEAST_REACH, _LEAST_LEVELS = 500, 21
+_LEAST_REACH, _LEAST_LEVELS = 1000, 32
 # A small dataset is repeated to get its share, but at most this often, or it is learnt by heart.
 _MOST_REPEATS = 16
-ORDER = "busy"
 
 
-def blank_for(fitters: Sequence[Fitter], least_reach: int = _LEAST_REACH) -> Seating:
+def blank_for(fitters: Sequence[Fitter]) -> Seating:
     """Atoms only, in lanes that any of these robots' channels can take."""
     channels = [
         (each.space, c) for each in fitters for p in each.space.components for c in p.channels
     ]
-    reach = max([least_reach, *(steps for each in fitters for steps in each.sizes.reach.values())])
+    reach = max([_LEAST_REACH, *(steps for each in fitters for steps in each.sizes.reach.values())])
     base = min(kind_of(space.owner(column)).largest_base for space, column in channels)
     fine = max([base, *((least_bins(*own) + 1) // 2 for own in channels if not is_absolute(*own))])
     # Eight lanes have room for three digits each.
@@ -69,8 +68,7 @@ def layouts(fitter: Fitter, seating: Seating) -> list[list[Group]]:
         )
     blank = seated(fitter, seating, groups)
     load = moves_together(blank, fitter.cells(blank, fitter.trial_windows()[0])).diagonal()
-    both = [[tuple(sorted(group, key=lambda at: -load[at])) for group in groups], list(groups)]
-    return both if ORDER == "busy" else both[::-1]
+    return [[tuple(sorted(group, key=lambda at: -load[at])) for group in groups], list(groups)]
 
 
 def _load(blank: Definition, cells: list[Cells]) -> float:
@@ -84,18 +82,24 @@ def _resampled(cells: list[Cells], factor: float) -> list[Cells]:
     return [b[np.arange(count) * len(b) // count] for b, count in zip(cells, counts, strict=True)]
 
 
-def fit_together(
-    fitters: Sequence[Fitter], weights: Sequence[float], blank: Seating, room: int
-) -> list[Definition]:
-    """A definition for each robot, over one vocabulary. Training holds about `room` cells."""
-    settings = fitters[0].settings
+def fit_together(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Definition]:
+    """A definition for each robot, over one vocabulary."""
+    fitters = list(robots.values())
+    settings, blank, blanks, cells = fitters[0].settings, blank_for(fitters), [], []
     if settings.vocab_size <= blank.vocabulary.size:
         raise TooFewIdsError(settings.vocab_size, blank.vocabulary.size + 1)
-    blanks = [seated(fitter, blank, layouts(fitter, blank)[0]) for fitter in fitters]
-    cells = [f.cells(own, f.sample.batches()) for f, own in zip(fitters, blanks, strict=True)]
+    for name, fitter in robots.items():
+        with about(f"Robot {name!r}"):
+            blanks.append(seated(fitter, blank, layouts(fitter, blank)[0]))
+            cells.append(fitter.cells(blanks[-1], fitter.sample.batches()))
     # Each robot's share of the tokens is its weight, however much data it has.
     factors = np.divide(weights, list(map(_load, blanks, cells)))
-    sizes = [sum(batch.size for batch in own) for own in cells]
+    # Training may hold as many frames as all the samples had room for.
+    sizes = [
+        sum(batch[..., 0].size for batch in own) * len(b.tracks)
+        for own, b in zip(cells, blanks, strict=True)
+    ]
+    room = sum(f.sample.runs.room * len(b.tracks) for f, b in zip(fitters, blanks, strict=True))
     factors *= min(1 / factors.min(), _MOST_REPEATS / factors.max(), room / (factors @ sizes))
     batches = [
         batch[:, :, slots]
@@ -114,10 +118,8 @@ def fit_together(
     ]
 
 
-def join(fitters: Sequence[Fitter], seating: Seating) -> Definition:
-    """Of these ways to code one robot, and their layouts, the one that suits the vocabulary best."""
-    options = [
-        (each, seated(each, seating, own)) for each in fitters for own in layouts(each, seating)
-    ]
-    fitter, best = min(options, key=lambda pair: pair[0].cost(pair[1], pair[0].trial_windows()[0]))
+def join(fitter: Fitter, seating: Seating) -> Definition:
+    """One more robot, in the layout that suits the vocabulary best."""
+    options = (seated(fitter, seating, groups) for groups in layouts(fitter, seating))
+    best = min(options, key=lambda each: fitter.cost(each, fitter.trial_windows()[0]))
     return fitter.summarised(best, fitter.cells(best, fitter.sample.batches()))

@@ -12,9 +12,11 @@ from ..arrays import Integers, as_id, as_row, as_rows
 from ..checks import show, whole_number
 from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
+from ..storage.serialization import vocabulary_fingerprint
 
 MAX_MODEL_ID = 2**31 - 1
 _IGNORED_LABEL = -100
+_VOCABULARY = "actioncodec2_vocabulary"
 _FIRST_TOKEN = re.compile(r"<action:([0-9a-f]{8}):0>")
 
 
@@ -47,15 +49,21 @@ class IdMap:
     def appended(cls, codec: Any, tokenizer: Any) -> IdMap:
         """Add the codec's tokens to a transformers tokenizer, or find those added before.
 
-        Their names hold the codec's fingerprint, so a tokenizer made for another codec is refused.
+        The tokenizer remembers their vocabulary, so one that was made for another is refused.
+        Codecs that share a vocabulary, as a family's members do, share the tokens.
         """
-        mark = codec.fingerprint[:8]
+        mark, notes = codec.fingerprint[:8], getattr(tokenizer, "init_kwargs", {})
+        vocabulary = vocabulary_fingerprint(codec.engine.definition)
         for name in tokenizer.get_added_vocab():
-            if (found := _FIRST_TOKEN.fullmatch(name)) and found[1] != mark:
+            if (found := _FIRST_TOKEN.fullmatch(name)) and notes.get(_VOCABULARY) == vocabulary:
+                mark = found[1]
+            elif found and found[1] != mark:
                 raise ActionCodec2Error(
                     f"This tokenizer holds the tokens of codec {found[1]}, and this codec is "
                     f"{mark}. Load the codec that the policy was trained with."
                 )
+        # transformers saves these with the tokenizer, and gives them back when it is loaded.
+        notes[_VOCABULARY] = vocabulary
         names = [f"<action:{mark}:{index}>" for index in range(codec.vocab_size)]
         tokenizer.add_tokens(names, special_tokens=True)
         ids = tokenizer.convert_tokens_to_ids(names)

@@ -18,7 +18,7 @@ from ..limits import MAX_BINS, MAX_COLUMNS, MAX_KNOT_SPACING, MAX_STATE
 
 MODES = ("absolute", "delta", "offset", "acceleration", "velocity")
 # The frames between the knots of ramps that were not fitted. Their ids depend on it.
-USUAL_KNOT_SPACING = 6
+USUAL_KNOT_SPACING = 5
 PerColumn = float | Sequence[float] | Reals
 # What a conversion leaves behind, so that a stream can go on with the chunk's next frames.
 Carry = dict[str, Floats]

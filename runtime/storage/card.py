@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..checks import show
@@ -51,6 +51,40 @@ def with_card(
         *_action_space(definition),
         *_fit_data(definition),
         *_held_out(definition.space, evaluation),
+    ]
+    return replace(artifact, card="\n\n".join(blocks) + "\n")
+
+
+def with_family_card(
+    artifact: Artifact,
+    definitions: Mapping[str, Definition],
+    evaluations: Mapping[str, Evaluation],
+    repo_id: str | None = None,
+    **place: str,
+) -> Artifact:
+    """`with_card`, for a family: one table of its robots, and then each one's own sections."""
+    rows, sections = [], []
+    for name, definition in definitions.items():
+        figures = ["not measured"] * 3
+        if (result := evaluations.get(name)) is not None:
+            _check_evaluation(result, fingerprint_of(definition))
+        if result is not None and not result.is_training_data:
+            figures = [f"{result.mean_tokens:.1f}", f"{result.max_error:.4f}", f"{result.rmse:.4f}"]
+        rows.append([_literal(name), str(definition.space.width), *figures])
+        own = (
+            *_action_space(definition),
+            *_fit_data(definition),
+            *_held_out(definition.space, result),
+        )
+        sections += [f"## {_literal(name)}", *(f"#{b}" if b.startswith("## ") else b for b in own)]
+    name, first = next(iter(definitions.items()))
+    blocks = [
+        CARD_HEAD,
+        f"One vocabulary of {first.row_format.vocab_size} token ids for the actions of these "
+        "robots. The figures are on held-out episodes, with errors in tolerances.",
+        _table(["Robot", "Columns", "Tokens per chunk", "Worst error", "RMSE"], rows),
+        *_usage(first, fingerprint_of(first), repo_id, place | {"robot": name}),
+        *sections,
     ]
     return replace(artifact, card="\n\n".join(blocks) + "\n")
 

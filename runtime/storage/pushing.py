@@ -42,14 +42,14 @@ def push_artifact(
     artifact_for: Callable[[str], Artifact],
     repo_id: str,
     *,
-    subfolder: str | None,
-    variant: str | None,
-    private: bool | None,
-    revision: str | None,
-    token: str | bool | None,
-    commit_message: str | None,
-    commit_description: str | None,
-    create_pr: bool,
+    subfolder: str | None = None,
+    variant: str | None = None,
+    private: bool | None = None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    commit_message: str | None = None,
+    commit_description: str | None = None,
+    create_pr: bool = False,
 ) -> CommitInfo:
     """Push `artifact_for(the repository's full name)`; see `ActionCodec2.push_to_hub`."""
     inner_folder(subfolder, variant)

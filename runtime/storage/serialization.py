@@ -114,6 +114,16 @@ def fingerprint_of(definition: Definition) -> str:
     return hasher.hexdigest()
 
 
+def vocabulary_fingerprint(definition: Definition) -> str:
+    """A SHA-256 digest of what the ids are, whichever action space they are used for."""
+    return json_sha256(
+        [
+            [vocabulary_to_dict(own.vocabulary), own.first_id, own.lanes, own.level_slots]
+            for own in definition.seatings
+        ]
+    )
+
+
 def _numbers(name: str, value: Any, most: int, low: int, high: int) -> tuple[int, ...]:
     return tuple(
         n
@@ -276,4 +286,6 @@ def from_artifact(artifact: Artifact) -> Definition:
     seatings = read_seatings(saved["vocabularies"], artifact.vocabularies)
     tracks = _tracks(saved["tracks"], space, seatings)
     tables = _tables(artifact.tables, space, seatings, tracks)
-    return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit, "in_family" in saved)
+    return Definition(
+        space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit, "in_family" in saved
+    )

@@ -1,0 +1,350 @@
+"""Several robots' codecs over one vocabulary, for a policy that is trained on all of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from .arrays import Reals, Rows
+from .checks import check_fingerprint, fields, listed, positive_number, show, whole_number
+from .codec import ActionCodec2
+from .engine.backends import NumpyEngine
+from .errors import ActionCodec2Error, about
+from .fitting import sharing
+from .fitting.evaluation import Evaluation
+from .fitting.fitter import Fitter, read_sample
+from .fitting.knots import with_knots
+from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
+from .limits import MAX_ROBOTS
+from .remote import importable
+from .spaces.component import USUAL_KNOT_SPACING
+from .spaces.episodes import recordings
+from .spaces.presets import resolve_space
+from .storage import load_artifact
+from .storage.artifact import Artifact
+from .storage.card import with_family_card
+from .storage.families import FAMILY_FIELD, joined, members_of, read_robot_name
+from .storage.placing import place_artifact
+from .storage.sealing import sealed
+from .storage.serialization import vocabulary_fingerprint
+
+if TYPE_CHECKING:
+    from huggingface_hub import CommitInfo
+
+    from .generation.mixed import MixedLogitsProcessor
+
+_NEEDED = ["action_space", "episodes"]
+_OPTIONAL = ["fps", "horizon", "states", "stride", "gripper", "codec_fps"]
+_MOST_ROWS = 2**24
+
+
+def _fitter(robot: Mapping[str, Any], primitives: Any, spacing: int, **shared: Any) -> Fitter:
+    """Reads the robot's episodes, once."""
+    space = resolve_space(robot["action_space"], robot.get("gripper"), primitives)
+    rate = robot.get("codec_fps")
+    own = {"stride": robot.get("stride"), "codec_fps": rate and positive_number("codec_fps", rate)}
+    settings = FitSettings(robot.get("fps"), robot.get("horizon"), **own, **shared)
+    read = recordings(robot["episodes"], robot.get("states"), space.width)
+    sample = read_sample(space, read, settings)
+    return Fitter(with_knots(space, spacing), sample, settings, sample.census)
+
+
+class CodecFamily(Mapping[str, ActionCodec2]):
+    """Codecs for several robots that all have the same ids. `family[name]` is one of them.
+
+    An id means the same motion, counted in tolerances, on each. Make one with `fit`. To an `IdMap`
+    or a `ChunkCollator`, pass the family as you would a codec.
+    """
+
+    def __init__(self, members: Mapping[str, ActionCodec2]) -> None:
+        self._members = dict(members)
+        self._check_members()
+
+    @classmethod
+    def fit(
+        cls,
+        robots: Mapping[str, Mapping[str, Any]],
+        vocab_size: int = VOCAB_SIZE,
+        *,
+        primitives: str | None = None,
+        backend: str = "auto",
+        max_memory: int = MAX_MEMORY,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> CodecFamily:
+        """Learn one vocabulary from all the robots. Other arguments are `ActionCodec2.fit`'s.
+
+        Args:
+            robots: By name, a dict with `action_space` and `episodes`, and with `fps`, `horizon`,
+                `states`, `stride`, `gripper` and `codec_fps` as for one codec. Its `weight`, 1 by
+                default, sets its share of the training, however much data it has.
+            primitives: For all their moving columns. Ramps get a knot every five frames unless
+                they say otherwise, so that their tokens have the same timing.
+        """
+        if not isinstance(robots, Mapping):
+            raise ActionCodec2Error(f"robots is {show(robots)}; pass a dict of dicts, by name.")
+        count = whole_number("The number of robots", len(robots), 1, MAX_ROBOTS)
+        weights = []
+        for name, robot in robots.items():
+            label = f"The robot {read_robot_name(name)!r}"
+            fields(label, robot, _NEEDED, [*_OPTIONAL, "weight"])
+            weights.append(positive_number(f"The weight of {name!r}", robot.get("weight", 1)))
+        shared = {"vocab_size": vocab_size, "backend": backend, "seed": seed, "threads": threads}
+        shared |= {"max_memory": max_memory, "progress": progress, "sharers": count}
+        fitters = {}
+        for name, robot in robots.items():
+            with about(f"Robot {name!r}"):
+                fitters[name] = _fitter(robot, primitives, USUAL_KNOT_SPACING, **shared)
+        return cls.from_fitters(fitters, weights)
+
+    @classmethod
+    def from_fitters(cls, fitters: Mapping[str, Fitter], weights: Sequence[float]) -> CodecFamily:
+        """`fit`, once the data is read. It serves the library, and may change."""
+        fitted = sharing.fit_together(fitters, weights)
+        backends = (fitter.settings.backend for fitter in fitters.values())
+        return cls(
+            dict(zip(fitters, map(ActionCodec2.from_definition, fitted, backends), strict=True))
+        )
+
+    def join(
+        self,
+        name: str,
+        *,
+        primitives: str | None = None,
+        max_memory: int = MAX_MEMORY,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool = True,
+        **robot: Any,
+    ) -> ActionCodec2:
+        """Add a robot, and return its codec. No id changes, and nor does any other member.
+
+        Args:
+            primitives: By default, ramps if the family's first robot has any.
+            robot: `action_space`, `episodes` and the rest, as in `fit`. It has no weight.
+        """
+        if read_robot_name(name) in self:
+            raise ActionCodec2Error(f"The family has a robot {name!r}; choose another name.")
+        whole_number("The number of robots", len(self) + 1, 1, MAX_ROBOTS)
+        fields(f"The robot {name!r}", robot, _NEEDED, _OPTIONAL)
+        first = self._first()
+        spacing = next(
+            filter(None, (part.knot_spacing for part in first.action_space.moving)), None
+        )
+        shared = {"max_memory": max_memory, "seed": seed, "threads": threads, "progress": progress}
+        shared |= {"vocab_size": self.vocab_size, "backend": first.backend}
+        primitives = "ramp" if primitives is None and spacing else primitives
+        fitter = _fitter(robot, primitives, spacing or USUAL_KNOT_SPACING, **shared)
+        self._members[name] = first.with_definition(
+            sharing.join(fitter, self.engine.definition.seatings[0])
+        )
+        return self[name]
+
+    def __getitem__(self, name: str) -> ActionCodec2:
+        if name not in self:
+            raise _NoSuchRobot(f"The family has no robot {show(name)}, but {', '.join(self)}.")
+        return self._members[name]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    @property
+    def engine(self) -> NumpyEngine:
+        """The first member's, for its vocabulary. It serves the library, and may change."""
+        return self._first().engine
+
+    @property
+    def vocab_size(self) -> int:
+        """The number of ids, which is the same for every member."""
+        return self._first().vocab_size
+
+    @property
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the vocabulary. It stays the same when a robot joins."""
+        return vocabulary_fingerprint(self.engine.definition)
+
+    def encode(self, robots: Any, actions: Any, current_states: Any = None, **options: Any) -> Rows:
+        """A row for each of the chunks `actions`, which are (T, D) for the robot of that place.
+
+        Args:
+            robots: A name for each chunk.
+            current_states: For each chunk, a state (D,) or None.
+            options: As for `ActionCodec2.encode`. `fps` is by default the rate that was fitted.
+        """
+        members = self._each(robots)
+        chunks = self._per_row("actions", actions, len(members))
+        states = self._per_row("current_states", current_states, len(members))
+        rows: Rows = []
+        for index, (codec, chunk, state) in enumerate(zip(members, chunks, states, strict=True)):
+            with about(f"Chunk {index}, of {robots[index]!r}"):
+                rows += codec.encode([chunk], state, **_rate(codec) | options)
+        return rows
+
+    def decode(
+        self,
+        robots: Any,
+        rows: Any,
+        horizons: Any = None,
+        current_states: Any = None,
+        *,
+        complete: Any = True,
+        **options: Any,
+    ) -> list[Reals]:
+        """A chunk (T, D) for each row, as a list, since their shapes differ.
+
+        Args:
+            horizons: One for all rows, or one for each. By default, each robot's fitted horizon.
+            complete: As for `ActionCodec2.decode`, which also takes the `options`.
+        """
+        members = self._each(robots)
+        given = {"rows": rows, "horizons": horizons, "current_states": current_states}
+        each = (
+            self._per_row(*pair, len(members)) for pair in (*given.items(), ("complete", complete))
+        )
+        chunks = []
+        for index, (codec, row, horizon, state, whole) in enumerate(
+            zip(members, *each, strict=True)
+        ):
+            with about(f"Row {index}, of {robots[index]!r}"):
+                how = _rate(codec) | options | {"complete": whole}
+                chunks.append(codec.decode([row], _horizon(codec, horizon), state, **how)[0])
+        return chunks
+
+    def logits_processor(
+        self,
+        robots: Any,
+        prompt_length: int,
+        eos_token_id: Any,
+        *,
+        horizons: Any = None,
+        **options: Any,
+    ) -> MixedLogitsProcessor:
+        """`ActionCodec2.logits_processor` for a batch in which each prompt has its own robot.
+
+        Args:
+            robots: A name for each prompt.
+            horizons: As for `decode`.
+        """
+        members, made = self._each(robots), {}
+        frames = self._per_row("horizons", horizons, len(members))
+        kinds = [
+            (codec, _horizon(codec, horizon))
+            for codec, horizon in zip(members, frames, strict=True)
+        ]
+        for codec, horizon in dict.fromkeys(kinds):
+            how = _rate(codec) | options
+            made[codec, horizon] = codec.logits_processor(
+                horizon, prompt_length, eos_token_id, **how
+            )
+        from .generation.mixed import MixedLogitsProcessor  # It needs torch.
+
+        return MixedLogitsProcessor([made[kind] for kind in kinds])
+
+    def save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        *,
+        evaluations: Mapping[str, Evaluation] | None = None,
+        subfolder: str | None = None,
+        code: bool = True,
+    ) -> list[str]:
+        """Write one folder for the whole family, as `ActionCodec2.save_pretrained` does.
+
+        Args:
+            evaluations: By robot, what its codec's `evaluate` returned, for the model card.
+        """
+        artifact = self._with_card(evaluations) if code else self._artifact()
+        return place_artifact(artifact, save_directory, subfolder=subfolder, code=code)
+
+    def push_to_hub(
+        self, repo_id: str, *, evaluations: Mapping[str, Evaluation] | None = None, **options: Any
+    ) -> CommitInfo:
+        """Save into a Hub repository. The `options` are those of `ActionCodec2.push_to_hub`."""
+        from .storage.pushing import push_artifact  # The Hub's client is slow to load.
+
+        place = {key: str(options[key]) for key in ("subfolder", "variant") if options.get(key)}
+        return push_artifact(partial(self._with_card, evaluations, **place), repo_id, **options)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        source: str | os.PathLike[str],
+        *,
+        backend: str = "auto",
+        fingerprint: str | None = None,
+        **hub_options: Any,
+    ) -> CodecFamily:
+        """Load all the members, as data. For one, use `ActionCodec2.from_pretrained(robot=)`."""
+        artifact = load_artifact(source, **hub_options)
+        if FAMILY_FIELD not in artifact.description:
+            raise ActionCodec2Error(f"{source} holds one codec; use ActionCodec2.from_pretrained.")
+        members = members_of(artifact).items()
+        family = cls({name: ActionCodec2.from_artifact(own, backend) for name, own in members})
+        check_fingerprint(family, fingerprint)
+        return family
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importable((type(self), (self._members,)))
+
+    def __repr__(self) -> str:
+        return f"<CodecFamily: {self.vocab_size} ids for {', '.join(self)}>"
+
+    def _first(self) -> ActionCodec2:
+        return next(iter(self._members.values()))
+
+    def _check_members(self) -> None:
+        definitions = [codec.engine.definition for codec in self._members.values()]
+        kinds = {(vocabulary_fingerprint(each), each.in_family) for each in definitions}
+        if len(kinds) != 1 or not definitions[0].in_family:
+            raise ActionCodec2Error(
+                "These codecs do not share one vocabulary. Make a family with CodecFamily.fit, add "
+                "to it with join, and do not call fit on a member."
+            )
+
+    def _each(self, robots: Any) -> list[ActionCodec2]:
+        names = listed("robots, which has a name for each row,", robots, _MOST_ROWS)
+        if not names:
+            raise ActionCodec2Error("robots is empty; pass a name for each row.")
+        return [self[name] for name in names]
+
+    @staticmethod
+    def _per_row(name: str, values: Any, count: int) -> list[Any]:
+        if values is None or isinstance(values, int):
+            return [values] * count
+        if len(own := listed(name, values, _MOST_ROWS)) != count:
+            raise ActionCodec2Error(f"{name} has {len(own)} items, and robots has {count}.")
+        return own
+
+    def _artifact(self) -> Artifact:
+        self._check_members()
+        return joined({name: sealed(codec.engine) for name, codec in self.items()})
+
+    def _with_card(
+        self, evaluations: Mapping[str, Evaluation] | None, repo_id: str | None = None, **place: str
+    ) -> Artifact:
+        measured = fields("evaluations", {} if evaluations is None else evaluations, [], list(self))
+        definitions = {name: codec.engine.definition for name, codec in self.items()}
+        return with_family_card(self._artifact(), definitions, measured, repo_id, **place)
+
+
+class _NoSuchRobot(ActionCodec2Error, KeyError):
+    """A mapping must raise a KeyError, which would otherwise quote its message."""
+
+    __str__ = ValueError.__str__
+
+
+def _horizon(codec: ActionCodec2, given: Any) -> Any:
+    return codec.fit_summary.horizon if given is None and codec.fit_summary else given
+
+
+def _rate(codec: ActionCodec2) -> dict[str, Any]:
+    return {"fps": codec.fit_summary and codec.fit_summary.fps}

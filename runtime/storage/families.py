@@ -1,0 +1,66 @@
+"""A family as one artifact: its vocabulary once, and a sealed description for each robot."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..checks import fields, show, whole_number
+from ..errors import ActionCodec2Error
+from ..limits import MAX_ROBOTS
+from .artifact import Artifact
+
+FAMILY_FIELD = "robots"  # processing_actioncodec2.py knows it too.
+_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+
+
+def read_robot_name(name: Any) -> str:
+    """A robot's name, checked."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise ActionCodec2Error(
+            f"The robot's name {show(name)} must be 1 to 64 ASCII letters, digits, '_', '.' or "
+            "'-', and not start with '.' or '-'. Use a name such as 'so101'."
+        )
+    return name
+
+
+def joined(members: Mapping[str, Artifact]) -> Artifact:
+    """The members all have the same vocabulary."""
+    tables = {
+        f"{name}/{key}": table for name, own in members.items() for key, table in own.tables.items()
+    }
+    # A list, since JSON tools may reorder an object's keys.
+    robots = [{"name": name, "codec": own.description} for name, own in members.items()]
+    return Artifact({FAMILY_FIELD: robots}, next(iter(members.values())).vocabularies, tables)
+
+
+def members_of(family: Artifact) -> dict[str, Artifact]:
+    """The inverse of `joined`, for data that nobody vouches for."""
+    robots = fields("The family", family.description, [FAMILY_FIELD])[FAMILY_FIELD]
+    whole_number("The number of robots", len(robots) if type(robots) is list else 0, 1, MAX_ROBOTS)
+    members: dict[str, Artifact] = {}
+    for entry in robots:
+        name = read_robot_name(fields("A robot", entry, ["name", "codec"])["name"])
+        if name in members or not isinstance(entry["codec"], dict):
+            raise ActionCodec2Error(f"The robot {name!r} is listed twice, or has no codec.")
+        own = ((key.partition("/"), table) for key, table in family.tables.items())
+        tables = {key: table for (robot, _, key), table in own if robot == name}
+        members[name] = Artifact(entry["codec"], family.vocabularies, tables)
+    return members
+
+
+def member_of(artifact: Artifact, robot: Any, source: object) -> Artifact:
+    """The codec that `from_pretrained` was asked for, whether or not it is in a family."""
+    if FAMILY_FIELD not in artifact.description:
+        if robot is not None:
+            raise ActionCodec2Error(f"{source} holds one codec and no family; leave out robot=.")
+        return artifact
+    members = members_of(artifact)
+    if not isinstance(robot, str) or robot not in members:
+        asked = "" if robot is None else f", and none is {show(robot)}"
+        raise ActionCodec2Error(
+            f"{source} holds a family of robots{asked}. Pass robot= (to the command, --robot) as "
+            f"one of {', '.join(members)}, or load them all with CodecFamily.from_pretrained."
+        )
+    return members[robot]
