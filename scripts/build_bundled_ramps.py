@@ -53,7 +53,7 @@ def imagined(corpus: Corpus, width: int, fps: int, has_gripper: bool) -> Iterato
         paths = [corpus.positions[frames[1:]], corpus.positions[frames[:-1]]]
         if corpus.states is not None and random.random() < 0.5:
             paths[1] = corpus.states[frames[1:]]
-        paths = [path[:, columns] * gains for path in paths]
+        paths = [(path - paths[0][0])[:, columns] * gains for path in paths]
         if has_gripper and corpus.gripper is not None:
             paths = [np.c_[path, abs(corpus.gripper[frames[1:]] - start % 2)] for path in paths]
         yield Episode(str(episode), *paths)

@@ -28,7 +28,7 @@ from .planning import (
 )
 
 # Room for robots that join later: the steps that a lane reaches, and a gripper's levels.
-_LEAST_REACH, _LEAST_LEVELS = 1000, 32
+_LEAST_REACH, _LEAST_LEVELS = 400, 32
 # A small dataset is repeated to get its share, but at most this often, or it is learnt by heart.
 _MOST_REPEATS = 16
 
