@@ -25,6 +25,8 @@ HELD_OUT_EVERY = 5
 # Frame 0 has no action before it, so it would be anchored on itself and cost nothing.
 FIRST_TEST_FRAME = 1
 TEST_STRIDE = 3
+# A demonstration of this corpus has 1,000 frames, and lasts some ten seconds.
+_UNRECORDED_RATES = {"franka_pose": 100}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def load_split(data: Path, name: str, *, validation: bool = False) -> Split:
     path = corpus_folder(data) / f"{name}.npz"
     if not path.is_file():
         raise SystemExit(f"There is no {path}. Choose from: {', '.join(corpus_names(data))}.")
-    fps = _read_card(path.with_suffix(".json")).get("fps")
+    fps = _read_card(path.with_suffix(".json")).get("fps") or _UNRECORDED_RATES.get(name)
     if not isinstance(fps, int) or fps < 1:
         raise SystemExit(f"{name}.json gives fps {fps}; chunks of one second need a whole number.")
     training, test = _hold_out(read_episodes(path))

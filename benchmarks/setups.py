@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from actioncodec2 import ActionCodec2, ActionSpace, Linear
+from actioncodec2 import ActionCodec2
 
 from .protocol import VOCAB_SIZE, Split
+from .spaces import space_of
 
 
 @dataclass(frozen=True)
 class Setup:
     """Keyword arguments beyond those that the protocol fixes."""
 
-    linear: Mapping[str, Any] = field(default_factory=dict)
+    primitives: str = "step"
     fit: Mapping[str, Any] = field(default_factory=dict)
     decode: Mapping[str, Any] = field(default_factory=dict)
 
@@ -28,15 +29,9 @@ class Setup:
         stride: int | None = None,
         threads: int | None = None,
     ) -> ActionCodec2:
-        """A codec fitted on the training episodes, with every column linear and absolute."""
-        component = Linear(
-            columns=range(len(split.tolerance)),
-            tolerance=split.tolerance.tolist(),
-            mode="absolute",
-            **self.linear,
-        )
+        """A codec fitted on the training episodes."""
         states = [episode.states for episode in split.training if episode.states is not None]
-        return ActionCodec2(ActionSpace([component]), backend=backend).fit(
+        return ActionCodec2(space_of(split), backend, primitives=self.primitives).fit(
             [episode.actions for episode in split.training],
             fps=split.fps,
             horizon=split.horizon,
@@ -50,4 +45,4 @@ class Setup:
         )
 
 
-SETUPS = {"default": Setup(), "waypoints": Setup(linear={"primitives": "waypoint"})}
+SETUPS = {"default": Setup(), "ramps": Setup("ramp"), "waypoints": Setup("waypoint")}

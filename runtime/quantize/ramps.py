@@ -17,7 +17,7 @@ from .primitive import KernelSpec, Seen
 from .tables import Channel
 
 # In tolerances. With a knot on every frame there are no lines to place, so the coarsest will do.
-GRID, _GRID_OF_STEPS = 1.15, 2.0
+_GRID, _GRID_OF_STEPS = 1.15, 2.0
 # A velocity within this many steps of zero is zero. The encoder keeps clear of the edge.
 _STANDSTILL, _CLEARANCE = 0.5005, 0.0005
 _SIDES = np.arange(2.0)
@@ -37,7 +37,7 @@ class Ramps(Lines):
 
     @classmethod
     def _spacing(cls, part: Linear, column: int, margin: float) -> float:
-        grid = GRID if part.knots_apart > 1 else _GRID_OF_STEPS
+        grid = _GRID if part.knots_apart > 1 else _GRID_OF_STEPS
         if part.mode == "velocity":  # What counts as a standstill must be within the tolerance.
             grid = 0.99
         return shortened(grid * (cls.tolerance(part, column) - margin))

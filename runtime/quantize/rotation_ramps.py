@@ -21,7 +21,8 @@ from .primitive import KernelSpec, Seen
 from .rotation_steps import RotationSteps
 from .tables import Channel
 
-GRID = 1.0
+# On each axis, in tolerances.
+_GRID = 0.8
 _CORNERS = np.array(list(product((0.0, 1.0), repeat=3)))
 # Keeps a move of zero, give or take rounding, in the same box of the grid on every machine.
 _BIAS = 1e-9
@@ -40,7 +41,7 @@ class RotationRamps(RotationSteps):
 
     @classmethod
     def _spacing(cls, part: Rotation, column: int, margin: float) -> float:
-        return shortened(GRID * (part.tolerance - margin))
+        return shortened(_GRID * (part.tolerance - margin))
 
     @classmethod
     def _reach(cls, part: Rotation, jump: float, cap: float, spacing: float) -> int:

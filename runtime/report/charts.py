@@ -8,7 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-BLUE, INK, GREY = "#1666c5", "#1c2330", "#667085"
+from ..arrays import Floats
+
+BLUE, ORANGE, INK, GREY = "#1666c5", "#d9730d", "#1c2330", "#667085"
+_MOTION_FRAMES = 100
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 18, 38
 
 
@@ -109,6 +112,24 @@ def trajectory(original: ArrayLike, decoded: ArrayLike, tolerance: float) -> Cha
     chart.line(frames, decoded, BLUE, 2.4 if len(frames) > 1 else 9)
     chart.line(frames, wanted, INK, 1 if len(frames) > 1 else 4)
     return chart
+
+
+def motion(original: Floats, ours: Floats, theirs: Floats | None) -> tuple[Chart, Chart]:
+    """Velocity and acceleration, from velocities (B, T, channels), in a chunk that moves well."""
+    travel = np.abs(original).sum(axis=1)
+    chunk = np.argsort(travel.max(axis=1))[len(travel) * 3 // 4]
+    own = np.s_[chunk, :_MOTION_FRAMES, travel[chunk].argmax()]
+    lines = {ORANGE: theirs, BLUE: ours, INK: original}
+
+    def chart(order: int) -> Chart:
+        drawn = {c: np.diff(v[own], order) for c, v in lines.items() if v is not None}
+        frames = 1 + order + np.arange(len(drawn[INK]))
+        made = Chart(frames, list(drawn.values()), "frame")
+        for colour, values in drawn.items():
+            made.line(frames, values, colour, 1 if colour == INK else 2)
+        return made
+
+    return chart(0), chart(1)
 
 
 def curve(factors: Sequence[float], tokens: Sequence[float]) -> Chart:

@@ -16,12 +16,13 @@ from ..fitting.settings import FitSettings
 from ..spaces.component import Component
 from ..spaces.episodes import Census
 from ..spaces.space import ActionSpace
-from .baselines import Score, binned, fast_baseline, score
+from .baselines import Chunks, Score, binned, codec_score, fast_baseline
+from .motion import velocities
 from .samples import DatasetSample, PartSample
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 STEPS = len(FACTORS) + 2
-REFITTED = "ActionCodec2"
+REFITTED, FAST_AT_EQUAL_RMSE = "ActionCodec2", "FAST at equal RMSE"
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Comparison:
     curve: dict[float, Score] = field(default_factory=dict)
     methods: dict[str, Score] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
+    # The original chunks', to set beside each score's.
+    velocities: Floats | None = None
 
 
 def _scaled(part: Component, factor: float) -> Component:
@@ -51,7 +54,7 @@ def _refitted(
     coder: WindowCoder,
     space: ActionSpace,
     training: PartSample,
-    tested: PartSample,
+    tested: list[Chunks],
     reached: Census,
 ) -> tuple[Score, list[Floats]]:
     definition, backend = coder.definition, coder.engine.name
@@ -59,9 +62,7 @@ def _refitted(
     settings = FitSettings(coder.fps, training.horizon, size, backend, codec_fps=rate)
     trained = replace(fit_definition(space, training, settings, reached), fit=None)
     again = WindowCoder(trained, backend, unplaced_parts(space, reached.has_states), coder.fps)
-    coded = list(map(again.round_trip, tested.batches()))
-    errors = [batch.errors for batch in coded]
-    return score(space, (len(row) for batch in coded for row in batch.rows), errors), errors
+    return codec_score(again, tested)
 
 
 def compare(
@@ -83,6 +84,7 @@ def compare(
     counts = [sum(len(chunks) for chunks, _ in part) for part in (learnt, scored)]
     is_sample = counts != [training.all_windows, tested.all_windows]
     result = Comparison(counts[0], counts[1], training.seed if is_sample else None)
+    result.velocities = velocities(coder.space, coder.space.to_trajectories(*scored[-1]))
     rival = None
     for factor in FACTORS:
         try:
@@ -92,7 +94,7 @@ def compare(
                 warnings.simplefilter("ignore", ActionCodec2Warning)
                 # As the bins do, the tables reach every tested value. No token is learnt from it.
                 reached = data.whole.census
-                result.curve[factor], errors = _refitted(coder, space, training, tested, reached)
+                result.curve[factor], errors = _refitted(coder, space, training, scored, reached)
             if factor == 1:
                 result.methods[REFITTED], rival = result.curve[factor], errors
         except ActionCodec2Error as error:

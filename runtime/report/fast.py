@@ -21,7 +21,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Floats, require_finite
+from ..arrays import Floats, Rows, require_finite
 from ..checks import optional, positive_number
 from ..errors import ActionCodec2Error
 
@@ -68,7 +68,14 @@ def scale_for_tolerance(chunks: Floats, share: float = 0.99) -> float:
 def row_lengths(
     training: Floats | list[Floats], chunks: Floats | list[Floats], scale: float, vocab_size: int
 ) -> NDArray[np.int64]:
-    """Tokens (B,) that each of `chunks` takes, under a vocabulary trained on `training`.
+    """The lengths (B,) of `rows`."""
+    return np.array(list(map(len, rows(training, chunks, scale, vocab_size))), np.int64)
+
+
+def rows(
+    training: Floats | list[Floats], chunks: Floats | list[Floats], scale: float, vocab_size: int
+) -> Rows:
+    """The ids of each of `chunks`, under a vocabulary trained on `training`.
 
     Chunks of several lengths are given as a list of arrays.
     """
@@ -92,7 +99,7 @@ def row_lengths(
         show_progress=False,
     )
     bpe.train_from_iterator(_texts(training_integers, alphabet), trainer)
-    return np.array([len(bpe.encode(text)) for text in _texts(integers, alphabet)], np.int64)
+    return [bpe.encode(text).ids for text in _texts(integers, alphabet)]
 
 
 def _spectra(chunks: Floats) -> Floats:

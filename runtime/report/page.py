@@ -11,7 +11,7 @@ import numpy as np
 from ..fitting.recorded import WindowCoder
 from . import charts
 from .columns import column_errors, errors_section, trajectory_grid
-from .comparison import REFITTED, Comparison
+from .comparison import FAST_AT_EQUAL_RMSE, REFITTED, Comparison
 from .findings import Example, Findings
 from .markup import document, figure, group, note, paragraph, table, text
 from .summary import Report
@@ -36,6 +36,7 @@ def render(subject: Subject, coder: WindowCoder, found: Findings, others: Compar
         *_trajectories(subject, coder, found),
         *_waits_and_vocabulary(found),
         *_comparison(subject, others, len(found.uses)),
+        *_motion(others),
     ]
     return document("ActionCodec2 report", blocks)
 
@@ -180,3 +181,32 @@ def _methods(others: Comparison) -> str:
         for name, score in others.methods.items()
     ]
     return table(["Tokenizer", *head], rows)
+
+
+def _motion(others: Comparison) -> Iterator[str]:
+    ours, theirs = others.methods.get(REFITTED), others.methods.get(FAST_AT_EQUAL_RMSE)
+    if ours is None or others.velocities is None or ours.acceleration is None:
+        return
+    rows = [
+        [
+            name,
+            f"{score.velocity_error:.3f}",
+            f"{score.acceleration:.2f} &times;",
+            "" if score.changed is None else f"{score.changed:.0%}",
+        ]
+        for name, score in others.methods.items()
+    ]
+    yield "<h2>Smoothness and stability</h2>"
+    yield table(["Tokenizer", "Error in velocity", "Acceleration", "Ids changed by a nudge"], rows)
+    yield paragraph(
+        "The error in velocity is an RMSE, in tolerances a frame. The acceleration is its RMS over",
+        "the demonstration's, so above 1 the robot moves more roughly than it was shown. A nudge",
+        "moves a chunk and its anchor by a tenth of a tolerance each, and a policy has more to",
+        "learn if that changes many ids. In the plots of one column, the <b>original</b> is black,",
+        f'<b style="color:{charts.BLUE}">{REFITTED}</b> is blue and',
+        f'<b style="color:{charts.ORANGE}">{FAST_AT_EQUAL_RMSE}</b> is orange.',
+    )
+    if others.velocities.shape[1] > 1:
+        plots = charts.motion(others.velocities, ours.velocities, theirs and theirs.velocities)
+        titles = "Velocity, in tolerances a frame", "Acceleration, in tolerances a frame squared"
+        yield group("pair", *map(figure, titles, plots))

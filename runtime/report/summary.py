@@ -178,11 +178,14 @@ def report_of(
 def compared(others: Comparison) -> dict[str, Any]:
     """A comparison as plain data."""
 
-    def plain(score: Score) -> dict[str, float]:
+    def plain(score: Score) -> dict[str, float | None]:
         return {
             "tokens_per_chunk": score.mean_tokens,
             "rmse_in_tolerances": score.rmse,
             "worst_error_in_tolerances": score.worst,
+            "velocity_error_in_tolerances": score.velocity_error,
+            "acceleration_ratio": score.acceleration,
+            "share_changed_by_a_nudge": score.changed,
         }
 
     return {
