@@ -19,6 +19,8 @@ struct Steps : Primitive {
   bool limited;
   double low, high, inset;
   double first_cap, later_cap;
+  // One whole turn, or 0 for a column that does not wrap.
+  double period;
 
   // Of the spec's columns, the one at `at`.
   explicit Steps(const Spec& spec, size_t at = 0)
@@ -35,7 +37,8 @@ struct Steps : Primitive {
         high(spec.number("high", at)),
         inset(spec.number("inset", at)),
         first_cap(spec.number("first_cap", at)),
-        later_cap(spec.number("later_cap", at)) {}
+        later_cap(spec.number("later_cap", at)),
+        period(spec.number("period", at)) {}
 
   bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
   bool fenced() const { return limited && mode != Mode::kVelocity; }
@@ -56,7 +59,9 @@ struct Steps : Primitive {
     if (start.lunges) return false;
     const bool direct =
         channel.even && !second_order && !smooth && !limited && later_cap == kInfinity;
-    if (direct && !sums()) return encode_positions(chunk, start, largest(single_precision), rows);
+    if (direct && !sums() && !period) {
+      return encode_positions(chunk, start, largest(single_precision), rows);
+    }
     Checker checker(*this, start, single_precision);
     Decoder decoder(*this, start);
     double last = 0;
@@ -80,7 +85,7 @@ struct Steps : Primitive {
     double origin;
     // What an action of this mode adds to the trajectory: the origin if absolute, else zero.
     double base;
-    double velocity, low, high;
+    double velocity, low, high, period;
     // Returning inside the limits would take a longer step than frame 0 may have.
     bool lunges;
   };
@@ -88,7 +93,8 @@ struct Steps : Primitive {
   template <class Real>
   Start start_of(const Chunk<Real>& chunk) const {
     Start start{0,          0,         chunk.velocity ? chunk.velocity[column] / scale : 0,
-                -kInfinity, kInfinity, false};
+                -kInfinity, kInfinity, period,
+                false};
     if (mode == Mode::kAbsolute || fenced()) {
       start.origin = anchor ? *anchor : chunk.state[column];
       if (sums()) start.origin /= scale;
@@ -122,12 +128,19 @@ struct Steps : Primitive {
   struct Reader {
     Mode mode;
     const Start& start;
-    double gained = 0, position = 0;
+    double gained = 0, position = 0, wrapped = 0, turns = 0;
 
     Reader(Mode kind, const Start& from) : mode(kind), start(from) {}
+    double short_way(double move) const {
+      return start.period ? move - start.period * round_even(move / start.period) : move;
+    }
     double read(double action) {
       if (mode == Mode::kAcceleration) return position += start.velocity + (gained += action);
-      return mode == Mode::kDelta ? position += action : action - start.base;
+      if (mode == Mode::kDelta) return position += short_way(action);
+      const double place = action - start.base;
+      if (!start.period) return place;
+      turns += round_even((place - std::exchange(wrapped, place)) / start.period);
+      return place - start.period * turns;
     }
   };
 
@@ -169,9 +182,14 @@ struct Steps : Primitive {
     bool keeps(double action, double target, double position) {
       const double margin = column.channel.margin;
       if (!(std::abs(target - position) <= column.tolerance - 0.75 * margin)) return false;
-      if (!column.sums()) return std::abs(action) <= column.largest(single_precision);
+      if (!column.sums()) {
+        // An angle that wraps is returned whole turns away from where it was given.
+        const double most = column.largest(single_precision);
+        return std::abs(action) <= most &&
+               (!column.period || std::abs(writer.write(position)) <= most);
+      }
       const double drift = got.read(returned(writer.write(position), single_precision)) - position;
-      return std::abs(drift) <= margin / 2;
+      return std::abs(got.short_way(drift)) <= margin / 2;
     }
   };
 

@@ -49,7 +49,16 @@ CONTROL = ActionSpace(
         Rotation([3, 4, 5], 0.01, "delta", scale=0.5, max_action=0.15),
     ]
 )
-SPACES = {"steps": SPACE, "waypoints": WAYPOINTS, "control": CONTROL}
+# The generated motion spans 0.2, so these periods make it wrap.
+PERIODIC = ActionSpace(
+    [
+        Linear([0], 0.002, period=0.08),
+        Linear([1], 0.002, "delta", scale=0.5, period=0.06),
+        Linear([2], 0.002, primitives="waypoint", anchor=0, period=0.08),
+        Linear([3], 0.004, "velocity", quantum=0.01),
+    ]
+)
+SPACES = {"steps": SPACE, "waypoints": WAYPOINTS, "control": CONTROL, "periodic": PERIODIC}
 
 
 def expectations(codec: ActionCodec2) -> dict[str, Any]:

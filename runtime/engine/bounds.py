@@ -50,8 +50,8 @@ def _seen(part: Motion, fit: FitSummary, margin: float, fps: float | None) -> Bo
         high = np.maximum(-low, high)
         high[:] = np.linalg.norm(high) if isinstance(part, Rotation) else high
         low = -high
-    # An orientation's numbers wrap around, so their range says nothing.
-    if isinstance(part, Rotation) and not (part.sums and len(at) == 3):
+    # An angle's or an orientation's numbers wrap around, so their range says nothing.
+    if part.period or (isinstance(part, Rotation) and not (part.sums and len(at) == 3)):
         low, high = -far, far
     if fit.top_speed is None or part.mode == "velocity":
         return Bounds(low, high, far)

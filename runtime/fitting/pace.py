@@ -54,7 +54,8 @@ def top_speeds(space: ActionSpace, recording: Recording) -> Floats:
             turns = part.read(values)
             steps = so3.log(turns if part.sums else so3.between(turns[:-1], turns[1:], part.side))
         else:
-            steps = (values if part.sums else np.diff(values, axis=0)) * part.scale
+            assert isinstance(part, Linear)
+            steps = part.short_way(values if part.sums else np.diff(values, axis=0)) * part.scale
         speeds = np.abs(steps) if isinstance(part, Linear) else so3.norm(steps)[:, None]
         # A value that names no rotation is refused later, with its place.
         top[list(part.columns)] = np.fmax.reduce(speeds, axis=0, initial=0.0)

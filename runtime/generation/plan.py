@@ -39,21 +39,25 @@ class Course:
         self.began, self.ready, self._start = began, 0, start
         self.fence = fence_for(space, start, pose, usual)
         self.poses = np.zeros((stream.spec.horizon, space.width))
-        self._parts = []
+        self._parts, self._pose = [], pose
         for part in space.components:
             origin = pose[list(part.channels)] * part.sums
             if part.mode == "absolute":
                 origin = part.pose(part.anchored(start, 1)[0])
             elif part.mode == "offset" and start.state is not None:
                 origin = part.pose(start.state[0, part.columns])
-            self._parts.append((part, origin, Carry()))
+            self._parts.append((part, origin, Carry(), Carry()))
 
     def extend(self, frames: Reals) -> None:
         """Take the next final frames, (n, D)."""
         new = slice(self.ready, self.ready + len(frames))
-        for part, origin, carry in self._parts if len(frames) else ():
+        for part, origin, carry, turns in self._parts if len(frames) else ():
             path = part.to_trajectory(frames[None], self._start, carry)[0]
-            self.poses[new, part.channels] = part.moved(origin, path)
+            poses = part.moved(origin, path)
+            if isinstance(part, Linear) and part.period:
+                # The state may have wrapped, while the commands have gone on round.
+                poses = part.unwrapped(poses[None], self._pose[None, None, part.columns], turns)[0]
+            self.poses[new, part.channels] = poses
         self.ready = new.stop
 
 

@@ -23,6 +23,8 @@ ROUNDING = {"float32": 2.0**-24, "float64": 2.0**-50}
 _FITTED_MARGIN, _UNFITTED_MARGIN = 1 / 256, 1 / 64
 # Small multiples of a spacing this short are exact in float32, so increments sum without drift.
 _SPACING_BITS = 12
+# A grid's spacing is kept far past float32's precision, and its sums are still exact in float64.
+_GRID_BITS = 38
 
 
 class Moves(Primitive[Part]):
@@ -78,8 +80,11 @@ class Moves(Primitive[Part]):
             # Recordings stay at the bound for many frames, so the longest step must nearly be it.
             widest = cls._widest_spacing(cls.tolerance(part, column) - margin, math.inf)
             return cap / math.ceil(cap / widest) * (1 - 2**-40)
+        bits = _SPACING_BITS
+        if part.quantum is not None:  # Like a cap, it must be a whole number of steps.
+            cap, bits = part.quantum / cls.scale(part, column), _GRID_BITS
         mantissa, power = math.frexp(cls._widest_spacing(cls.tolerance(part, column) - margin, cap))
-        return math.ldexp(math.floor(math.ldexp(mantissa, _SPACING_BITS)), power - _SPACING_BITS)
+        return math.ldexp(math.floor(math.ldexp(mantissa, bits)), power - bits)
 
     @classmethod
     def _own_table(cls, part: Part, column: int) -> Floats | None:

@@ -42,10 +42,10 @@ class Steps(Moves[Linear]):
         if seen is None:
             return UNFITTED_REACH * cls.tolerance(part, column), 0.0, 0.0
         low, high = float(seen.low[0, column]), float(seen.high[0, column])
-        size = max(-low, high)
+        size, turn = max(-low, high), (part.period or math.inf) / cls.scale(part, column)
         if part.sums:
             frames = seen.horizon if part.mode == "acceleration" else 1
-            step = max(high - low, size) * seen.slowdown * frames
+            step = min(max(high - low, size), turn / 2) * seen.slowdown * frames
             if part.mode == "acceleration" and (part.limits or part.max_step):
                 # These windows start at the recorded speed, and not from rest.
                 step += seen.top_speed[column] / cls.scale(part, column) * seen.slowdown
@@ -55,7 +55,10 @@ class Steps(Moves[Linear]):
             low, high = min(low, anchor), max(high, anchor)
         else:
             low, high = min(low, seen.low[1, column]), max(high, seen.high[1, column])
-        return 2 * (high - low), max(size, high - low), 4 * (size + high - low)
+        needed = max(size, high - low)
+        if part.period:  # A chunk may wind on at the top speed.
+            needed += seen.top_speed[column] / cls.scale(part, column) * seen.horizon + turn
+        return min(2 * (high - low), turn), needed, 4 * (size + high - low)
 
     @classmethod
     def _widest_spacing(cls, room: float, cap: float) -> float:
@@ -128,6 +131,7 @@ class Steps(Moves[Linear]):
         each: dict[str, Any] = {"columns": part.columns, "anchor": part.anchor, "scale": part.scale}
         each |= {"tolerance": self.tolerances, "low": low, "high": high, "inset": inset}
         each |= {"first_cap": self.caps[0], "later_cap": self.caps[1]}
+        each["period"] = np.divide(part.period or 0.0, part.scale)
         own = {name: [v[at] for at in chosen] for name, v in each.items() if v is not None}
         return own["columns"], self._dynamics() | own | {"limited": part.limits is not None}
 
@@ -154,9 +158,11 @@ class Steps(Moves[Linear]):
         if self.part.sums:
             returned = np.zeros(actions.shape, self.dtype)
             returned[:, :, self.part.columns] = self.part.to_actions(path, start)
-            rounding = np.abs(self.part.to_trajectory(returned, start) - path)
+            rounding = np.abs(self.part.short_way(self.part.to_trajectory(returned, start) - path))
         else:
             rounding = np.abs(actions[:, :, self.part.columns], dtype=np.float64)
+            if self.part.period:  # It is returned whole turns away from where it was given.
+                rounding = np.maximum(rounding, np.abs(self.part.to_actions(path, start)))
             rounding *= ROUNDING[self.dtype]
         if (coarse := ~(rounding <= self.margins / 2)).any():
             chunk, frame, at = first_index(coarse)

@@ -81,7 +81,7 @@ def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
     if not isinstance(part, Linear):
         return paths, "levels"
     if part.mode == "absolute":
-        return [actions[0][:, part.columns] * part.scale for actions in both], "position"
+        return [(path + part.origin(coded.start, 1)[0]) * part.scale for path in paths], "position"
     return [path * part.scale for path in paths], "distance from the start"
 
 

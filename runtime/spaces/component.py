@@ -65,6 +65,8 @@ class Component(ABC):
     max_step: Any = None
     max_first_step: Any = None
     max_action: Any = None
+    period: float | None = None
+    quantum: float | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:

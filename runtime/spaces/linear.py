@@ -42,6 +42,11 @@ class Linear(Motion):
         max_first_step: The same for frame 0, which also closes the gap to the state.
         max_action: For deltas, the size at which the controller clips an action, before `scale`.
             No decoded action exceeds it, and motion right at it can still be coded.
+        period: One whole turn of an angle that wraps, such as 2 pi or 360. Each move is coded the
+            short way round, and the tolerance holds on the circle. Decoded angles go on from the
+            state with no jump, so they may leave the range that was recorded.
+        quantum: The spacing of a grid that the values lie on, as a keyboard's commands do. Moves
+            along that grid decode exactly, and others within the tolerance.
     """
 
     type_name = "linear"
@@ -64,6 +69,8 @@ class Linear(Motion):
         max_step: PerColumn | None = None,
         max_first_step: PerColumn | None = None,
         max_action: PerColumn | None = None,
+        period: float | None = None,
+        quantum: float | None = None,
     ) -> None:
         self._set_columns(columns)
         self._set_dynamics(mode, order, selection)
@@ -93,13 +100,39 @@ class Linear(Motion):
         self._check_max_action()
         if self.mode == "velocity":
             self._check_velocity(low, high)
+        if period is not None:
+            self.period = self._read_period(period)
+        if quantum is not None:
+            self.quantum = self._read_quantum(quantum)
+
+    def _read_period(self, value: Any) -> float:
+        period = moderate_number("period", value)
+        if self.mode in ("velocity", "acceleration") or self.limits or self.max_action:
+            raise ActionCodec2Error(
+                'period is for the modes "absolute", "offset" and "delta", with no limits or '
+                "max_action. A joint that has end stops cannot go round, so leave its period out."
+            )
+        if period <= 8 * max(self.tolerance):
+            raise ActionCodec2Error(
+                f"period is {period:g}; it must be over 8 tolerances ({8 * max(self.tolerance):g})"
+                ". Give it in the tolerance's unit."
+            )
+        return period
+
+    def _read_quantum(self, value: Any) -> float:
+        if (self.primitives, self.max_step, self.max_action) != ("step", None, None):
+            raise ActionCodec2Error(
+                "quantum sets the spacing of even steps, so it cannot go with other primitives, "
+                "max_step or max_action. Leave out one of them."
+            )
+        return moderate_number("quantum", value)
 
     def _check_velocity(self, low: Floats, high: Floats) -> None:
         plain = self.anchor, self.order, self.selection, self.primitives, self.max_step
         if plain != (None, 1, "nearest", "step", None):
             raise ActionCodec2Error(
-                'mode="velocity" takes only scale, unit and limits, since any other option would '
-                "keep a zero from decoding exactly. To bound the speed, use limits."
+                'mode="velocity" takes only scale, unit, limits and quantum, since other options '
+                "would keep a zero from decoding exactly. To bound the speed, use limits."
             )
         if (moving := (low > 0) | (high < 0)).any():
             raise ActionCodec2Error(
@@ -182,11 +215,29 @@ class Linear(Motion):
             return np.minimum(low + inset, 0.0), np.maximum(high - inset, 0.0)
         return low + inset, high - inset
 
+    def short_way(self, moves: Floats) -> Floats:
+        """Moves (..., columns) in the columns' own units, less any whole turns."""
+        if self.period is None:
+            return moves
+        turn = np.divide(self.period, self.scale)
+        return np.asarray(moves - turn * np.rint(moves / turn))
+
+    def unwrapped(self, places: Floats, first: Any, carry: Carry) -> Floats:
+        """Positions (B, T, columns), each within half a turn of the one before, or of `first`."""
+        if self.period is None:
+            return places
+        turn = np.divide(self.period, self.scale)
+        jumps = np.rint(_changes(places, first, carry, "wrapped") / turn)
+        return np.asarray(places - turn * _summed(jumps, carry, "turns"))
+
     def to_trajectory(self, actions: Reals, start: Start, carry: Carry | None = None) -> Floats:
         values = actions[:, :, self.columns].astype(np.float64, copy=False)
         carry = {} if carry is None else carry
         if self.mode == "absolute":
-            return values - self.origin(start, len(values))[:, None]
+            values = values - self.origin(start, len(values))[:, None]
+        if self.is_position:
+            return self.unwrapped(values, 0.0, carry)
+        values = self.short_way(values)
         if self.mode == "acceleration":
             values = self.velocity(start, len(values))[:, None] + _summed(values, carry, "gained")
         return _summed(values, carry, "position") if self.sums else values
@@ -207,7 +258,7 @@ class Linear(Motion):
         return np.diff(trajectory, axis=1, prepend=0.0) * self.scale
 
     def errors(self, wanted: Floats, got: Floats) -> Floats:
-        errors: Floats = np.abs(wanted - got) * self.scale / self.tolerance
+        errors: Floats = np.abs(self.short_way(wanted - got)) * self.scale / self.tolerance
         return errors
 
     def speeds(self, trajectory: Floats) -> Floats:

@@ -13,8 +13,7 @@ import numpy as np
 
 from ..arrays import Floats, Reals, first_index
 from ..errors import ChunkError
-from . import so3
-from .component import Component, Start
+from .component import Component, Motion, Start
 from .rotation import Rotation
 from .space import ActionSpace
 
@@ -116,10 +115,11 @@ class ToCallerRate:
         return np.where(is_middle | (np.minimum(to_back, to_clean) <= _KINK), plain, nearer)
 
 
-def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
-    """Between two of the codec's frames, a rotation takes the short way round."""
+def _refuse_half_turns(part: Motion, path: Floats, clock: Clock) -> None:
+    """Between two of the codec's frames, a rotation or an angle takes the short way round."""
     own, codec = clock.times()
-    angles = so3.norm(part.increments(path))
+    speeds = part.speeds(path) * (2 * np.pi / part.period if part.period else 1.0)
+    angles = speeds.max(axis=-1)
     if part.starts_nowhere:
         angles[:, 0] = 0
     frames = np.searchsorted(codec, own - _SAME_TIME)
@@ -135,9 +135,9 @@ def _refuse_half_turns(part: Rotation, path: Floats, clock: Clock) -> None:
 
 
 def to_codec_rate(space: ActionSpace, actions: Reals, start: Start, clock: Clock) -> Floats:
-    paths = space.to_trajectories(actions, start)
+    paths, slower = space.to_trajectories(actions, start), clock.ratio < 1
     for part, path in zip(space.components, paths, strict=True):
-        if isinstance(part, Rotation) and clock.ratio < 1:
+        if isinstance(part, Motion) and (isinstance(part, Rotation) or part.period) and slower:
             _refuse_half_turns(part, path, clock)
     between, pairs = _Interpolation(*clock.times()), zip(space.components, paths, strict=True)
     paths = [between(part, path, start, slice(None)) for part, path in pairs]

@@ -163,9 +163,10 @@ class ActionSpace:
 
 def _entry(part: Component) -> dict[str, Any]:
     entry = {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
-    # Releases from before this option can still read a space that does not use it.
-    if part.max_action is None:
-        entry.pop("max_action", None)
+    # Releases from before these options can still read a space that does not use them.
+    for option in ("max_action", "period", "quantum"):
+        if getattr(part, option) is None:
+            entry.pop(option, None)
     return entry
 
 

@@ -55,7 +55,7 @@ def test_it_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Linear([0], 0.1, "velocity", order=2), "takes only scale, unit and limits"),
+        (lambda: Linear([0], 0.1, "velocity", order=2), "takes only scale, unit, limits"),
         (lambda: Linear([0], 0.1, "velocity", anchor=1), "takes only"),
         (lambda: Linear([0], 0.1, "velocity", primitives="waypoint"), "takes only"),
         (lambda: Linear([0], 0.1, "velocity", limits=(1, 2)), "could never stop"),
