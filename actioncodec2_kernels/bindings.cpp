@@ -53,8 +53,10 @@ std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) 
 
 BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,
                       const std::vector<double>& low, const std::vector<double>& high,
-                      const std::vector<double>& small, bool single_precision) {
-  return {bound, Codec(bound->format, read_specs(specs), {low, high, small}, single_precision)};
+                      const std::vector<double>& small, const std::vector<double>& near_low,
+                      const std::vector<double>& near_high, int strays, bool single_precision) {
+  const Watch watch{low, high, small, near_low, near_high, strays};
+  return {bound, Codec(bound->format, read_specs(specs), watch, single_precision)};
 }
 
 CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {

@@ -12,7 +12,8 @@ namespace actioncodec2 {
 // Values that deserve a closer look in Python: outside [low, high], or, on a chunk's first frame,
 // nearly all smaller than `small`.
 struct Watch {
-  std::vector<double> low, high, small;
+  std::vector<double> low, high, small, near_low, near_high;
+  int strays;
 };
 
 struct Outcome {
@@ -50,7 +51,9 @@ class Codec {
         watch_(std::move(watch)),
         single_precision_(single_precision),
         idle_(format_->slots, -1) {
-    require(watch_.high.size() == width() && watch_.small.size() == width(), "bad watch");
+    for (const auto* each : {&watch_.high, &watch_.small, &watch_.near_low, &watch_.near_high}) {
+      require(each->size() == width(), "bad watch");
+    }
     for (const Track& track : format_->tracks) effects_.emplace_back(track.vocabulary->atom_count);
     for (const Spec& spec : specs) {
       for (const int column : spec.integers("columns"))
@@ -175,7 +178,7 @@ class Codec {
   template <class Real>
   bool is_unusual(const Chunk<const Real>& chunk) const {
     bool outside = false;
-    int watched = 0, large = 0, small = 0;
+    int watched = 0, large = 0, small = 0, strays = 0;
     for (int column = 0; column < int(width()); ++column) {
       Real least = chunk.at(0, column), most = least;
       watched += watch_.small[column] > 0;
@@ -186,8 +189,9 @@ class Codec {
         most = std::max(most, chunk.at(frame, column));
       }
       outside |= least < watch_.low[column] || most > watch_.high[column];
+      strays += least < watch_.near_low[column] || most > watch_.near_high[column];
     }
-    return outside || (small && large <= (watched >= 4));
+    return outside || strays >= watch_.strays || (small && large <= (watched >= 4));
   }
 
   template <class Real>

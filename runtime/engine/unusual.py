@@ -21,14 +21,47 @@ _FAR = 4
 _LEAST_RANGE_IN_TOLERANCES = 25
 _SHRUNK = 10
 _MANY_TURNS = 16 * np.pi
+# No arm moves this far in a frame, but a controller's commands of up to 1 do.
+_LONGEST_STEP_IN_METRES = 0.3
+# Data that is normalised by its quantiles passes 1 a little.
+_NORMALISED = 1.25
+_FEWEST_COLUMNS, _FEWEST_FRAMES, _JUDGED_FRAMES = 3, 200, 2000
+# The range of a column that has a unit, and was not fitted.
+_ANY = 1e300
+_IS_NORMALISED = (
+    "These values look normalised to ±1, and this codec is for other units, in which its "
+    "tolerances are set. Pass the values from before normalisation, or fit a codec on these with "
+    "an action space that is made for them."
+)
 
 
 class Watch(NamedTuple):
-    """By column: the usual range, and a size that some columns of a frame should reach (or 0)."""
+    """What is usual. Each array is (D,).
+
+    Attributes:
+        low, high: The range that no value should leave.
+        small: A size that some columns of a frame should reach, or 0.
+        near_low, near_high: A range that normalised values would leave, or else infinite.
+        strays: How many columns of one chunk must leave it before that counts.
+    """
 
     low: Floats
     high: Floats
     small: Floats
+    near_low: Floats
+    near_high: Floats
+    strays: int
+
+
+def _lines(space: ActionSpace) -> list[int]:
+    return [at for part in space.components if isinstance(part, Linear) for at in part.columns]
+
+
+def _physical(space: ActionSpace) -> list[int]:
+    """The `Linear` columns whose own numbers are declared to be radians or metres."""
+    lines = (part for part in space.components if isinstance(part, Linear))
+    own = (part for part in lines if part.unit in ("rad", "m") and set(part.scale) == {1})
+    return [at for part in own for at in part.columns]
 
 
 def _positions(space: ActionSpace) -> list[int]:
@@ -52,18 +85,24 @@ def _spared(columns: int) -> int:
 
 def watch_for(definition: Definition) -> Watch:
     space, fit = definition.space, definition.fit
-    watch = Watch(
-        np.full(space.width, -np.inf), np.full(space.width, np.inf), np.zeros(space.width)
-    )
+    far = np.full(space.width, np.inf)
+    watch = Watch(-far, +far, np.zeros(space.width), -far, +far, max(2, len(_lines(space)) // 3))
     for part in space.components:
         at = list(part.columns)
         low, high = (np.array(fit.low)[at], np.array(fit.high)[at]) if fit else (None, None)
-        if isinstance(part, Linear) and low is not None and high is not None:
+        if isinstance(part, Linear) and part.period:
+            size = _FAR * np.divide(part.period, part.scale)
+            watch.low[at], watch.high[at] = -size, size
+        elif isinstance(part, Linear) and low is not None and high is not None:
             least = _LEAST_RANGE_IN_TOLERANCES * np.divide(part.tolerance, part.scale)
             span = np.maximum(high - low, least)
             if part.mode == "offset":
                 low, high = -span, span
             watch.low[at], watch.high[at] = low - _FAR * span, high + _FAR * span
+            watch.near_low[at], watch.near_high[at] = low - span / 2, high + span / 2
+        elif isinstance(part, Linear) and part.unit == "m" and part.sums:
+            size = np.divide(_LONGEST_STEP_IN_METRES, part.scale)
+            watch.low[at], watch.high[at] = -size, size
         elif (
             isinstance(part, (Linear, Rotation))
             and part.unit == "rad"
@@ -78,7 +117,10 @@ def watch_for(definition: Definition) -> Watch:
                 # An orientation may lie anywhere, but relative turns stay near the fitted sizes.
                 size = np.maximum(size if part.mode == "absolute" else least, seen.max())
             watch.low[at], watch.high[at] = -size, size
-    if fit:
+    if not fit:
+        at = _physical(space)
+        watch.near_low[at], watch.near_high[at] = -_ANY, _ANY
+    else:
         at = _positions(space)
         watch.small[at] = np.maximum(np.negative(fit.low), fit.high)[at] * fit.least_peak / _SHRUNK
     return watch
@@ -100,6 +142,48 @@ def warn_of_far_levels(space: ActionSpace, actions: Reals) -> bool:
     return False
 
 
+def _fills_unit_range(frames: Reals) -> bool:
+    """Whether every column of (N, columns) runs from about -1 to about 1."""
+    if len(frames) < _FEWEST_FRAMES or frames.shape[1] < _FEWEST_COLUMNS:
+        return False
+    if frames.min(axis=0).max() > -0.9 or frames.max(axis=0).min() < 0.9:
+        return False
+    return bool((np.abs(frames) > 1.05).mean(axis=0).max() < 0.03)
+
+
+def may_fill_unit_range(watch: Watch, actions: Reals) -> bool:
+    """Whether a batch (B, T, D) is large enough to show it, by a look at a few of its values."""
+    if actions.shape[0] * actions.shape[1] < _FEWEST_FRAMES:
+        return False
+    sizes = np.abs(actions[:: -(-len(actions) // 8), :: -(-actions.shape[1] // 8)])
+    return bool(0.5 < sizes[..., np.isfinite(watch.near_low)].max(initial=0) <= 2 * _NORMALISED)
+
+
+def _are_normalised(watch: Watch, actions: Reals) -> bool:
+    """One chunk shows it by leaving the fitted ranges, and a large batch by filling ±1."""
+    at = np.flatnonzero(np.isfinite(watch.near_low))
+    values, low, high = actions[..., at], watch.near_low[at], watch.near_high[at]
+    least, most = values.min(axis=1), values.max(axis=1)
+    is_within = np.maximum(-least, most).max(axis=1, initial=0) <= _NORMALISED
+    if (is_within & (((least < low) | (most > high)).sum(axis=1) >= watch.strays)).any():
+        return True
+    # With its margin of half a range each way, a fit on ±1 itself reaches past ±1.7.
+    is_fitted_so = (low <= -1.7).all() and (high >= 1.7).all() and (high < _ANY).all()
+    if is_fitted_so or not may_fill_unit_range(watch, actions):
+        return False
+    frames = values.reshape(-1, len(at))
+    return _fills_unit_range(frames[:: -(-len(frames) // _JUDGED_FRAMES)])
+
+
+def warn_if_fitted_on_normalised(space: ActionSpace, frames: Iterable[Floats]) -> None:
+    """`frames` are parts (N, D) of the training data."""
+    at = _physical(space)
+    if at and _fills_unit_range(
+        np.concatenate([part[:, at].astype(np.float32) for part in frames])
+    ):
+        warn(_IS_NORMALISED)
+
+
 def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
     warn_of_far_levels(space, actions)
     outside = (actions.min(axis=(0, 1)) < watch.low) | (actions.max(axis=(0, 1)) > watch.high)
@@ -108,8 +192,10 @@ def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
         warn(
             f"Values of {space.label(column)} are far outside what this codec expects "
             f"({watch.low[column]:.4g} to {watch.high[column]:.4g}). Are they in other units, "
-            "such as degrees for radians?"
+            "such as degrees for radians, or a controller's range of ±1 for metres?"
         )
+    elif _are_normalised(watch, actions):
+        warn(_IS_NORMALISED)
     watched = np.flatnonzero(watch.small > 0)
     first = np.abs(actions[:, 0, watched])
     large = first >= watch.small[watched]

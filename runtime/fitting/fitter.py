@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, FitSummary, TrackPlan
-from ..engine.unusual import least_peak, warn_of_far_levels
+from ..engine.unusual import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
 from ..errors import ActionCodec2Error, TooFewIdsError
 from ..progress import progress_bar
 from ..quantize.primitive import Seen
@@ -61,6 +61,7 @@ class Fitter:
         ) as bar:
             definition = self._trained(blank, arrangement.shares, cells, bar.update)
         any(warn_of_far_levels(self._space, frames) for frames in self._sample.kept_frames())
+        warn_if_fitted_on_normalised(self._space, self._sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
     def _cells(self, definition: Definition, batches: Iterable[WindowBatch]) -> list[Cells]:
