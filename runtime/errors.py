@@ -44,6 +44,14 @@ class ChunkError(_DetailedError):
         return ChunkError(chunk, self.frame, self.column, self.reason)
 
 
+class UnclearError(_DetailedError):
+    """A choice that the data does not settle. `guess` gives the likeliest values of each option."""
+
+    def __init__(self, message: str, **guess: list[str]) -> None:
+        super().__init__(message)
+        self.guess = guess
+
+
 class TooFewIdsError(_DetailedError):
     """A vocabulary with no room for its atoms. A caller that adds ids of its own counts them in."""
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ..errors import ActionCodec2Error, warn
-from .layout import natural_order, some
-from .own_files import is_decoded, is_tokens
+from ..storage.manifest import MANIFEST_NAME
+from .layout import encoding_of, natural_order, some
+from .own_files import INDEX_NAME, is_decoded, is_tokens
 
 SUFFIXES = {
     ".hdf5": "hdf5",
@@ -19,12 +21,22 @@ SUFFIXES = {
     ".npz": "numpy",
     ".csv": "csv",
     ".tsv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
 }
 # Where a folder holds several formats, the first of these is the data and the rest are its notes.
-FORMATS = ("lerobot", "rlds", "datasets", "zarr", "hdf5", "parquet", "numpy", "csv")
+FORMATS = ("lerobot", "rlds", "datasets", "zarr", "hdf5", "parquet", "numpy", "csv", "json")
 _ALONE = {".zip": "zarr", ".txt": "csv", ".arrow": "datasets"}
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
-_READABLE = "LeRobot, RLDS, saved datasets, zarr, HDF5, parquet, npy, npz and CSV can be read."
+_READABLE = "LeRobot, RLDS, saved datasets, zarr, HDF5, parquet, NumPy, CSV and JSON can be read."
+# By a part of their files' names: formats that are known but not read, and the way out.
+_UNREAD = {
+    ".array_record": "ArrayRecord files, which are not read. Build the dataset again with "
+    "`tfds build --file_format=tfrecord`, or save its actions with numpy.savez(path, *episodes).",
+    ".lance": "a Lance table, which is not read. Save its action, episode and frame columns with "
+    "pyarrow.parquet.write_table(lance.dataset(path).to_table(columns=[...]), 'data.parquet').",
+}
 
 
 def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[Path]]:
@@ -34,10 +46,11 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
         return _format_alone(path), [path]
     found: dict[str, list[Path]] = {}
     kind_of = {unit: kind for kind, unit in _walk(path, set())}
-    for unit in only_recordings(path, list(kind_of)):
+    for unit in only_recordings(path, _without_notes(_newest_versions(kind_of))):
         found.setdefault(kind_of[unit], []).append(unit)
     kinds = [kind for kind in FORMATS if kind in found and kind in formats]
     if not kinds:
+        refuse_unread_formats(path)
         raise ActionCodec2Error(f"Found no dataset in {path}. {_READABLE}")
     if others := [unit.relative_to(path) for kind in kinds[1:] for unit in found[kind]]:
         warn(
@@ -45,6 +58,39 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
             "To read one of those, give its own path."
         )
     return kinds[0], found[kinds[0]]
+
+
+def refuse_unread_formats(path: Path) -> None:
+    """Name a format at or under `path` that is known, but cannot be read."""
+    for mark, advice in _UNREAD.items():
+        if mark in path.name or any(path.rglob(f"*{mark}*")):
+            raise ActionCodec2Error(f"{path} holds {advice}")
+
+
+def _newest_versions(kind_of: dict[Path, str]) -> dict[Path, str]:
+    """TensorFlow Datasets keeps each version of the same episodes in a folder such as 1.0.0."""
+    versions = [u for u in kind_of if kind_of[u] == "rlds" and re.fullmatch(r"\d+(\.\d+)+", u.name)]
+    filled = [unit for unit in versions if any(unit.glob("*.tfrecord*"))]
+    newest = {unit.parent: unit for unit in (*versions, *filled)}
+    if older := [unit for unit in versions if unit != newest[unit.parent]]:
+        warn(f"Reading one version of each dataset, and not {some(older)}. Or give its own path.")
+    return {unit: kind for unit, kind in kind_of.items() if unit not in older}
+
+
+def _without_notes(kind_of: dict[Path, str]) -> list[Path]:
+    """Most JSON files are notes, so they count only if they hold records and nothing else does."""
+    others = [unit for unit, kind in kind_of.items() if kind != "json"]
+    if not all(is_tokens(unit) or is_decoded(unit) for unit in others):
+        return others
+    return [unit for unit in kind_of if unit in others or _holds_records(unit)]
+
+
+def _holds_records(file: Path) -> bool:
+    if file.name == INDEX_NAME or file.with_name(MANIFEST_NAME).exists():
+        return False
+    with file.open(encoding=encoding_of(file), errors="replace") as text:
+        start = text.read(1 << 16)
+    return file.suffix.lower() != ".json" or bool(re.search(r"\A\s*\[\s*\[|\[\s*{", start))
 
 
 def only_recordings(root: Path, units: list[Path]) -> list[Path]:
@@ -115,6 +161,7 @@ def _format_alone(path: Path) -> str:
         return kind
     if ".tfrecord" in path.name:
         return "rlds"
+    refuse_unread_formats(path)
     if suffix in _PICKLES:
         raise ActionCodec2Error(
             f"{path} is a pickle, which can run code and is never loaded. Save its episodes with "

@@ -69,6 +69,7 @@ class EpisodeSource:
         state_columns: The fields that are read as the observed state, if any.
         state_candidates: Fields of the action's width that look like the observed state.
         shards: The episodes in parts, in a stable order.
+        left_out: For each field of numbers that was not chosen as the action, the reason.
     """
 
     format: str
@@ -79,6 +80,7 @@ class EpisodeSource:
     state_columns: tuple[str, ...]
     state_candidates: tuple[str, ...]
     shards: tuple[Shard, ...] = field(repr=False)
+    left_out: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def has_states(self) -> bool:
@@ -115,13 +117,12 @@ def _joined(name: str, table: Table, widths: Mapping[str, int]) -> Reals:
 
 
 def _checked(name: str, key: str, stored: Any, width: int) -> Reals:
-    values = as_reals(f"{key!r} of episode {name}", stored)
-    if values.ndim == 1:
-        values = values[:, None]
+    values = stored[:, None] if stored.ndim == 1 else stored
     if values.shape[1:] != (width,):
         raise ActionCodec2Error(
             f"{key!r} of episode {name} has shape {values.shape}, but the episodes before it have "
             f"{width} columns. Keep each robot's episodes in a dataset of their own."
         )
-    require_finite(f"{key!r} of episode {name}", values, ("frame", "column"))
-    return values
+    reals = as_reals(f"{key!r} of episode {name}", values)
+    require_finite(f"{key!r} of episode {name}", reals, ("frame", "column"))
+    return reals

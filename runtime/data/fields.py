@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from ..checks import show
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error, UnclearError, warn
 from .layout import natural_order, some
 
 _NUMBERED = r"(_?(index|idx|id|ids|number|num|no|nr))?"
@@ -17,20 +18,31 @@ TIME = re.compile(
     r"(t|time|time_?stamps?|stamp|elapsed(_time)?|date_?time|seconds|secs)"
     r"(_(s|sec|secs|seconds|ms|us|ns|utc))?"
 )
+_TIME_WORD = re.compile(r"(^|_)(t|ts|\w*time|\w*stamps?|clock|elapsed|epoch|\w*secs?|[mun]s)(_|$)")
+FIRST = re.compile(r"is_first|(is_)?(new_episode|episode_start)")
+LAST = re.compile(
+    r"(next_|is_|episode_)?(dones?|terminals?|terminat(ed|ions?)|truncat(ed|ions?)|timeouts)|is_last"
+)
 _OTHER = re.compile(
     r"id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"
-    r"|(next_)?(rewards?|dones?|success)|discount|terminals?|timeouts|is_(first|last|terminal)"
+    r"|(next_|is_)?(rewards?|success)|discount|(.*_)?(header_.*|(time)?stamps?(_[a-z]*secs?)?)"
+    r"|(.*_)?(is_pad(ded|ding)?|padding|masks?|is_valid)(_\d+)?|(actions?_)?(pad|padded|valid)"
 )
+# A finger, a temperature or a stride may have these names too.
+_DOUBTFUL = re.compile(r"t|index|idx|row|step|tick|sample")
+BY_NAME = "its name says that it is bookkeeping"
 _ACTION = re.compile(r"(actions?|act)(_.*|\d+)?|.*_actions?")
 _STATE = re.compile(r"(^|_)(states?|qpos|proprio|agent_pos|joint_pos(itions?)?|joint_states)(_|$)")
 _NOT_STATE = re.compile(r"action|vel|effort|torque|next|initial|object|env")
 _OBSERVED = re.compile(r"(next_)?(obs|observations?|states?|prev|previous)(_.*|\d+)?")
 _GRIPPER = re.compile(r"grip|grasp|jaw|claw")
+_POSE = re.compile(r"cartesian|(^|_)(eef?|tcp)_")
 _MORE_EPISODES = re.compile(
     r"train|val|valid|validation|test|eval|(episode|ep|demo|traj|trajectory|rollout|trial|run)_?\d+"
 )
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A name without its case, unit and punctuation: "Time (s)" is "time"."""
     return re.sub(r"[\W_]+", "_", re.sub(r"\(.*\)|\[\D*\]", "", name).casefold()).strip("_")
@@ -41,7 +53,22 @@ def find(role: re.Pattern[str], names: Iterable[str]) -> str | None:
 
 
 def is_bookkeeping(name: str) -> bool:
-    return any(role.fullmatch(plain(name)) for role in (EPISODE, FRAME, ROW, TIME, _OTHER))
+    roles = EPISODE, FRAME, ROW, TIME, FIRST, LAST, _OTHER
+    return any(role.fullmatch(plain(name)) for role in roles)
+
+
+def is_doubtful(name: str) -> bool:
+    """Whether it counts as bookkeeping only where its values agree."""
+    return bool(_DOUBTFUL.fullmatch(plain(name)))
+
+
+def is_time(name: str) -> bool:
+    return bool(TIME.fullmatch(plain(name)) or _TIME_WORD.search(plain(name)))
+
+
+def orders(name: str | None) -> bool:
+    """Whether its name says that it gives the order of the rows."""
+    return any(role.fullmatch(plain(name or "")) for role in (FRAME, ROW, TIME))
 
 
 def is_action(name: str) -> bool:
@@ -52,9 +79,11 @@ def is_state(name: str) -> bool:
     return bool(_STATE.search(plain(name))) and not _NOT_STATE.search(plain(name))
 
 
-def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str, ...]:
+def choose_action(
+    fields: Mapping[str, int], is_spreadsheet: bool, bookkeeping: Collection[str]
+) -> tuple[str, ...]:
     """The action's fields, where the names leave no doubt."""
-    usable = [name for name in fields if not is_bookkeeping(name)]
+    usable = [name for name in fields if name not in bookkeeping]
     exact = [name for name in usable if plain(name) in ("action", "actions")]
     likely = exact or [name for name in usable if is_action(name)]
     if len({re.sub(r"\d+", "", name) for name in likely}) == 1:
@@ -70,10 +99,25 @@ def choose_action(fields: Mapping[str, int], is_spreadsheet: bool) -> tuple[str,
         return tuple(chosen)
     if not fields:
         raise ActionCodec2Error("The dataset has no field of numbers with a row for each frame.")
-    raise ActionCodec2Error(
+    raise UnclearError(
         f"It is not clear which field is the action: {_listing(fields, likely or usable or fields)}"
-        ". Name one, or several to set side by side, with column= or --column."
+        ". Name one, or several to set side by side, with column= or --column.",
+        column=_best_guess(likely, usable or list(fields), is_spreadsheet),
     )
+
+
+def _best_guess(likely: list[str], usable: list[str], is_spreadsheet: bool) -> list[str]:
+    """Every part of the action, but one form of each: joints before a pose, and no speeds."""
+    unobserved = [name for name in usable if not (is_state(name) or find(_OBSERVED, [name]))]
+    names = likely or unobserved or usable[:1]
+    if is_spreadsheet:
+        return names
+    if any("joint" in plain(name) for name in names):
+        names = [name for name in names if not _POSE.search(plain(name))] or names
+    names = [
+        name for name in names if re.sub("velocity$", "position", name) not in {*names} - {name}
+    ]
+    return sorted(names, key=lambda name: bool(_GRIPPER.search(plain(name))))
 
 
 def _may_be_a_part(chosen: list[str], others: list[str], fields: Mapping[str, int]) -> bool:

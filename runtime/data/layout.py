@@ -7,18 +7,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from ..checks import positive_number
+from ..checks import optional, positive_number
 from ..errors import ActionCodec2Error
 
 Table = dict[str, NDArray[Any]]
 """The rows of one episode, by field."""
 Read = Callable[[Sequence[str]], Iterator[tuple[str, Table]]]
 """From fields to each episode's label and rows. It must pickle."""
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class ShardPlan(NamedTuple):
@@ -40,6 +43,10 @@ class Layout:
     # In a spreadsheet each field is one column, and together they are the action.
     is_spreadsheet: bool = False
     text_fields: tuple[str, ...] = ()
+    # Names that two columns share.
+    repeated: tuple[str, ...] = ()
+    # Why some fields are no part of the action, or None if only their names can tell.
+    bookkeeping: dict[str, str] | None = None
 
 
 @contextmanager
@@ -55,6 +62,23 @@ def reading(name: object) -> Iterator[None]:
             f"Cannot read {name} ({type(error).__name__}: {detail}). If it is damaged or "
             "unfinished, copy it again, or move it away to go on without it."
         ) from error
+
+
+def encoding_of(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise ActionCodec2Error(f"{path} is a workbook or an archive, not text. Save it as CSV.")
+    return str(optional("chardet").detect(start, include_encodings=_ENCODINGS)["encoding"])
+
+
+def parse_time(text: str) -> float | None:
+    """Seconds, from an ISO date and time."""
+    try:
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
 
 
 def read_json(path: Path) -> Any:

@@ -11,6 +11,8 @@ from ..checks import show
 from ..errors import ActionCodec2Error, warn
 from ..storage.hub import is_repo_id
 from . import fields
+from .bookkeeping import GUESSED
+from .clocks import common_rate
 from .discovery import FORMATS, SUFFIXES, discover
 from .episode import EpisodeSource, Shard
 from .hub import TABULAR_FORMATS, download_tables
@@ -40,8 +42,9 @@ def load_episodes(
         kind, units = discover(root, formats)
     layouts = _describe(kind, root, units)
     widths = {key: width for layout in layouts.values() for key, width in layout.fields.items()}
+    left_out: dict[str, str] = {}
     if column is None:
-        columns = _default_columns(list(layouts.values()), widths)
+        columns, left_out = _default_columns(list(layouts.values()), widths)
     else:
         columns = fields.resolve(column, widths, "column")
     states = () if state_column is None else fields.resolve(state_column, widths, "state_column")
@@ -66,8 +69,10 @@ def load_episodes(
     known = {key: own for key in (*columns, *states) if (own := _common_names(layouts, key))}
     is_spreadsheet = all(layout.is_spreadsheet for layout in layouts.values())
     names = _column_names(columns, widths, known, is_spreadsheet)
+    fps = common_rate({unit: layout.fps for unit, layout in layouts.items()})
+    left_out = {key: reason for key, reason in left_out.items() if key not in states}
     return EpisodeSource(
-        kind, columns, _common_rate(layouts), names, width, states, candidates, tuple(shards)
+        kind, columns, fps, names, width, states, candidates, tuple(shards), left_out
     )
 
 
@@ -90,7 +95,7 @@ def _locate(
 
 def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
     # Imported here, so that those who only encode and decode do not wait for the readers.
-    from .readers import arrow, csv_table, hdf5, lerobot, npy, rlds, zarr_store
+    from .readers import arrow, csv_table, hdf5, json_frames, lerobot, npy, rlds, zarr_store
 
     readers: dict[str, Callable[[Path], Layout]] = {
         "lerobot": lerobot.describe,
@@ -101,6 +106,7 @@ def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
         "hdf5": hdf5.describe,
         "numpy": npy.describe,
         "csv": csv_table.describe,
+        "json": json_frames.describe,
     }
     layouts = {}
     for unit in units:
@@ -119,19 +125,40 @@ def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
     return layouts
 
 
-def _default_columns(layouts: list[Layout], widths: dict[str, int]) -> tuple[str, ...]:
-    columns = fields.choose_action(widths, all(layout.is_spreadsheet for layout in layouts))
+def _bookkeeping(layouts: list[Layout], key: str) -> str | None:
+    """Why most of the files that have this field take it for no part of the action."""
+    by_name = {key: fields.BY_NAME} if fields.is_bookkeeping(key) else {}
+    judged = (own.bookkeeping for own in layouts if key in own.fields)
+    reasons = [(by_name if own is None else own).get(key) for own in judged]
+    return next(filter(None, reasons)) if 2 * sum(map(bool, reasons)) > len(reasons) else None
+
+
+def _default_columns(
+    layouts: list[Layout], widths: dict[str, int]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The action's fields, and why each of the others is left out."""
+    reasons = {key: reason for key in widths if (reason := _bookkeeping(layouts, key))}
+    columns = fields.choose_action(widths, all(own.is_spreadsheet for own in layouts), reasons)
+    guessed = [repr(key) for key, reason in reasons.items() if reason == GUESSED]
+    if guessed and not any(map(fields.is_action, columns)):
+        warn(
+            f"Leaving out {some(guessed)}: {GUESSED}. If that is motion, name the action's "
+            "columns with column= or --column."
+        )
     text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
     unread = [repr(key) for key in text if not fields.is_bookkeeping(key) and key not in columns]
     if unread and not any(map(fields.is_action, columns)):
         warn(f"These columns hold no numbers, and are not part of the action: {some(unread)}.")
-    return columns
+    others = (key for key in widths if key not in columns)
+    return columns, {key: reasons.get(key, "it is not named as the action") for key in others}
 
 
 def _require_one_width(layouts: dict[Path, Layout], keys: Sequence[str]) -> None:
     for key in keys:
         model, width = next((u, lay.fields[key]) for u, lay in layouts.items() if key in lay.fields)
         for unit, layout in layouts.items():
+            if key in layout.repeated:
+                raise ActionCodec2Error(f"{unit} has two columns named {key!r}. Rename one.")
             if layout.shards and (own := layout.fields.get(key, 0)) != width:
                 raise ActionCodec2Error(
                     f"{key!r} has width {width} in {model}, but "
@@ -156,19 +183,6 @@ def _shards(
         )
         shards.append(Shard(name, stamp, part.read, place, actions, observed))
     return shards
-
-
-def _common_rate(layouts: dict[Path, Layout]) -> float | None:
-    rates = {layout.fps: unit for unit, layout in layouts.items() if layout.fps is not None}
-    if len(rates) > 1:
-        listed = some(f"{rate:g} in {unit}" for rate, unit in rates.items())
-        warn(
-            f"The frame rates differ ({listed}), so the dataset is given none. The same ids would "
-            "stand for motion at different speeds: keep each rate in a folder of its own."
-        )
-    elif rates and (unknown := [unit for unit, layout in layouts.items() if layout.fps is None]):
-        warn(f"{some(unknown)}: no frame rate is recorded, so the others' is assumed.")
-    return next(iter(rates)) if len(rates) == 1 else None
 
 
 def _common_names(layouts: dict[Path, Layout], key: str) -> tuple[str, ...] | None:

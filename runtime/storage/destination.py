@@ -46,4 +46,6 @@ def check_repository(repo_id: str) -> None:
     with hub_errors(repo_id):
         validate_repo_id(repo_id)
     if get_token() is None:
-        raise ActionCodec2Error("--push needs a token; set HF_TOKEN or run `hf auth login`.")
+        raise ActionCodec2Error(
+            "--push needs a token; set HF_TOKEN or call huggingface_hub.login()."
+        )

@@ -97,7 +97,7 @@ def _file_names(repo_id: str, options: dict[str, Any]) -> list[str]:
 def _explain(error: Exception, repo_id: str, revision: str) -> str:
     from huggingface_hub import errors
 
-    log_in = "pass token=, set HF_TOKEN or run `hf auth login`"
+    log_in = "pass token=, set HF_TOKEN or call huggingface_hub.login()"
     detail = " ".join(str(error).split())[:400]
     if isinstance(error, errors.GatedRepoError):
         return f"{repo_id} is gated. Ask for access on its Hub page, then {log_in}."

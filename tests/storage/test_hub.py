@@ -171,7 +171,7 @@ def test_the_hub_s_refusals_name_their_cause(hub, run, saved):
     }.items():
         with refused(message):
             load(f"lab/{name}")
-    with refused("refused access.*hf auth login"):
+    with refused("refused access.*huggingface_hub.login"):
         fine.push_to_hub("lab/new")
     os.environ["HF_TOKEN"] = TOKEN
     with refused("is public"):

@@ -27,12 +27,11 @@ def describe(path: Path) -> Layout:
                 f"Not reading {some(map(repr, strays))} in {path}. If those are episodes, put "
                 "each in a group named like demo_7."
             )
-        if not groups:
-            widths = stacked.widths(_arrays(file))
-        else:
-            filled = (_frame_widths(_arrays(group)) for group in groups.values())
-            widths = next(filter(None, filled), {})
-        return Layout(widths, [ShardPlan("", [path], partial(_read, path))], _rate(file))
+        each = (_arrays(group) for group in groups.values())
+        filled = ({key: a for key, a in arrays.items() if a.shape and len(a)} for arrays in each)
+        arrays = next(filter(None, filled), {}) if groups else _arrays(file)
+        widths, fps = stacked.widths(arrays, bool(groups)), _rate(file) or stacked.rate(arrays)
+        return Layout(widths, [ShardPlan("", [path], partial(_read, path))], fps)
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
@@ -46,7 +45,10 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
                     f"{name} in {path} has no {missing[0]!r}, which the episodes before it have. "
                     "Repair or remove that episode."
                 )
-            yield name, {key: group[key][:] for key in keys if key in group}
+            yield (
+                name,
+                {key: stacked.flat(path, key, group[key][:]) for key in keys if key in group},
+            )
 
 
 def _open(path: Path) -> Any:
@@ -98,11 +100,6 @@ def _arrays(group: Any) -> dict[str, Any]:
             elif hasattr(member, "shape"):
                 arrays[prefix + name] = member
     return arrays
-
-
-def _frame_widths(arrays: dict[str, Any]) -> dict[str, int]:
-    widths = stacked.widths(arrays).items()
-    return {key: width for key, width in widths if arrays[key].ndim < 3 and len(arrays[key])}
 
 
 def _rate(file: Any) -> float | None:

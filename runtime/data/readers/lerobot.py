@@ -9,7 +9,8 @@ from typing import Any
 
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
-from ..discovery import files_under, only_recordings
+from ..clocks import differ
+from ..discovery import files_under, only_recordings, refuse_unread_formats
 from ..layout import Layout, frame_rate, read_json, some
 from .arrow import describe_files
 
@@ -19,10 +20,11 @@ def describe(root: Path) -> Layout:
     data = root / "data"
     files = only_recordings(data, [*files_under(data, ".parquet")]) if data.is_dir() else []
     if not files:
+        refuse_unread_formats(root)
         raise ActionCodec2Error(f"{root} has no parquet file under data/. Download that folder.")
     layout, lengths = describe_files(root, files)
     _compare_with_metadata(root, info, lengths)
-    return _with_metadata(layout, info)
+    return _with_metadata(root, layout, info)
 
 
 def describe_file(file: Path) -> Layout:
@@ -30,12 +32,17 @@ def describe_file(file: Path) -> Layout:
     layout, _ = describe_files(file, [file])
     for folder in file.parents[:2]:
         if folder.name == "data" and (info := folder.parent / "meta" / "info.json").is_file():
-            return _with_metadata(layout, read_json(info))
+            return _with_metadata(file, layout, read_json(info))
     return layout
 
 
-def _with_metadata(layout: Layout, info: Mapping[str, Any]) -> Layout:
-    layout.fps = frame_rate(info.get("fps"))
+def _with_metadata(place: Path, layout: Layout, info: Mapping[str, Any]) -> Layout:
+    if (declared := frame_rate(info.get("fps"))) and layout.fps and differ(declared, layout.fps):
+        warn(
+            f"The metadata of {place} says {declared:g} fps, which is used, but its timestamps say "
+            f"{layout.fps:g}. If those are right, correct meta/info.json or pass --fps (fps=)."
+        )
+    layout.fps = declared or layout.fps
     for key, feature in (info.get("features") or {}).items():
         names = _flat_names(feature.get("names"))
         if names and len(set(names)) == len(names) == layout.fields.get(key):
@@ -87,6 +94,6 @@ def _declared_lengths(meta: Path) -> dict[Any, int]:
         for file in files_under(meta / "episodes", ".parquet"):
             rows += parquet.ParquetFile(file).read(["episode_index", "length"]).to_pylist()
     elif (meta / "episodes.jsonl").is_file():
-        lines = (meta / "episodes.jsonl").read_text("utf-8-sig").split("\n")
+        lines = (meta / "episodes.jsonl").read_bytes().splitlines()
         rows = [json.loads(line) for line in lines if line.strip()]
     return {row["episode_index"]: row["length"] for row in rows}

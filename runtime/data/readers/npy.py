@@ -47,11 +47,9 @@ def grouped(files: Sequence[Path]) -> list[Path]:
 
 def describe(path: Path) -> Layout:
     with _opened(path) as arrays:
-        fps = None
-        if "fps" in arrays and math.prod(arrays["fps"].shape) == 1:
-            fps = frame_rate(arrays["fps"].whole().item())
-        widths = stacked.widths(arrays)
-        is_list = _is_list_of_episodes(arrays)
+        has_rate = "fps" in arrays and math.prod(arrays["fps"].shape) == 1
+        fps = frame_rate(arrays["fps"].whole().item()) if has_rate else stacked.rate(arrays)
+        widths, is_list = stacked.widths(arrays), _is_list_of_episodes(arrays)
         for name, array in arrays.items():
             if name not in widths and (is_list or len(arrays) == 1 or fields.is_action(name)):
                 array.refuse()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import zlib
@@ -14,11 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error, warn
-from ..discovery import entries
+from ..discovery import entries, refuse_unread_formats
 from ..layout import Layout, ShardPlan, Table, read_json, refuse_pointer, some
 from .tfrecord import examples
 
-_SHARD = re.compile(r".*-([^-]+)\.tfrecord-(\d+)-of-(\d+)")
+_SHARD = re.compile(r".*-([^-]+)\.tfrecord-(\d+)-of-(\d+)(\.gz)?")
+# What the releases of TensorFlow Datasets have wrapped around a feature.
+_WRAPPERS = ("content", "featuresDict", "features", "sequence", "feature", "jsonFeature", "json")
 _NUMERIC = re.compile(r"bool|(float|u?int)\d+")
 
 
@@ -35,13 +38,14 @@ def describe(path: Path) -> Layout:
             f"{folder} has no features.json, which gives the shapes in RLDS records. Copy it from "
             "where the records came from."
         )
-    steps = read_json(folder / "features.json")["featuresDict"]["features"].get("steps")
-    if steps is None:
+    found = sorted(_tensors(read_json(folder / "features.json"), ""))
+    tensors = {key.removeprefix("/steps/"): own for key, own in found if key.startswith("/steps/")}
+    if not tensors:
         raise ActionCodec2Error(f"{folder} is not RLDS: its features.json has no 'steps'.")
-    tensors = dict(sorted(_tensors(steps.get("sequence", steps)["feature"], "")))
     files = [file for file in entries(folder) if ".tfrecord" in file.name]
     files = files if path.is_dir() else [path]
     if not files:
+        refuse_unread_formats(folder)
         raise ActionCodec2Error(f"{folder} has no tfrecord file. Download its shards.")
     declared = _declared_records(folder)
     if path.is_dir():
@@ -55,14 +59,23 @@ def describe(path: Path) -> Layout:
     return Layout({key: tensor.width for key, tensor in tensors.items()}, parts)
 
 
-def _tensors(feature: dict[str, Any], key: str) -> Iterator[tuple[str, _Tensor]]:
-    for name, inner in feature.get("featuresDict", {}).get("features", {}).items():
-        yield from _tensors(inner, f"{key}/{name}".lstrip("/"))
-    if (tensor := feature.get("tensor")) and _NUMERIC.fullmatch(tensor["dtype"]):
-        shape = [int(size) for size in tensor.get("shape", {}).get("dimensions", [])]
-        if len(shape) <= 1 and all(size > 0 for size in shape):
-            encoding = tensor.get("encoding", "none").lower()
-            yield key, _Tensor(math.prod(shape), tensor["dtype"], encoding)
+def _tensors(feature: Any, key: str) -> Iterator[tuple[str, _Tensor]]:
+    if isinstance(feature, str) and feature.startswith("{"):
+        feature = json.loads(feature)
+    if not isinstance(feature, dict):
+        return
+    if isinstance((tensor := feature.get("tensor", feature)).get("dtype"), str):
+        sizes = tensor.get("shape") or []
+        sizes = sizes.get("dimensions", []) if isinstance(sizes, dict) else sizes
+        shape, encoding = [int(size or -1) for size in sizes], tensor.get("encoding") or "none"
+        if _NUMERIC.fullmatch(tensor["dtype"]) and len(shape) <= 1 and min(shape, default=1) > 0:
+            yield key, _Tensor(math.prod(shape), tensor["dtype"], encoding.lower())
+        return
+    for name, inner in feature.items():
+        # A field may have a wrapper's name, but only a field gives its class.
+        is_field = isinstance(inner, dict) and bool({"type", "pythonClassName"} & set(inner))
+        is_wrapper = name in _WRAPPERS and (name == "feature" or not is_field)
+        yield from _tensors(inner, key if is_wrapper else f"{key}/{name}")
 
 
 def _place(file: Path) -> tuple[str, int]:

@@ -2,36 +2,73 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...errors import ActionCodec2Error
+from ...errors import ActionCodec2Error, warn
 from .. import fields
+from ..bookkeeping import SAMPLE_ROWS, Keys, flags_among, judge
 from ..layout import Table
-from .rows import runs
+from .tables import runs
 
 _BLOCK_ROWS = 1 << 16
-_END_FLAGS = ("terminals", "timeouts", "dones", "done", "is_last")
+# The most values that one frame of a robot's action may have, and the most rows of them.
+_MOST_VALUES, _MOST_PARTS = 256, 32
 
 
-def widths(arrays: Mapping[str, Any]) -> dict[str, int]:
-    """The arrays that are (frames,), (frames, columns) or (episodes, frames, columns)."""
-    most = 2 if _marker(arrays) else 3
+def widths(arrays: Mapping[str, Any], is_episode: bool = False) -> dict[str, int]:
+    """The arrays that are (frames, ...) or (episodes, frames, columns), and their frames' sizes."""
+    first = 1 if is_episode or _frames_come_first(arrays) else 2
+    shapes = {key: a.shape for key, a in arrays.items() if a.shape and a.dtype.kind in "fiub"}
     return {
-        name: array.shape[-1] if len(array.shape) > 1 else 1
-        for name, array in arrays.items()
-        if 1 <= len(array.shape or ()) <= most and array.dtype.kind in "fiub"
+        name: shape[1] if len(shape) == 2 else math.prod(shape[first:])
+        for name, shape in shapes.items()
+        if len(shape) < 3
+        or (len(shape) == 3 and (first == 2 or math.prod(shape[1:]) <= _MOST_VALUES))
     }
+
+
+def rate(arrays: Mapping[str, Any]) -> float | None:
+    """From a clock among them."""
+    times = [k for k in widths(arrays, True) if fields.is_time(k) and _is_vector(arrays[k])]
+    return judge(times, {k: arrays[k][:SAMPLE_ROWS] for k in times[:1] if arrays[k].shape[0]}).fps
+
+
+def flat(place: object, key: str, values: NDArray[Any]) -> NDArray[Any]:
+    """Frames such as (frames, arms, joints), with each one's values side by side."""
+    if values.ndim != 3:
+        return values
+    warn(
+        f"{key!r} in {place} has {values.shape[1:]} values in each frame, which are read side by "
+        "side. If its first axis counts episodes, save them with numpy.savez(path, *episodes)."
+    )
+    return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def _frames_come_first(arrays: Mapping[str, Any]) -> bool:
+    """Whether three axes are (frames, arms, joints), and not (episodes, frames, columns)."""
+    named = [array for name, array in arrays.items() if fields.is_action(name)] or arrays.values()
+    array = next((array for array in named if len(array.shape or ()) == 3), None)
+    if _marker(arrays) or array is None or array.dtype.kind not in "fiub":
+        return bool(_marker(arrays))
+    count, parts, columns = array.shape
+    if not 0 < parts < min(count, _MOST_PARTS + 1) or not 0 < parts * columns <= _MOST_VALUES:
+        return False
+    values = np.asarray(array[:SAMPLE_ROWS], np.float64)
+    # Motion is smooth in time, and two or three frames are no episode.
+    return parts < 4 or bool(2 * np.diff(values, axis=0).std() < np.diff(values, axis=1).std())
 
 
 def episodes(
     place: object, arrays: Mapping[str, Any], keys: Sequence[str]
 ) -> Iterator[tuple[str, Table]]:
     """`arrays` need only have `shape`, `dtype` and slices along their first axis."""
-    shapes = {key: tuple(arrays[key].shape) for key in keys}
-    if len({(shape[0], len(shape) == 3) for shape in shapes.values()}) > 1:
+    shapes, by_frame = {key: tuple(arrays[key].shape) for key in keys}, _frames_come_first(arrays)
+    if len({(shape[0], by_frame or len(shape) == 3) for shape in shapes.values()}) > 1:
         raise ActionCodec2Error(
             f"The arrays in {place} have unequal numbers of frames: {shapes}. "
             "Choose fields that have a row for each frame."
@@ -39,18 +76,18 @@ def episodes(
     shape = shapes[keys[0]]
     if not shape[0]:
         yield "episode_0", {}
-    elif len(shape) == 3:
+    elif len(shape) == 3 and not by_frame:
         step = max(1, _BLOCK_ROWS // max(1, shape[1]))
         for first in range(0, shape[0], step):
             block = {key: arrays[key][first : first + step] for key in keys}
             for index in range(min(step, shape[0] - first)):
                 yield f"episode_{first + index}", {key: block[key][index] for key in keys}
     else:
-        yield from _cut(arrays, keys, _ends(place, arrays, shape[0]))
+        yield from _cut(place, arrays, keys, _ends(place, arrays, shape[0]))
 
 
 def _cut(
-    arrays: Mapping[str, Any], keys: Sequence[str], ends: list[int]
+    place: object, arrays: Mapping[str, Any], keys: Sequence[str], ends: list[int]
 ) -> Iterator[tuple[str, Table]]:
     # Blocks of whole episodes, since a compressed chunk is dear to read once for each of them.
     block: Table = {}
@@ -59,7 +96,7 @@ def _cut(
         if end > last:
             reach = int(np.searchsorted(ends[index : index + 4096], start + _BLOCK_ROWS))
             first, last = start, ends[index + max(reach, 1) - 1]
-            block = {key: arrays[key][first:last] for key in keys}
+            block = {key: flat(place, key, arrays[key][first:last]) for key in keys}
         yield f"episode_{index}", {key: block[key][start - first : end - first] for key in block}
 
 
@@ -69,7 +106,7 @@ def _marker(arrays: Mapping[str, Any]) -> str | None:
     for name in ("episode_ends", "episode_lengths", "episode_starts"):
         if name in lists:
             return name
-    return fields.find(fields.EPISODE, lists) or next((n for n in _END_FLAGS if n in lists), None)
+    return fields.find(fields.EPISODE, lists) or next(iter(flags_among(lists)), None)
 
 
 def _is_vector(array: Any) -> bool:
@@ -91,12 +128,10 @@ def _ends(place: object, arrays: Mapping[str, Any], frames: int) -> list[int]:
         ends = np.append(starts[starts != 0], frames)
     elif len(values) != frames:
         ends = np.array([len(values)])
-    elif name in _END_FLAGS:
-        present = [flag for flag in _END_FLAGS if flag in arrays]
-        flags = np.any([np.asarray(arrays[flag][:]).reshape(-1) for flag in present], axis=0)
-        # Some recorders keep the flag up from the moment of success to the episode's end.
-        ends = np.append(np.flatnonzero(flags[:-1] & ~flags[1:]) + 1, frames)
     else:
+        if not fields.find(fields.EPISODE, [name]):
+            flags = flags_among(key for key in arrays if _is_vector(arrays[key]))
+            values = next(Keys(flags=flags).labelled([{key: arrays[key][:] for key in flags}]))[0]
         ends = np.array([rows.stop for _, rows in runs(values)])
         if len(ends) != len(np.unique(values)):
             raise ActionCodec2Error(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import struct
 from collections.abc import Iterator
 from functools import cache
@@ -23,7 +24,11 @@ def examples(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _records(path: Path) -> Iterator[bytes]:
-    size, index = path.stat().st_size, 0
+    index = 0
+    with path.open("rb") as start:
+        header = start.read(_HEADER.size)
+    # A plain record's length may begin as gzip does, but then its checksum follows.
+    is_plain = header[:2] != b"\x1f\x8b" or header[8:] == _CHECKSUM.pack(_masked_crc(header[:8]))
 
     def fault(what: str) -> ActionCodec2Error:
         return ActionCodec2Error(
@@ -31,17 +36,17 @@ def _records(path: Path) -> Iterator[bytes]:
             "without its episodes."
         )
 
-    with path.open("rb") as file:
+    with path.open("rb") if is_plain else gzip.open(path) as file:
         while header := file.read(_HEADER.size):
             if len(header) < _HEADER.size:
                 raise fault("is cut short")
             length, checksum = _HEADER.unpack(header)
             if checksum != _masked_crc(header[:8]):
-                raise fault("fails its checksum (or the file is compressed)")
-            if file.tell() + length + _CHECKSUM.size > size:
+                raise fault("fails its checksum (or the file is compressed, and not by gzip)")
+            record, end = file.read(length), file.read(_CHECKSUM.size)
+            if len(end) < _CHECKSUM.size:
                 raise fault("is cut short")
-            record = file.read(length)
-            if _CHECKSUM.unpack(file.read(_CHECKSUM.size))[0] != _masked_crc(record):
+            if _CHECKSUM.unpack(end)[0] != _masked_crc(record):
                 raise fault("fails its checksum")
             yield record
             index += 1

@@ -3,45 +3,62 @@
 from __future__ import annotations
 
 import json
-import math
+import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
+from .. import fields
 from ..layout import Layout, ShardPlan, Table, frame_rate
 from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")
+_NUMERIC = r"[<>|][fiub]\d|bool|(float|u?int)(8|16|32|64)"
 # The zarr library would run these on the bytes of a chunk.
 _UNSAFE_CODECS = ("pickle", "numcodecs.pickle")
 
 
+class _Array:
+    """Opened only when its values are needed, since a picture's codec may not be installed."""
+
+    def __init__(self, store: Any, path: str, folder: Any, metadata: dict[str, Any]) -> None:
+        self._store, self.path, self.folder = store, path, folder
+        self.shape, kind = tuple(metadata["shape"]), metadata.get("dtype") or metadata["data_type"]
+        self.dtype = np.dtype(kind if re.fullmatch(_NUMERIC, str(kind)) else object)
+
+    @cached_property
+    def opened(self) -> Any:
+        return optional("zarr").open_array(store=self._store, path=self.path, mode="r")
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.opened[rows]
+
+
 def describe(path: Path) -> Layout:
-    with _opened(path) as (arrays, _):
+    with _opened(path) as arrays:
         widths = stacked.widths(arrays)
-        fps = next(filter(None, (frame_rate(a.attrs.get("fps")) for a in arrays.values())), None)
-        # Pictures are most of a store's files, and no concern of its stamp.
-        folders = [path / arrays[key].path for key in widths]
-    files = [path]
-    if path.is_dir():
-        files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
-    return Layout(widths, [ShardPlan("", files, partial(_read, path))], fps)
+        rates = (arrays[key].opened.attrs.get("fps") for key in widths if fields.is_action(key))
+        fps = next(filter(None, map(frame_rate, rates)), None) or stacked.rate(arrays)
+    # Pictures are most of a store's files, and no concern of its stamp.
+    folders = [arrays[key].folder for key in widths if path.is_dir()]
+    files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
+    return Layout(widths, [ShardPlan("", files or [path], partial(_read, path))], fps)
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
-    with _opened(path) as (arrays, count_chunks):
+    with _opened(path) as arrays:
         for key in keys:
-            array = arrays[key]
+            array = arrays[key].opened
             unit = getattr(array, "shards", None) or array.chunks
-            whole = math.prod(
-                -(-size // step) for size, step in zip(array.shape, unit, strict=True)
-            )
-            if (present := count_chunks(array.path)) < whole:
+            whole = np.prod(-(-np.array(array.shape) // unit))
+            if (present := _count_chunks(arrays[key].folder)) < whole:
                 warn(
                     f"{key!r} in {path} has {present} of its {whole} chunks, and the others read "
                     f"as {array.fill_value}. That is right only if they held nothing else; "
@@ -51,40 +68,32 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Callable[[str], int]]]:
-    """The arrays by name, and a count of the chunks stored at an array's path."""
-    zarr = optional("zarr")
+def _opened(path: Path) -> Iterator[dict[str, _Array]]:
     with ExitStack() as stack:
         root: Any = path
         store: Any = str(path)
         if not path.is_dir():
             root = zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))
-            store = zarr.storage.ZipStore(str(path), mode="r")
-        found = dict(_array_folders(path, root, ""))
+            store = optional("zarr").storage.ZipStore(str(path), mode="r")
+        found = {array.path: array for array in _arrays(path, store, root, "")}
         if not found:
             raise ActionCodec2Error(f"{path} holds no zarr array. If it is a zip, unpack it.")
-        arrays = {
-            name: zarr.open_array(store=store, path=inner, mode="r")
-            for inner, name in _short_names(list(found)).items()
-        }
-        if not path.is_dir():
-            stack.callback(store.close)
-        yield arrays, lambda inner: _count_chunks(found[inner])
+        yield {name: found[inner] for inner, name in _short_names(list(found)).items()}
 
 
-def _array_folders(path: Path, folder: Any, inner: str) -> Iterator[tuple[str, Any]]:
+def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]:
     for name in _ARRAY_FILES:
         if (folder / name).is_file() and (folder / name).exists():
             metadata = json.loads((folder / name).read_bytes())
             if metadata.get("node_type", "array") == "array":
                 if not _mentions_pickle({**metadata, "attributes": None}):
-                    yield inner, folder
+                    yield _Array(store, inner, folder, metadata)
                 else:
                     warn(f"{inner!r} in {path} is pickled, which can run code; it is not read.")
                 return
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
         if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
-            yield from _array_folders(path, child, f"{inner}/{child.name}".lstrip("/"))
+            yield from _arrays(path, store, child, f"{inner}/{child.name}".lstrip("/"))
 
 
 def _mentions_pickle(value: Any) -> bool:
