@@ -21,6 +21,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)
+    except OSError as error:
+        # A full disk, or a file that is too large, is reported with no name.
+        if error.errno and not error.filename:
+            error.filename = str(target)
+        raise
     finally:
         with suppress(OSError):
             temporary.unlink()

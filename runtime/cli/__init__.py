@@ -17,8 +17,9 @@ from contextlib import nullcontext, redirect_stdout
 from typing import Any, NoReturn
 
 from ..checks import printable
-from ..errors import ActionCodec2Error, ActionCodec2Warning
+from ..errors import ActionCodec2Error, ActionCodec2Warning, UnclearError
 from . import decode, demo, encode, evaluate, fit, inspect
+from .questions import with_guesses
 
 __all__ = ["main"]
 
@@ -84,6 +85,10 @@ def _run(words: Sequence[str]) -> tuple[dict[str, Any], int]:
         return result, _FAILED if "error" in result else 0
     except _UsageError as error:
         return {"error": str(error)}, _MISUSED
+    except UnclearError as error:
+        again = with_guesses(words, error)
+        said = f"{error}\nThe best guess is this command. Check it against your robot:\n{again}"
+        return {"error": said, "command": again}, _FAILED
     except BrokenPipeError:
         raise
     except (ActionCodec2Error, OSError) as error:
@@ -114,9 +119,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             _complain("error", result["error"])
         # Read from the words, since a command that does not parse has no options.
         if "--json" in words:
-            print(json.dumps(result | {"warnings": warned}), flush=True)
-    except BrokenPipeError:
+            print(json.dumps(result | {"warnings": warned}))
+        sys.stdout.flush()
+    except OSError as error:
         # Or Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        _complain("error", f"Cannot write to stdout ({error.strerror}). Send it somewhere else.")
+        return _FAILED
     return status

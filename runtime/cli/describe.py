@@ -24,6 +24,8 @@ def _coding(space: ActionSpace, column: int) -> str:
     at = part.columns.index(column)
     text = f"{part.mode} within {part.tolerance[at]:g} {part.unit or ''}".rstrip()
     text += "" if part.scale[at] == 1 else f", scale {part.scale[at]:g}"
+    text += f", period {part.period:g}" if part.period else ""
+    text += f", exact on a grid of {part.quantum:g}" if part.quantum else ""
     return text + ("" if part.anchor is None else f", from {part.anchor[at]:g}")
 
 

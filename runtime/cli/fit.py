@@ -17,6 +17,7 @@ import numpy as np
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
+from ..data.layout import some
 from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
@@ -27,6 +28,7 @@ from ..storage.destination import checked_folder
 from . import fit_options, fit_space
 from .common import as_operand, command, data_words, flag_words, open_data, tell
 from .engine_options import add_engine_arguments, open_engine
+from .questions import Questions
 
 
 def add_parser(subparsers: Any) -> None:
@@ -45,8 +47,10 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     fit_options.check_numbers(options)
     folder, given = checked_folder(options.out), fit_space.given_space(options)
     fit_options.check_push(options)
-    source = open_data(options)
-    settings = fit_options.read_settings(options, source)
+    questions = Questions(options)
+    source = questions.ask(lambda: open_data(options))
+    settings = questions.ask(lambda: fit_options.read_settings(options, source))
+    fit_space.given_modes(options, source)
     fit_space.check_width(options, given, source.width)
     runner = stack.enter_context(open_engine(options))
     job = FitJob(source, settings, runner if options.engine == "ray" else None)
@@ -60,11 +64,15 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         "fps": settings.fps,
         "horizon": settings.horizon,
         "anchored_on": "state" if source.has_states else "action",
+        "left_out": dict(source.left_out),
     }
     rate = f" at {settings.fps:g} Hz" if settings.fps else ""
     counts = f"{survey.episodes:,} episodes, {survey.frames:,} frames{rate}, {survey.width} columns"
     tell(Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
-    space, proposal = fit_space.settle_space(options, given, source, survey)
+    if left_out := _left_out_text(source):
+        tell(Skipped=left_out)
+    space, proposal = questions.ask(lambda: fit_space.settle_space(options, given, source, survey))
+    questions.raise_if_any()
     tell(Anchor=_anchor_text(options, source, space))
 
     codec = job.train(space)
@@ -84,6 +92,13 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         )
         return result
     return result | _pushed(options, codec, evaluation)
+
+
+def _left_out_text(source: EpisodeSource) -> str:
+    alike: dict[str, list[str]] = {}
+    for name, reason in source.left_out.items():
+        alike.setdefault(reason, []).append(name)
+    return "; ".join(f"{some(names, 12)} ({reason})" for reason, names in alike.items())
 
 
 def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: ActionSpace) -> str:

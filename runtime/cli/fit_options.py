@@ -11,11 +11,22 @@ from ..errors import ActionCodec2Error
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from ..kernels import load_native
 from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
+from ..pipeline.proposal.modes import REST
 from ..pipeline.training import fit_timing
 from ..spaces.component import MODES
 from ..spaces.presets import PRESETS
 from ..storage.destination import check_repository
 from .common import add_backend_argument, add_data_arguments, byte_size, parse_tolerance
+
+
+def parse_mode(text: str) -> tuple[str, str]:
+    """An argparse type: the columns, and their mode."""
+    columns, _, mode = text.rpartition("=")
+    if mode not in MODES:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not MODE or COLUMNS=MODE; the modes are {', '.join(MODES)}"
+        )
+    return columns or REST, mode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--mode",
-        choices=MODES,
-        help="for the proposal: positions, increments or velocities (delta), positions that the "
-        "policy will give from the chunk's start (offset), or changes of the increment "
-        "(default: absolute or delta if the data makes it plain)",
+        metavar="MODE",
+        type=parse_mode,
+        action="append",
+        help="for the proposal: absolute (positions), delta (increments), velocity, offset "
+        "(positions that the policy will give from the chunk's start) or acceleration. Add "
+        "--mode COLUMNS=MODE for columns that differ, as in --mode 6-8=velocity or --mode "
+        "'base_*=velocity' (default: as the data shows)",
     )
     add(
         "--tolerance",

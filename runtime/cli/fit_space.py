@@ -9,6 +9,7 @@ from typing import Any
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
 from ..pipeline.proposal.columns import modes_of
+from ..pipeline.proposal.modes import REST, Modes, read_modes
 from ..pipeline.proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..pipeline.proposal.survey import Survey
 from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
@@ -21,11 +22,12 @@ def given_space(options: argparse.Namespace) -> ActionSpace | None:
     if options.action_space is None:
         return None
     space = read_space(options.action_space)
-    if options.mode not in (None, *modes_of(space).values()):
-        raise ActionCodec2Error(
-            f"--mode is {options.mode}, but no column of the action space {options.action_space} "
-            "is. An action space gives its own modes; leave out --mode, or edit the file."
-        )
+    for columns, mode in options.mode or ():
+        if columns != REST or mode not in modes_of(space).values():
+            raise ActionCodec2Error(
+                f"--mode says {mode}, but the action space {options.action_space} gives its own "
+                "modes. Leave out --mode, or edit the file."
+            )
     return space
 
 
@@ -36,6 +38,10 @@ def check_width(options: argparse.Namespace, space: ActionSpace | None, width: i
             f"{width}. Choose the action with --column, or leave out --action-space for a proposal."
         )
     (options.tolerance or USUAL_TOLERANCE).check_width(width)
+
+
+def given_modes(options: argparse.Namespace, source: EpisodeSource) -> Modes:
+    return read_modes(dict(options.mode or ()), source.names, source.width)
 
 
 def settle_space(
@@ -50,7 +56,7 @@ def settle_space(
         say("Action space", *space_lines(space, reasons))
         return space, None
     wanted = options.tolerance or USUAL_TOLERANCE
-    space, mode, each = columns_of(source, survey).propose(options.mode, wanted)
+    space, mode, each = columns_of(source, survey).propose(given_modes(options, source), wanted)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
     say(f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons))

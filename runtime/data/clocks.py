@@ -70,12 +70,13 @@ def rate_of(name: str, values: NDArray[Any], steps: Floats) -> float | None:
     step, size = float(ticks.mean()), float(np.nanmedian(values))
     named = [unit for unit, text in _UNITS.items() if any(re.fullmatch(text, w) for w in words)]
     since_1970 = [unit for unit in _UNITS if unit <= 1 and 1e9 < size * unit < 4e9]
-    units = named or since_1970 or [unit for unit in _UNITS if unit <= 1]
+    units = named or [unit for unit in _UNITS if unit <= 1]
     unit = next((unit for unit in units if 0.0005 <= step * unit <= 0.5001), None)
-    if unit is None or (unit != 1 and not (named or since_1970) and step < 2):
+    is_guess = not named and unit not in (1, *since_1970)
+    if unit is None or (is_guess and step < 2):
         return None  # A step of 1 is as likely a second or a frame as a millisecond.
     rate = 1 / (step * unit)
-    if unit == 1e-3 and not (named or since_1970):
+    if unit == 1e-3 and is_guess:
         warn(f"{name!r} is taken to be in milliseconds. If it is not, pass --fps (fps=).")
     doubt = max(0.0005, min(3 * ticks.std() / step / np.sqrt(len(ticks)), _SAME_RATE / 2))
     return float(round(rate)) if abs(rate - round(rate)) < doubt * rate else round(rate, 2)

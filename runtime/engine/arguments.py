@@ -23,7 +23,8 @@ _NO_START = Start()
 
 def read_actions(actions: Any, width: int) -> Reals:
     """(B, T, D), from that or (T, D)."""
-    chunks = as_reals("actions", actions)
+    # The shape comes first, since a copy of a huge array may not fit in memory.
+    chunks = actions if type(actions) is np.ndarray else as_array("actions", actions)
     shape = chunks.shape
     if not chunks.size:
         raise ActionCodec2Error(f"actions is empty, of shape {shape}; pass at least one frame.")
@@ -34,18 +35,19 @@ def read_actions(actions: Any, width: int) -> Reals:
         )
     if shape[-2] > MAX_HORIZON:
         whole_number("The number of frames in a chunk", shape[-2], 1, MAX_HORIZON)
-    return chunks if len(shape) == 3 else chunks[None]
+    return as_reals("actions", chunks if len(shape) == 3 else chunks[None])
 
 
 def _per_chunk(name: str, value: Any, batch: int, width: int) -> Floats:
-    rows = as_reals(name, value).astype(np.float64, copy=False)
-    if rows.shape == (batch, width):
+    given = value if type(value) is np.ndarray else as_array(name, value)
+    if given.shape != (batch, width) and given.shape != (width,):
+        raise ActionCodec2Error(
+            f"{name} has shape {given.shape}; it must be ({batch}, {width}), a row for each chunk."
+        )
+    rows = as_reals(name, given).astype(np.float64, copy=False)
+    if rows.ndim == 2:
         return rows
-    if rows.shape == (width,):
-        return rows[None] if batch == 1 else np.tile(rows, (batch, 1))
-    raise ActionCodec2Error(
-        f"{name} has shape {rows.shape}; it must be ({batch}, {width}), a row for each chunk."
-    )
+    return rows[None] if batch == 1 else np.tile(rows, (batch, 1))
 
 
 def read_start(state: Any, velocity: Any, batch: int, width: int, last: Any = None) -> Start:

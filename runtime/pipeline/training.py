@@ -10,7 +10,7 @@ from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..data.episode import Episode, EpisodeSource
 from ..data.holdout import ONE_IN, cut, held_out_part, training_part
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error, UnclearError, warn
 from ..fitting.evaluation import Evaluation
 from ..fitting.fitter import Fitter, empty_sample, read_sample
 from ..fitting.settings import FitSettings
@@ -24,6 +24,8 @@ from .scanning import ShardScan
 
 # The card's figures have long settled by here, and `eval` is there for more.
 _MOST_MEASURED_VALUES = 2_000_000
+# One or two seconds, at the rates that most robots are recorded at.
+_USUAL_HORIZON = 20
 
 
 def fit_timing(
@@ -34,9 +36,10 @@ def fit_timing(
         warn(f"The data says {source.fps:g} fps and --fps says {fps:g}. No frame is resampled.")
     fps = fps or source.fps
     if fps is None and horizon is None:
-        raise ActionCodec2Error(
+        raise UnclearError(
             "The data does not record its frame rate. Pass --fps, and a chunk is one second "
-            "long; or pass --horizon, the frames in a chunk."
+            "long; or pass --horizon, the frames in a chunk.",
+            horizon=[str(_USUAL_HORIZON)],
         )
     frames = horizon or max(1, round(fps or 0))
     return fps, whole_number("A second's frames, the default --horizon,", frames, 1, MAX_HORIZON)

@@ -1,13 +1,13 @@
-"""Tolerances from the data's own ranges."""
+"""Tolerances, periods and grids from the data's own values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Flags, Floats
 from ..checks import one_of, positive_number
 from ..errors import warn
 from .component import MODES, Component
@@ -21,6 +21,13 @@ _FINEST_SHARE, _FINEST_FLOAT64_SHARE = 2.0**-17, 2.0**-46
 # A column that moves by less than this share of its size shows only its type's rounding.
 _FLICKER, _FLOAT64_FLICKER = 2.0**-22, 2.0**-40
 
+_TURNS = (2 * np.pi, 360.0)
+# A column of noise is idle if its range is under this share of the others'.
+_IDLE_SHARE = 0.05
+_COARSE_STEPS = 32
+# In steps of the grid. Just over a half lets the codec's steps be the grid's own.
+GRID_TOLERANCE = 0.51
+
 
 class Ranges(NamedTuple):
     """By column: its range as a position, and the finest tolerance that its type keeps there."""
@@ -29,6 +36,15 @@ class Ranges(NamedTuple):
     finest: Floats
     # The columns whose motion is small beside that tolerance.
     blurred: list[int]
+    # The columns that stand still or only jitter, and so borrow their range from the others.
+    idle: list[int]
+
+    def grid(self, column: int, values: Floats, mode: str, share: float) -> float | None:
+        """The spacing of the column's values, if they are worth decoding exactly."""
+        if column in self.idle:
+            return None
+        spacing = _coarse_grid(values, mode, self.ranges[column] * share)
+        return spacing if spacing and spacing * GRID_TOLERANCE > 64 * self.finest[column] else None
 
     def warn_if_blurred(self, column: int, tolerance: float) -> None:
         if column in self.blurred and tolerance <= self.finest[column]:
@@ -51,6 +67,70 @@ def quantum(values: Floats) -> float:
     return float(step) if (on_grid & (gaps > step / 2)).mean() > 0.9 else 0.0
 
 
+def _coarse_grid(values: Floats, mode: str, tolerance: float) -> float | None:
+    """The spacing of a grid that holds all the values, if `tolerance` would blur its few points."""
+    distinct = np.unique(values if mode in ("absolute", "offset") else np.append(values, 0))
+    if not 1 < len(distinct) <= len(values) // 4:
+        return None
+    offsets = distinct - distinct[0]
+    for parts in (1, 2, 3, 4):
+        steps = round(offsets[-1] / np.diff(distinct).min() * parts)
+        spacing = offsets[-1] / steps
+        if np.abs(offsets / spacing - np.rint(offsets / spacing)).max() < 1e-3:
+            # With float32's digits, since 0.01 may have been saved as 0.009999999776.
+            is_coarse = steps <= _COARSE_STEPS or (parts == 1 and spacing >= tolerance)
+            return float(f"{spacing:.7g}") if is_coarse else None
+    return None
+
+
+def period_of(runs: Sequence[Floats], mode: str) -> float | None:
+    """A whole turn, if one column's runs (T,) move by small steps and by jumps of about that."""
+    values = np.concatenate(runs)
+    moves = values if mode == "delta" else np.concatenate([np.diff(run) for run in runs])
+    if mode in ("velocity", "acceleration") or not len(moves):
+        return None
+    for turn in _TURNS:
+        is_jump = np.abs(moves) > turn / 2
+        steps, rests = np.abs(moves[~is_jump]), np.abs(np.abs(moves[is_jump]) - turn)
+        if (
+            not is_jump.any()
+            or not steps.any()
+            or (mode != "delta" and np.ptp(values) > 1.05 * turn)
+        ):
+            continue
+        is_slow = np.quantile(steps, 0.95) < turn / 16 and len(np.unique(values)) > 11
+        if is_slow and np.mean(rests <= min(turn / 8, 3 * steps.max())) >= 0.8:
+            return turn
+    return None
+
+
+def unwound(runs: Sequence[Floats], mode: str, turns: Mapping[int, float]) -> list[Floats]:
+    """Runs (T, D) without the whole turns of those columns, and all on one side of the circle."""
+    clean = [run.copy() for run in runs if len(run)]
+    for column, turn in turns.items():
+        angles = np.concatenate([run[:, column] for run in clean]) * (2j * np.pi / turn)
+        middle = np.angle(np.exp(angles).mean()) * turn / (2 * np.pi)
+        for values in (run[:, column] for run in clean):
+            if mode == "delta":
+                values -= turn * np.rint(values / turn)
+            else:
+                values[:] = np.unwrap(values, period=turn)
+                values -= turn * np.rint((values.mean() - middle) / turn)
+    return clean
+
+
+def _is_noise(runs: Sequence[Floats], positions: Floats) -> Flags:
+    """By column: whether each frame is unlike the last, or it flickers among a few counts."""
+    steps = np.concatenate([np.diff(run, axis=0) for run in runs])
+    spread = np.concatenate([run - run.mean(axis=0) for run in runs]).std(axis=0)
+    is_rough = steps.std(axis=0) > 0.7 * spread if len(steps) > 20 else np.zeros(len(spread), bool)
+    is_narrow = np.flatnonzero(np.ptp(positions, axis=0) < np.abs(positions).max(axis=0) / 50)
+    is_rough[is_narrow] |= np.array(
+        [len(np.unique(positions[:, at])) < 6 for at in is_narrow], bool
+    )
+    return np.asarray(is_rough)
+
+
 def _positions(episode: Floats, mode: str) -> Floats:
     for _ in range({"delta": 1, "acceleration": 2}.get(mode, 0)):
         total = episode.cumsum(axis=0)
@@ -60,12 +140,25 @@ def _positions(episode: Floats, mode: str) -> Floats:
     return episode
 
 
-def ranges_of(episodes: Sequence[Floats], mode: str, is_float64: bool) -> Ranges:
-    positions = np.concatenate([_positions(episode, mode) for episode in episodes])
+def ranges_of(
+    episodes: Sequence[Floats], mode: str, is_float64: bool, turns: Mapping[int, float]
+) -> Ranges:
+    """`turns` has the period of each column that wraps, in its own units."""
+    runs = [_positions(episode, mode) for episode in unwound(episodes, mode, turns)]
+    positions = np.concatenate(runs)
     low, high = np.quantile(positions, [0.01, 0.99], axis=0)
-    # Columns may differ in unit, so only one that never moves borrows the others' range.
     ranges = np.where(high > low, high - low, np.ptp(positions, axis=0))
-    moving = ranges[ranges > 0]
+    ranges[list(turns)] = np.minimum(ranges[list(turns)], list(turns.values()))
+    # Columns may differ in unit, so only one that shows no motion borrows the others' range.
+    is_noise, jitters = _is_noise(runs, positions), np.zeros(len(ranges), bool)
+    # A velocity may be as rough as noise, and still move the robot.
+    if len(smooth := ranges[(ranges > 0) & ~is_noise]) and mode != "velocity":
+        borrowed = min(np.median(smooth) / 4, smooth.min())
+        jitters = (
+            is_noise & (ranges > 0) & (ranges < min(_IDLE_SHARE * np.median(smooth), borrowed))
+        )
+        ranges[jitters] = borrowed
+    moving, idle = ranges[(ranges > 0) & ~jitters], np.flatnonzero(jitters | (ranges == 0)).tolist()
     ranges = np.where(ranges > 0, ranges, np.median(moving) / 4 if len(moving) else 1.0)
     size, span = np.abs(positions).max(axis=0), np.ptp(positions, axis=0)
     finest = size * _FINEST_SHARE
@@ -73,9 +166,9 @@ def ranges_of(episodes: Sequence[Floats], mode: str, is_float64: bool) -> Ranges
     is_far = (span < size / 8) & (span > size * (_FLOAT64_FLICKER if is_float64 else _FLICKER))
     if is_float64:
         finer = np.maximum(size * _FINEST_FLOAT64_SHARE, span * _FINEST_SHARE)
-        return Ranges(ranges, np.maximum(np.where(is_far, finer, finest), 1e-12), [])
+        return Ranges(ranges, np.maximum(np.where(is_far, finer, finest), 1e-12), [], idle)
     blurred = np.flatnonzero(is_far & (finest > ranges / 10)).tolist()
-    return Ranges(ranges, np.maximum(finest, 1e-12), blurred)
+    return Ranges(ranges, np.maximum(finest, 1e-12), blurred, idle)
 
 
 def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> list[Component]:
@@ -87,7 +180,9 @@ def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> lis
         is_float64 &= episode.dtype == np.float64 or not len(episode)
         arrays.append(episode.astype(np.float64))
     values = np.concatenate(arrays)
-    found = ranges_of(arrays, mode, is_float64)
+    periods = (period_of([array[:, at] for array in arrays], mode) for at in range(values.shape[1]))
+    turns = {at: period for at, period in enumerate(periods) if period}
+    found = ranges_of(arrays, mode, is_float64, turns)
     floors = np.maximum([quantum(column) for column in values.T], found.finest)
     tolerances = np.maximum(found.ranges * relative, floors)
 
@@ -96,6 +191,14 @@ def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> lis
         distinct = [np.unique(column) for column in values.T]
         levels = [Levels([at], seen) for at, seen in enumerate(distinct) if len(seen) == 2]
     columns = sorted(set(range(values.shape[1])) - {part.columns[0] for part in levels})
-    for column in columns:
-        found.warn_if_blurred(column, tolerances[column])
-    return [Linear(columns, tolerances[columns], mode), *levels] if columns else levels
+    alike: dict[tuple[float | None, float | None], list[int]] = {}
+    for at in columns:
+        found.warn_if_blurred(at, tolerances[at])
+        grid = found.grid(at, values[:, at], mode, relative)
+        tolerances[at] = grid * GRID_TOLERANCE if grid else tolerances[at]
+        alike.setdefault((turns.get(at), grid), []).append(at)
+    lines = (
+        Linear(own, tolerances[own], mode, period=period, quantum=grid)
+        for (period, grid), own in alike.items()
+    )
+    return [*lines, *levels]

@@ -97,8 +97,10 @@ class ActionSpace:
         """`Linear` columns, each with a tolerance that is a share of its own range.
 
         The range runs from the 1st to the 99th percentile: of the values or, for increments, of
-        their sums over ten frames. No tolerance is finer than the data's own resolution. Among
-        increments, a column with only two values is taken for a gripper, and becomes `Levels`.
+        their sums over ten frames. An angle that wraps gets a `period`, and values on a coarse grid
+        a `quantum`. Otherwise no tolerance is finer than the data's own resolution, and an idle
+        column borrows the others' range. Among increments, a column with only two values is taken
+        for a gripper, and becomes `Levels`.
         """
         return cls(infer_components(episodes, mode, relative_tolerance), names)
 

@@ -33,6 +33,8 @@ SAME = {
     "semicolons and decimal commas": EUROPEAN,
     "thousands": EUROPEAN.replace(";120", ";1.20"),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "comma and space": CLEAN.replace(",", ", ").replace("\n", ",\n"),
+    "a name twice": "reward,reward," + HEADER + "".join(f"0,1,{line}" for line in LINES),
     "spaces": CLEAN.replace(",", "  "),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -100,6 +102,12 @@ FAULTS = {
 def test_a_fault_is_named(read, message):
     with pytest.raises(ActionCodec2Error, match=message):
         read(FAULTS[message])
+
+
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_three_decimals_before_a_comma_are_no_thousands(read, end):
+    text = end.join(["a, b, c", "3.125, 2.789, 32.746", "3.146, 2.792, 32.754", ""])
+    assert read(text) == [[[3.125, 2.789, 32.746], [3.146, 2.792, 32.754]]]
 
 
 def test_episodes_run_across_batches(read):

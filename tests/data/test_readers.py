@@ -1,5 +1,6 @@
 """Each format gives back the arrays that were written, or a message that names the fault."""
 
+import gzip
 import json
 import os
 import pickle
@@ -83,6 +84,15 @@ def test_lerobot_gives_rate_names_and_states(tmp_path, names):
     first = next(iter(load_episodes(tmp_path, state_column="observation.state")))
     assert first.states.tolist() == (EPISODES[0] + 1).tolist()
     assert check(tmp_path / "data/chunk-000/file-000.parquet").fps == 30
+
+
+def test_timestamps_that_contradict_the_declared_rate_are_named(tmp_path):
+    def stamped(fps):
+        return [row | {"timestamp": row["frame_index"] / fps} for row in frames()]
+
+    check(lerobot(tmp_path / "right", stamped(30)))
+    with pytest.warns(ActionCodec2Warning, match="says 30 fps.*timestamps say 15"):
+        assert check(lerobot(tmp_path / "wrong", stamped(15))).fps == 30
 
 
 def test_episodes_are_joined_across_files_and_put_in_order(tmp_path):
@@ -195,6 +205,26 @@ for name in "tester/absent", "tester/videos":
     ]
 
 
+def test_a_lerobot_dataset_on_the_hub_is_read_at_its_tag(tmp_path):
+    root = lerobot(tmp_path / "data", frames()[:20], frames()[20:])
+    (root / "meta/info.json").write_text('{"fps": 30, "codebase_version": "v3.0"}')
+    script = """
+import actioncodec2 as a
+for name, at in ("tester/tagged", None), ("tester/tagged", "main"), ("tester/plain", None):
+    print(a.load_episodes(name, revision=at).fps)
+"""
+    with LoopbackHub() as hub:
+        hub.add("tester/plain", root, kind="dataset")
+        repo = hub.add("tester/tagged", root, kind="dataset")
+        repo.refs["v3.0"] = repo.resolve()
+        repo.commit({"meta/info.json": b'{"fps": 15, "codebase_version": "v3.0"}'})
+        environment = hub.environment(tmp_path / "home")
+        words = [sys.executable, "-c", script]
+        done = subprocess.run(words, env=environment, text=True, capture_output=True)
+    assert done.stdout.split() == ["30.0", "15.0", "30.0"]
+    assert done.stderr.count("at its tag v3.0") == 1
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_npz_layouts(tmp_path, save):
     path = tmp_path / "a.npz"
@@ -303,6 +333,33 @@ def test_zarr(tmp_path, version):
         list(load_episodes(store))
 
 
+def test_a_picture_whose_codec_is_missing_is_never_opened(tmp_path):
+    zarr = pytest.importorskip("zarr", minversion="3")
+    root = zarr.open_group(store := tmp_path / "a.zarr", mode="w", zarr_format=2)
+    arrays = {"data/action": FLAT, "data/timestamp": np.arange(64) / 10, "meta/episode_ends": ENDS}
+    for name, values in (arrays | {"data/depth": np.ones((64, 4, 4), np.uint16)}).items():
+        root.create_array(name, data=values)
+    file = store / "data/depth/.zarray"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"compressor": {"id": "jpegxl"}}))
+    assert check(store).fps == 10
+
+
+@pytest.mark.parametrize("key", ["action", "data/demo_0/actions"])
+@pytest.mark.parametrize("parts", [1, 2, 5])
+def test_a_frame_with_several_arms_is_one_frame(tmp_path, key, parts):
+    motion = np.sin(np.arange(60)[:, None] / 20 + np.arange(parts * 3))
+    with pytest.importorskip("h5py").File(tmp_path / "a.hdf5", "w") as file:
+        file[key] = motion.reshape(60, parts, 3)
+    with pytest.warns(ActionCodec2Warning, match=rf"\({parts}, 3\) values in each frame"):
+        check(tmp_path, [motion])
+
+
+def test_many_short_episodes_are_still_episodes(tmp_path):
+    stack = np.random.default_rng(0).normal(size=(100, 8, 3)).cumsum(axis=1)
+    np.save(tmp_path / "a.npy", stack)
+    check(tmp_path, stack)
+
+
 def test_a_pickled_zarr_array_is_not_opened(tmp_path):
     pytest.importorskip("zarr")
     metadata = {"zarr_format": 2, "shape": [1], "chunks": [1], "dtype": "<f8", "order": "C"}
@@ -358,6 +415,46 @@ def test_rlds(tmp_path, encoding):
     second.unlink()
     with pytest.warns(ActionCodec2Warning, match="lacks shards: train 1"):
         check(tmp_path, EPISODES[:4])
+
+
+def test_older_and_gzipped_rlds(tmp_path):
+    for file in rlds(tmp_path, "none"):
+        file.write_bytes(gzip.compress(file.read_bytes()))
+
+    def old(kind, content):
+        return {"type": f"tensorflow_datasets.core.features.{kind}", "content": content}
+
+    step = {
+        "action": old("Tensor", {"shape": [3], "dtype": "float32", "encoding": "none"}),
+        "image": old("Image", {"shape": [None, None, 3], "dtype": "uint8"}),
+    }
+    steps = old("Dataset", {"feature": old("FeaturesDict", step), "length": None})
+    (tmp_path / "features.json").write_text(json.dumps(old("FeaturesDict", {"steps": steps})))
+    check(tmp_path)
+
+
+def test_only_the_newest_rlds_version_is_read(tmp_path):
+    for version in ("1.9.0", "1.10.0"):
+        (tmp_path / version).mkdir()
+        rlds(tmp_path / version, "none")
+    with pytest.warns(ActionCodec2Warning, match=r"one version .* not .*1\.9\.0"):
+        check(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a-train.array_record-00000-of-00001", "ArrayRecord.*tfrecord"),
+        ("a.lance", "Lance.*parquet"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, message):
+    (tmp_path / name).write_bytes(b"data")
+    refused(tmp_path, message)
+    refused(tmp_path / name, message)
+    for file in rlds(tmp_path, "none"):
+        file.unlink()
+    refused(tmp_path, message)
 
 
 def test_paths_that_hold_no_dataset(tmp_path, monkeypatch):

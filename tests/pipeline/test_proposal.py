@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from actioncodec2 import (
+    ActionCodec2,
     ActionCodec2Error,
     ActionCodec2Warning,
+    ActionSpace,
     Levels,
     Linear,
     Rotation,
@@ -14,7 +16,9 @@ from actioncodec2 import (
 from actioncodec2.cli.common import parse_tolerance
 from actioncodec2.pipeline.proposal.clues import from_state
 from actioncodec2.pipeline.proposal.survey import Survey
+from actioncodec2.spaces import so3
 from actioncodec2.spaces.episodes import recordings
+from actioncodec2.spaces.representations import REPRESENTATIONS
 from tests.commands import arm, pushes
 
 
@@ -120,9 +124,10 @@ def test_few_valued_increments_are_not_levels():
 
 
 def test_tolerances_are_shares_and_never_under_the_quantum():
-    ticks = [np.round(episode[:, 0] * 10) / 10 for episode in arm()]
-    proposal = propose(beside(arm(1), ticks, switch(90, 90.25)))
-    assert proposal.space.tolerances == pytest.approx([0.02, 0.1, 0.25], rel=0.011)
+    # A servo's ticks, saved with too few digits to lie on their grid exactly.
+    ticks = [np.round(np.rint(episode[:, 0] / 0.0879) * 0.0879, 3) for episode in arm()]
+    proposal = propose(beside(arm(1), ticks))
+    assert proposal.space.tolerances == pytest.approx([0.02, 0.088], rel=0.011)
     assert "its quantum" in proposal.reasons[1]
     assert propose(arm(), tolerance="5 %").space.tolerances == pytest.approx(0.1, rel=0.011)
     assert propose(arm(), tolerance="0.3").space.tolerances.tolist() == [0.3] * 3
@@ -167,3 +172,81 @@ def test_no_real_corpus_is_given_the_wrong_mode(test_data):
             assert {mode} == {m for m in ("absolute", "delta") if m in facts["absolute_or_delta"]}
             decided += 1
     assert decided >= 16
+
+
+def fitted(space, episodes):
+    return ActionCodec2(space, "numpy").fit(episodes, 10, vocab_size=400, progress=False)
+
+
+def both_spaces(episodes, mode):
+    return propose(episodes, mode=mode).space, ActionSpace.infer(episodes, mode)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("turn", "low", "mode"),
+    [(2 * np.pi, -np.pi, "absolute"), (360, 0, "absolute"), (2 * np.pi, -np.pi, "delta")],
+)
+def test_an_angle_that_wraps_keeps_a_fine_tolerance(turn, low, mode):
+    angles = [(episode[:, :1] - 3) * turn / 60 % turn + low for episode in arm()]
+    episodes = [np.diff(each, axis=0) for each in angles] if mode == "delta" else angles
+    for space in both_spaces(episodes, mode):
+        assert space.owner(0).period == turn and space.tolerances[0] < turn / 2000
+        assert fitted(space, episodes).measure_error(episodes[0][1:], episodes[0][0]).max() <= 1
+
+
+def test_a_jump_that_is_no_wrap_gives_no_period():
+    resets = [np.vstack([episode, episode + 4]) for episode in arm(1)]
+    assert propose(resets, mode="absolute").space.owner(0).period is None
+    keys = [np.sign(episode) * 6.3 for episode in pushes(1)]
+    assert propose(keys, mode="delta").space.owner(0).period is None
+
+
+@pytest.mark.parametrize(
+    ("mode", "step", "most"),
+    [("delta", 0.01, 1), ("delta", 0.125, 3), ("velocity", 0.1, 3), ("absolute", 0.05, 10)],
+)
+def test_values_on_a_coarse_grid_come_back_exactly(mode, step, most):
+    keys = [np.float32(np.rint((episode - 3) * most) * step) for episode in arm()]
+    for space in both_spaces(keys, mode):
+        codec, state = fitted(space, keys), keys[0][0].astype(float).round(6)
+        back = codec.decode(codec.encode(keys[1], state), 80, state)[0]
+        assert np.abs(back - keys[1]).max() <= (1e-10 if mode == "absolute" else 0)
+
+
+@pytest.mark.filterwarnings("ignore:These columns look delta")
+@pytest.mark.parametrize("rest", [0, 1.3])
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_an_idle_joint_can_move_later(rest, is_counted):
+    noise = np.random.default_rng(0).normal(size=(5, 80))
+    episodes = beside(arm(), rest + 1e-4 * (np.rint(noise) if is_counted else noise))
+    later = episodes[0] + np.outer(np.arange(80), [0, 0, 0, 0.01])
+    for space in both_spaces(episodes, "absolute"):
+        assert space.tolerances[3] == pytest.approx(0.005, rel=0.02)
+        assert fitted(space, episodes).measure_error(later[1:20], later[0]).max() <= 1
+
+
+def test_a_small_motion_in_another_unit_is_not_idle():
+    in_metres = [episode / 100 for episode in arm(1, seed=1)]
+    space = propose(beside([episode * 50 for episode in arm()], in_metres)).space
+    assert space.tolerances[3] == pytest.approx(0.0002, rel=0.02)
+
+
+@pytest.mark.parametrize("size", [0.002, 0.02, 0.05])
+def test_a_rot6d_increment_is_found_in_its_own_columns(size):
+    turns = [so3.exp((episode - 3) * size) for episode in arm(seed=1)]
+    axes = [REPRESENTATIONS["rot6d"].write(each, np.zeros((80, 6))) for each in turns]
+    space = propose(beside([e / 10 for e in pushes()], axes, switch()), mode="delta").space
+    assert (space.owner(3).columns, space.owner(3).mode) == ((3, 4, 5, 6, 7, 8), "delta")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("base", [["x.vel", "theta.vel"], ["base_vx", "angular.z"]])
+def test_each_column_gets_its_own_mode(base):
+    steady = [np.where(np.arange(80) < 70, 30.0, 0.0)] * 5
+    space = propose(beside(arm(), pushes(1), steady), [*"abc", *base]).space
+    assert [part.mode for part in space.components] == ["absolute"] * 3 + ["velocity"] * 2
+    space = propose(beside(pushes(2), arm()), ["dx", "dy", *"abc"]).space
+    assert [part.mode for part in space.components] == ["delta"] * 2 + ["absolute"] * 3
+    space = propose(beside(arm(2), pushes(1)), mode={"*": "absolute", 2: "velocity"}).space
+    assert [part.mode for part in space.components] == ["absolute"] * 2 + ["velocity"]

@@ -174,6 +174,6 @@ def _in_order(where: str, table: Table, key: str | None) -> Table:
     if usual and len(gaps := np.flatnonzero(steps > usual)):
         warn(
             f"{where} lacks frames: {key!r} jumps from {order[rows[gaps[0]]]:.15g} to "
-            f"{order[rows[gaps[0] + 1]]:.15g} (gaps: {len(gaps)}). Its rows are read as consecutive."
+            f"{order[rows[gaps[0] + 1]]:.15g} (gaps: {len(gaps)}). Rows are read as consecutive."
         )
     return {name: values[rows] for name, values in table.items()} if falls.any() else table

@@ -10,15 +10,24 @@ import numpy as np
 
 from ...arrays import Floats
 
+WEAK, FAIR, FIRM = range(3)
 _FEWEST_FRAMES = 30
 _REST_FRAMES = 5
-_DELTA_WORDS = re.compile(r"deltas?|d(r?[xyz]|roll|pitch|yaw|q|pos|rot)|q?vel|velocit(y|ies)")
+_DELTA_WORDS = re.compile(r"deltas?|d(r?[xyz]|roll|pitch|yaw|q|pos|rot)")
+_VELOCITY_WORDS = re.compile(r"q?vels?|velocit(y|ies)|v([xyz]|yaw|theta)|omega|twist")
+_TWIST = re.compile(r"(linear|angular) [xyz]")
 _GRIPPER_WORDS = {"grip", "gripper", "grasp", "jaw", "claw"}
 
 
 class Clue(NamedTuple):
     mode: str
     reason: str
+    # A name or the observed state is firm, the values are fair, and a weak clue only casts doubt.
+    weight: int = FAIR
+
+    @property
+    def is_rate(self) -> bool:
+        return self.mode != "absolute"
 
 
 def words_of(name: str) -> list[str]:
@@ -32,10 +41,13 @@ def names_a_gripper(name: str) -> bool:
 def from_name(name: str) -> Clue | None:
     words = words_of(name)
     if hits := list(filter(_DELTA_WORDS.fullmatch, words)):
-        return Clue("delta", f"its name says {hits[0]!r}")
+        return Clue("delta", f"its name says {hits[0]!r}", FIRM)
+    if hits := [*filter(_VELOCITY_WORDS.fullmatch, words), *_TWIST.findall(" ".join(words))]:
+        return Clue("velocity", f"its name says {hits[0]!r}", FIRM)
     # "pos" alone also names the translation of many delta actions; LeRobot's ".pos" does not.
-    if name.endswith(".pos") or {"abs", "absolute", "qpos"}.intersection(words):
-        return Clue("absolute", "its name says that it is a position")
+    is_joint = "joint pos" in " ".join(words) and {"rel", "relative"}.isdisjoint(words)
+    if name.endswith(".pos") or is_joint or {"abs", "absolute", "qpos"}.intersection(words):
+        return Clue("absolute", "its name says that it is a position", FIRM)
     return None
 
 
@@ -61,6 +73,13 @@ def from_values(stretches: Sequence[Floats]) -> Clue | None:
     return None
 
 
+def leaning(stretches: Sequence[Floats]) -> str:
+    """The likelier mode, however little the values show."""
+    values, steps = np.concatenate(stretches), np.concatenate([np.diff(run) for run in stretches])
+    is_restless = len(steps) and (steps.std() > 0.5 * values.std() or np.mean(values == 0) > 0.1)
+    return "delta" if is_restless and values.min() < 0 < values.max() else "absolute"
+
+
 def _rests_in_many_places(runs: Sequence[Floats]) -> bool:
     """Increments rest at zero, at their clipping limits or, once normalised, at one other value."""
     windows = [np.lib.stride_tricks.sliding_window_view(run, _REST_FRAMES) for run in runs]
@@ -79,9 +98,9 @@ def from_state(pairs: Sequence[tuple[Floats, Floats]], field: str) -> Clue | Non
     if not (action.std() > 0 and change.std() > 0) or np.array_equal(action, state):
         return None
     if np.sqrt(np.square(action - state).mean()) < 0.5 * action.std():
-        return Clue("absolute", f"{field} follows it")
+        return Clue("absolute", f"{field} follows it", FIRM)
     if np.corrcoef(action, change)[0, 1] > 0.6 and abs(np.corrcoef(action, state)[0, 1]) < 0.4:
-        return Clue("delta", f"it predicts the change of {field}")
+        return Clue("delta", f"it predicts the change of {field}", FIRM)
     return None
 
 

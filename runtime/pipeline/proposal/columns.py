@@ -9,14 +9,16 @@ import numpy as np
 
 from ...arrays import Floats
 from ...checks import printable
-from ...errors import ActionCodec2Error, warn
+from ...errors import UnclearError, warn
 from ...spaces.component import Component
+from ...spaces.infer import unwound
 from ...spaces.levels import Levels
 from ...spaces.linear import Linear
 from ...spaces.rotation import Rotation
 from ...spaces.space import ActionSpace
 from . import clues
-from .clues import Clue
+from .clues import FIRM, WEAK, Clue
+from .modes import Modes
 from .rotations import Found, find_rotations, names_euler_angles
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances
@@ -60,7 +62,10 @@ class Columns:
         self._survey, self._given_names = survey, names
         self._names = list(names or [""] * survey.width)
         self._rotations = list(find_rotations(survey.values, self._names))
+        self._runs = [self._unwound(column) for column in range(survey.width)]
         self._clues = {column: self._clues_to(column, by_state) for column in range(survey.width)}
+        # A velocity is known by its name, and says nothing of the other columns.
+        self._velocities = [column for column in self._clues if self._points_to(column, "velocity")]
         # Grippers are positions in delta data too, and so say nothing about the arm.
         self._voters = [
             column
@@ -68,10 +73,20 @@ class Columns:
             if (column not in survey.levels or len(survey.levels[column]) > 2)
             and not clues.names_a_gripper(self._names[column])
             and not any(column in found.columns for found in self._still_rotations())
+            and column not in self._velocities
         ]
         if any(self._points_to(column, "delta") for column in self._voters):
             self._voters = [column for column in self._voters if not self._is_gripper(column)]
             self._note_strangers()
+
+    def _unwound(self, column: int) -> list[Floats]:
+        """The column's runs, without any jumps of a whole turn."""
+        runs = [stretch[:, [column]] for stretch in self._survey.stretches]
+        for mode in ("delta", "absolute"):
+            if turn := self._survey.period(column, mode):
+                runs = unwound(runs, mode, {0: turn})
+                break
+        return [run[:, 0] for run in runs]
 
     def _note_strangers(self) -> None:
         """Weak signs of a position, which count only against taking a column for an increment."""
@@ -81,16 +96,19 @@ class Columns:
             if self._clues[column]:
                 continue
             if self._survey.low[0, column] > 0 or self._survey.high[0, column] < 0:
-                self._clues[column].append(Clue("absolute", "it never reaches 0"))
+                self._clues[column].append(Clue("absolute", "it never reaches 0", WEAK))
             elif some_say_delta:
-                self._clues[column].append(Clue("absolute", "only other columns are named deltas"))
+                reason = "only other columns are named deltas"
+                self._clues[column].append(Clue("absolute", reason, WEAK))
 
     def _still_rotations(self) -> list[Found]:
         return [f for f in self._rotations if f.is_near_identity and len(f.columns) > 3]
 
     def _clues_to(self, column: int, by_state: Mapping[int, Clue]) -> list[Clue]:
-        runs = [stretch[:, column] for stretch in self._survey.stretches]
-        found = by_state.get(column), clues.from_name(self._names[column]), clues.from_values(runs)
+        named = clues.from_name(self._names[column])
+        if named and named.mode == "velocity":  # It may be steady, and its state may be a velocity.
+            return [named]
+        found = by_state.get(column), named, clues.from_values(self._runs[column])
         far = (f for f in self._rotations if not f.is_near_identity and column in f.columns)
         turned = [Clue("absolute", "it is part of a rotation far from the identity") for _ in far]
         return [clue for clue in found if clue] + turned
@@ -100,7 +118,7 @@ class Columns:
 
     def _is_gripper(self, column: int) -> bool:
         """Whether a column that is no increment is named as a gripper, or stands where one does."""
-        if self._points_to(column, "delta"):
+        if any(clue.is_rate for clue in self._clues[column]):
             return False
         if clues.names_a_gripper(self._names[column]):
             return True
@@ -127,37 +145,81 @@ class Columns:
             f"\nand {more} more" if (more := len(columns[_MOST_LISTED:])) else ""
         )
 
-    def mode(self) -> str:
-        """Absolute or delta. Raises, with the evidence, where that is unclear."""
-        voters = self._voters or [c for c in self._clues if c not in self._survey.levels]
-        found = clues.verdict([self._clues[column] for column in voters])
-        if found is None:
-            raise ActionCodec2Error(
-                "It is unclear whether these actions are absolute positions or deltas. Pass "
-                "--mode absolute, --mode delta, --mode velocity, or an --action-space that "
-                f"gives each column its own; in Python, pass mode=. {_STAKES}"
-                + self._evidence(voters)
-            )
-        return found
+    def _settled(self, given: Modes) -> Modes:
+        """A mode for every column. Raises, with the evidence, where that is unclear."""
+        if given.rest:
+            return given
+        own = dict.fromkeys(self._velocities, "velocity") | dict(given.own)
+        voters = [column for column in self._voters if column not in own]
+        voters = voters or [c for c in self._clues if c not in self._survey.levels and c not in own]
+        if own and not set(voters) & set(self._voters):
+            modes = list(own.values())
+            return Modes(max(modes, key=modes.count), own)
+        if found := clues.verdict([self._clues[column] for column in voters]):
+            return Modes(found, own)
+        # Increments beside positions must be firm, since a hand's joints rest at 0 as they do.
+        firm = [c for c in voters if any(k.is_rate and k.weight == FIRM for k in self._clues[c])]
+        others = [[k for k in self._clues[c] if k.weight > WEAK] for c in voters if c not in firm]
+        agree = all(clue.is_rate for column in firm for clue in self._clues[column])
+        if agree and clues.verdict(others) == "absolute":
+            return Modes("absolute", dict.fromkeys(firm, "delta") | own)
+        guess = self._best_guess(voters)
+        guess = guess._replace(own={c: own[c] for c in own if c not in given.own} | dict(guess.own))
+        raise UnclearError(
+            "It is unclear whether these actions are absolute positions or deltas. Pass "
+            "--mode absolute, --mode delta or --mode velocity, and --mode COLUMNS=MODE for any "
+            f"columns that differ; in Python, pass mode=. {_STAKES}" + self._evidence(voters),
+            mode=guess.words(),
+        )
+
+    def _best_guess(self, voters: Sequence[int]) -> Modes:
+        heard = {
+            column: max(self._clues[column], key=lambda clue: clue.weight)
+            for column in voters
+            if self._clues[column]
+        }
+        votes = [heard[c].mode if c in heard else clues.leaning(self._runs[c]) for c in voters]
+        rest = max(("absolute", "delta"), key=votes.count)
+        # Beside an arm's positions, nameless rates are mostly a base's velocities.
+        own = {
+            column: "velocity" if clue.is_rate and clue.weight < FIRM else clue.mode
+            for column, clue in heard.items()
+            if clue.mode != rest
+        }
+        return Modes(rest, own)
 
     def warn_of_doubts(self, space: ActionSpace) -> None:
         """Warn of each way in which the data contradicts the space's modes."""
-        modes = modes_of(space)
-        for seen, taken in (("delta", ("absolute", "offset")), ("absolute", _RATES)):
-            odd = [c for c in self._voters if modes.get(c) in taken and self._points_to(c, seen)]
+        modes, positions = modes_of(space), ("absolute", "offset")
+        for seen, taken in (("delta", positions), ("velocity", positions), ("absolute", _RATES)):
+            heard = (*self._voters, *self._velocities)
+            odd = [c for c in heard if modes.get(c) in taken and self._points_to(c, seen)]
             if odd:
                 warn(
                     f"These columns look {seen}, but are coded as {modes[odd[0]]}. Check the mode, "
                     f"or edit the action space. {_STAKES * (seen == 'delta')}".rstrip()
                     + self._evidence(odd)
                 )
+        for part in space.moving:
+            for column in part.columns if isinstance(part, Linear) and not part.period else ():
+                if turn := self._survey.period(column, part.mode):
+                    warn(
+                        f"The values of {self._label(column)} jump by {turn:g}, as an angle that "
+                        "wraps does, and each jump is coded as a move. Give it a period."
+                    )
 
-    def propose(self, mode: str | None, tolerance: Tolerance) -> Proposal:
-        """In this mode, or else in the one that the data makes plain."""
-        chosen = mode or self.mode()
-        parts = [*self._rotation_parts(chosen)]
+    def propose(self, given: Modes, tolerance: Tolerance) -> Proposal:
+        """In the modes that are given, and otherwise in those that the data makes plain."""
+        modes = self._settled(given)
+        assert modes.rest is not None
+        chosen = modes.rest
+        parts = [*self._rotation_parts(chosen, modes.own)]
         taken = {column for part, _ in parts for column in part.columns}
-        parts += [self._scalar(c, chosen, bool(mode)) for c in self._clues if c not in taken]
+        parts += [
+            self._scalar(c, modes.own.get(c, chosen), c in modes.own, bool(given.of(c)), tolerance)
+            for c in self._clues
+            if c not in taken
+        ]
         parts.sort(key=lambda entry: entry[0].columns)
         space = ActionSpace([part for part, _ in parts], self._given_names)
         space, sources = with_tolerances(space, tolerance, self._survey)
@@ -167,25 +229,28 @@ class Columns:
         for column in reasons.keys() - taken:
             if names_euler_angles(self._names, column):
                 angles = list(range(column, column + 3))
-                reasons[column] += _DECLARE.format(columns=angles, mode=chosen)
+                reasons[column] += _DECLARE.format(columns=angles, mode=modes.of(column))
         self.warn_of_doubts(space)
         if chosen in _RATES:
-            self._warn_of_guessed_grippers(modes_of(space), taken)
+            self._warn_of_guessed_grippers(modes_of(space), {*taken, *modes.own})
         firsts = (space.owner(column).columns[0] for column in range(space.width))
         return Proposal(space, chosen, tuple(reasons[first] for first in firsts))
 
-    def _warn_of_guessed_grippers(self, modes: Mapping[int, str], turning: set[int]) -> None:
+    def _warn_of_guessed_grippers(self, modes: Mapping[int, str], settled: set[int]) -> None:
         for column, mode in modes.items():
             moves = self._survey.low[0, column] < self._survey.high[0, column]
             is_named = clues.names_a_gripper(self._names[column])
-            if mode == "absolute" and moves and not is_named and column not in turning:
+            if mode == "absolute" and moves and not is_named and column not in settled:
                 warn(
                     f"Only its place and its values say that {self._label(column)} is a gripper's "
                     f"position. If it is an increment, edit its mode. {_STAKES}"
                 )
 
-    def _rotation_parts(self, mode: str) -> Iterator[tuple[Component, str]]:
-        for columns, representation, reason, is_near_identity in self._rotations:
+    def _rotation_parts(self, rest: str, own: Mapping[int, str]) -> Iterator[tuple[Component, str]]:
+        for columns, representation, reason, is_near_identity, _ in self._rotations:
+            mode, *others = {own.get(column, rest) for column in columns}
+            if others:
+                continue
             if mode not in _RATES:
                 yield Rotation(columns, 1, mode, representation=representation), reason
             elif len(columns) > 3 and is_near_identity and mode != "velocity":
@@ -195,16 +260,25 @@ class Columns:
                 reason += "; absolute, as it is far from the identity; decoding needs its state"
                 yield Rotation(columns, 1, representation=representation), reason
 
-    def _scalar(self, column: int, mode: str, is_given: bool) -> tuple[Component, str]:
+    def _scalar(
+        self, column: int, mode: str, is_own: bool, is_given: bool, tolerance: Tolerance
+    ) -> tuple[Component, str]:
         survey = self._survey
         low, high = float(survey.low[0, column]), float(survey.high[0, column])
         if low == high:
             if mode in _RATES and not low:
                 return Linear([column], 1, mode), "always 0, so it costs no tokens"
             return Linear([column], 1, anchor=low), f"always {low:g}, so it costs no tokens"
-        is_gripper = self._is_gripper(column)
-        levels = survey.levels.get(column)
-        if levels is not None and self._are_levels(levels, mode, is_gripper):
+        is_rate = is_own and mode in _RATES
+        is_gripper, levels = not is_rate and self._is_gripper(column), survey.levels.get(column)
+        period = survey.period(column, mode)
+        ranges = survey.ranges(mode, {column: period} if period else {})
+        is_idle = column in ranges.idle and not is_gripper
+        if (
+            levels is not None
+            and not (is_rate or is_idle)
+            and self._are_levels(levels, mode, is_gripper)
+        ):
             kind = "a gripper or a switch" if is_gripper or len(levels) == 2 else "a switch"
             near = float(f"{min((high - low) / 100, np.diff(levels).min() / 4):.3g}")
             reason = f"{kind}: it takes only these {len(levels)} values, which decode exactly"
@@ -216,7 +290,11 @@ class Columns:
         agreeing = [clue.reason for clue in self._clues[column] if clue.mode == mode]
         otherwise = "as --mode says" if is_given else "as the other columns are"
         reason = f"{mode}, as {agreeing[0]}" if agreeing else f"{mode}, {otherwise}"
-        return Linear([column], 1, mode), reason
+        grid = ranges.grid(column, survey.values[:, column], mode, tolerance.share or 0.01)
+        reason += f"; it wraps at a turn of {period:g}" if period else ""
+        reason += f"; its values lie {grid:g} apart, and decode exactly" if grid else ""
+        # The tolerance is set later, and meanwhile must be small beside a turn.
+        return Linear([column], 0.1, mode, period=period, quantum=grid), reason
 
     def _are_levels(self, levels: Floats, mode: str, is_gripper: bool) -> bool:
         span = levels[-1] - levels[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from ...arrays import as_reals
-from ...checks import one_of, positive_number, whole_number
+from ...checks import positive_number, whole_number
 from ...data.episode import EpisodeSource, as_source
 from ...errors import ActionCodec2Error
 from ...progress import progress_bar
-from ...spaces.component import MODES
 from ...spaces.episodes import recordings
 from ...spaces.space import ActionSpace, read_names
 from ..agreement import check_names
 from . import clues
 from .columns import Columns, Proposal
+from .modes import read_modes
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances
 
@@ -33,21 +33,22 @@ def propose_action_space(
     *,
     states: Iterable[Any] | None = None,
     names: Sequence[str] | None = None,
-    mode: str | None = None,
+    mode: str | Mapping[str | int, str] | None = None,
     tolerance: float | Sequence[float] | None = None,
     relative_tolerance: float = 0.01,
     seed: int = 0,
 ) -> Proposal:
     """Work out what each column of some demonstrations means, as `actioncodec2 fit` does.
 
-    It finds rotations, grippers and switches, and tells positions from increments. It raises where
-    the mode is unclear, and warns where the data speaks against the mode that you give.
+    It finds rotations, grippers and switches, and tells positions from increments and velocities.
+    It raises where the mode is unclear, and warns where the data speaks against one that you give.
 
     Args:
         episodes: What `load_episodes` returned, or arrays (T_i, D).
         states: With arrays, each frame's observed state, (T_i, D). It helps to find the mode.
         names: The columns' names, which are clues too; by default the dataset's.
-        mode: A mode of `Linear`; by default "absolute" or "delta", as the data shows.
+        mode: A mode of `Linear`, or a mapping to modes from columns' names, numbers or patterns,
+            such as {"*": "absolute", "base_*": "velocity"}. By default, as the data shows.
         tolerance: One value, or one for each column, in its own unit (radians for a rotation).
         relative_tolerance: Without `tolerance`, the share of its range that each column gets.
         seed: Chooses the sample of a large dataset.
@@ -60,13 +61,13 @@ def propose_action_space(
     if tolerance is not None:
         values = as_reals("tolerance", tolerance).ravel().tolist() or [0.0]
         wanted = Tolerance(values=tuple(positive_number("tolerance", value) for value in values))
-    mode = None if mode is None else one_of("mode", mode, MODES)
     source = as_source(episodes, states)
     wanted.check_width(source.width)
     if names is not None:
         source = replace(source, names=read_names(names, source.width))
+    modes = read_modes(mode, source.names, source.width)
     survey = survey_of(source, whole_number("seed", seed, 0, 2**64), False)
-    return columns_of(source, survey).propose(mode, wanted)
+    return columns_of(source, survey).propose(modes, wanted)
 
 
 def survey_of(source: EpisodeSource, seed: int, progress: bool) -> Survey:

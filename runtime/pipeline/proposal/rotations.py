@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,52 +21,60 @@ class Found(NamedTuple):
     reason: str
     # Such a rotation may as well be an increment as an orientation.
     is_near_identity: bool = False
+    # How far its numbers are from being a rotation's, or 0 if something else vouches for it.
+    misfit: float = 0.0
 
 
-def find_rotations(values: Floats, names: Sequence[str]) -> Iterator[Found]:
+def find_rotations(values: Floats, names: Sequence[str]) -> list[Found]:
     """`values` is (frames, columns); a column with no name has ""."""
     axes = [(words_of(name) or [""])[-1].removeprefix("q") for name in names]
-    first = 0
-    while first < len(names):
-        found = _two_axes(values, first) or _quaternion(values, axes, first) or _euler(names, first)
-        if found:
-            yield found
-        first = found.columns.stop if found else first + 1
+    candidates = [
+        found
+        for first in range(len(names))
+        for found in (
+            _two_axes(values, first),
+            _quaternion(values, axes, first),
+            _euler(names, first),
+        )
+        if found
+    ]
+    # Beside a column that is nearly 0, those that start one earlier or later may nearly fit too.
+    chosen: list[Found] = []
+    for found in sorted(candidates, key=lambda found: (-len(found.columns), found.misfit)):
+        if not any(set(found.columns) & set(other.columns) for other in chosen):
+            chosen.append(found)
+    return chosen
 
 
-def _is_unit(vectors: Floats) -> bool:
-    return bool(np.abs(np.linalg.norm(vectors, axis=1) - 1).max() < _UNIT_WITHIN)
+def _misfit(vectors: Floats) -> float:
+    return float(np.abs(np.linalg.norm(vectors, axis=1) - 1).max())
 
 
-def _turns(block: Floats, width: int) -> bool:
+def _turns(block: Floats, misfit: float) -> bool:
     """A constant 1 among idle columns has unit length too, so every column must move."""
-    if block.shape[1] < width:
-        return False
     moves = np.ptp(block, axis=0)
-    return bool(moves.min() > 0 and moves.max() > 10 * _UNIT_WITHIN)
+    is_plain = moves.max() > 10 * _UNIT_WITHIN or misfit < moves.max() ** 2 / 100
+    return bool(misfit < _UNIT_WITHIN and moves.min() > 0 and is_plain)
 
 
 def _two_axes(values: Floats, first: int) -> Found | None:
-    block = values[:, first : first + 6]
-    if not (_turns(block, 6) and _is_unit(block[:, :3]) and _is_unit(block[:, 3:])):
+    if (block := values[:, first : first + 6]).shape[1] < 6:
         return None
-    if np.abs((block[:, :3] * block[:, 3:]).sum(axis=1)).max() > _UNIT_WITHIN:
+    slant = float(np.abs((block[:, :3] * block[:, 3:]).sum(axis=1)).max())
+    if not _turns(block, misfit := max(_misfit(block[:, :3]), _misfit(block[:, 3:]), slant)):
         return None
-    is_still = bool(block[:, [0, 4]].min() > 0.9)
-    return Found(range(first, first + 6), "rot6d", "two unit vectors at right angles", is_still)
+    is_still, reason = bool(block[:, [0, 4]].min() > 0.9), "two unit vectors at right angles"
+    # One column early, the identity reads as another rotation that never changes.
+    return Found(range(first, first + 6), "rot6d", reason, is_still, 0.0 if is_still else misfit)
 
 
 def _quaternion(values: Floats, axes: Sequence[str], first: int) -> Found | None:
-    block, order = values[:, first : first + 4], "".join(axes[first : first + 4])
-    is_named = order in ("wxyz", "xyzw") and block.shape[1] == 4
-    if not (is_named or _turns(block, 4)) or not _is_unit(block):
+    if (block := values[:, first : first + 4]).shape[1] < 4:
         return None
-    # Beside a column that is nearly 0, the four that start one later may fit as well, or better.
-    later = values[:, first + 1 : first + 5]
-    if not is_named and _turns(later, 4) and _is_unit(later):
-        own, other = (np.abs(np.linalg.norm(b, axis=1) - 1).mean() for b in (block, later))
-        if other < own:
-            return None
+    order, misfit = "".join(axes[first : first + 4]), _misfit(block)
+    is_named = order in ("wxyz", "xyzw")
+    if not (misfit < _UNIT_WITHIN if is_named else _turns(block, misfit)):
+        return None
     reason = "four values of length 1"
     still = {"wxyz": np.abs(block[:, 0]).min() > 0.97, "xyzw": np.abs(block[:, 3]).min() > 0.97}
     if not is_named:
@@ -74,7 +82,8 @@ def _quaternion(values: Floats, axes: Sequence[str], first: int) -> Found | None
         reason += (
             f"; the order {order} is a guess, on which the bound on an orientation does not rest"
         )
-    return Found(range(first, first + 4), f"quat_{order}", reason, bool(still[order]))
+    columns = range(first, first + 4)
+    return Found(columns, f"quat_{order}", reason, bool(still[order]), 0.0 if is_named else misfit)
 
 
 def names_euler_angles(names: Sequence[str], first: int) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ...arrays import Floats, Reals
 from ...reservoir import Reservoir
 from ...spaces.episodes import Census, Recording
+from ...spaces.infer import Ranges, period_of, ranges_of
 
 MOST_LEVELS = 11
 _STRETCH_FRAMES = 1000
@@ -34,6 +35,7 @@ class Survey(Census):
         super().__init__(width)
         self.levels: dict[int, Floats] = {column: np.empty(0) for column in range(width)}
         self.sample: Reservoir[Floats] = Reservoir(seed, most_values, _MOST_STRETCHES)
+        self._ranges: dict[object, Ranges] = {}
 
     @cached_property
     def stretches(self) -> list[Floats]:
@@ -48,6 +50,17 @@ class Survey(Census):
     @property
     def is_float64(self) -> bool:
         return self.dtypes == {"float64"}
+
+    def ranges(self, mode: str, turns: Mapping[int, float]) -> Ranges:
+        """Of all the columns in this mode. `turns` has the periods of those that wrap."""
+        key = mode, tuple(turns.items())
+        if key not in self._ranges:
+            self._ranges[key] = ranges_of(self.stretches, mode, self.is_float64, turns)
+        return self._ranges[key]
+
+    def period(self, column: int, mode: str) -> float | None:
+        """One whole turn, if the column wraps."""
+        return period_of([stretch[:, column] for stretch in self.stretches], mode)
 
     def read(self, recordings: Iterable[Recording]) -> Survey:
         """Take in these episodes, and return itself."""

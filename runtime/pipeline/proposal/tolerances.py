@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import ActionCodec2Error
 from ...spaces import so3
 from ...spaces.component import Component
-from ...spaces.infer import quantum, ranges_of
+from ...spaces.infer import GRID_TOLERANCE, quantum
 from ...spaces.levels import Levels
 from ...spaces.linear import Linear
 from ...spaces.rotation import Rotation
@@ -62,15 +62,19 @@ def _given(part: Component, values: list[float]) -> Component:
 
 
 def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[float, str]]:
-    found = ranges_of(survey.stretches, part.mode, survey.is_float64)
+    pairs = zip(part.columns, part.scale, strict=True)
+    found = survey.ranges(part.mode, {at: part.period / size for at, size in pairs if part.period})
     ranges, finest = found.ranges, found.finest
     of = "its reach in 10 frames" if part.sums else "its range"
     chosen = []
     for column, scale in zip(part.columns, part.scale, strict=True):
         step = _quantum(survey, column)
-        moves = survey.low[0, column] < survey.high[0, column]
+        moves = column not in found.idle
         usual = f"{share * 100:g}% of " + (f"{of}, {ranges[column] * scale:.3g}" if moves else "")
-        usual += "" if moves else "a quarter of the other columns' range"
+        usual += "" if moves else "a range that it borrows from the others, as it is idle"
+        if part.quantum:
+            chosen.append((_rounded_up(part.quantum * GRID_TOLERANCE), "half a step of its grid"))
+            continue
         value, reason = max(
             (
                 ranges[column] * share,
