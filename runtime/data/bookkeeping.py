@@ -65,7 +65,8 @@ def judge(names: Sequence[str], sample: Table) -> Bookkeeping:
     if not sample:
         return Bookkeeping(keys, None, reasons)
     labels = next(keys.labelled([sample]))[0]
-    columns = {k: v.ravel() for k, v in sample.items() if k != episode and k not in keys.flags}
+    numbers = {k: v.ravel() for k, v in sample.items() if k != episode and k not in keys.flags}
+    columns = {name: np.where(np.isinf(values), np.nan, values) for name, values in numbers.items()}
     ticking = {
         name: reason
         for name, values in columns.items()
@@ -92,7 +93,7 @@ def _why_a_clock(
     name: str, values: NDArray[Any], labels: NDArray[Any], names: Sequence[str]
 ) -> str | None:
     text, steps = fields.plain(name), clocks.steps_of(values, labels)
-    is_whole = not np.nansum(values.astype(np.float64) % 1)
+    is_whole = not np.nansum(values % 1)
     if fields.FRAME.fullmatch(text):
         return "it counts the frames" if is_whole else None
     if fields.ROW.fullmatch(text):
@@ -113,7 +114,7 @@ def _is_shuffled(values: NDArray[Any], labels: NDArray[Any], steps: NDArray[Any]
     """Whether it is a counter whose rows are out of order. A sample may hold only some of them."""
     ordered = clocks.steps_of(values, labels, sort=True)
     is_scattered = len(steps) >= 50 and np.abs(steps).mean() > np.nanstd(values) / 2
-    is_whole = not np.nansum(values.astype(np.float64) % 1)
+    is_whole = not np.nansum(values % 1)
     return bool(ordered.all() and (clocks.counts(ordered) or (is_scattered and is_whole)))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats
+from ..arrays import Floats
 from ..checks import one_of, positive_number
 from ..errors import warn
 from .component import MODES, Component
@@ -22,7 +22,7 @@ _FINEST_SHARE, _FINEST_FLOAT64_SHARE = 2.0**-17, 2.0**-46
 _FLICKER, _FLOAT64_FLICKER = 2.0**-22, 2.0**-40
 
 _TURNS = (2 * np.pi, 360.0)
-# A column of noise is idle if its range is under this share of the others'.
+# A column that jitters or creeps is idle if its range is under this share of the others'.
 _IDLE_SHARE = 0.05
 _COARSE_STEPS = 32
 # In steps of the grid. Just over a half lets the codec's steps be the grid's own.
@@ -36,7 +36,7 @@ class Ranges(NamedTuple):
     finest: Floats
     # The columns whose motion is small beside that tolerance.
     blurred: list[int]
-    # The columns that stand still or only jitter, and so borrow their range from the others.
+    # The columns that stand still or nearly so, and so borrow their range from the others.
     idle: list[int]
 
     def grid(self, column: int, values: Floats, mode: str, share: float) -> float | None:
@@ -119,16 +119,20 @@ def unwound(runs: Sequence[Floats], mode: str, turns: Mapping[int, float]) -> li
     return clean
 
 
-def _is_noise(runs: Sequence[Floats], positions: Floats) -> Flags:
-    """By column: whether each frame is unlike the last, or it flickers among a few counts."""
+def _borrowed(runs: Sequence[Floats], ranges: Floats, size: Floats, mode: str) -> Floats:
+    """For a column that only jitters or creeps, a range like the others'. For the rest, 0."""
     steps = np.concatenate([np.diff(run, axis=0) for run in runs])
+    if mode == "velocity" or len(steps) < 20:  # A velocity may be as rough as noise, and be meant.
+        return np.zeros(len(ranges))
     spread = np.concatenate([run - run.mean(axis=0) for run in runs]).std(axis=0)
-    is_rough = steps.std(axis=0) > 0.7 * spread if len(steps) > 20 else np.zeros(len(spread), bool)
-    is_narrow = np.flatnonzero(np.ptp(positions, axis=0) < np.abs(positions).max(axis=0) / 50)
-    is_rough[is_narrow] |= np.array(
-        [len(np.unique(positions[:, at])) < 6 for at in is_narrow], bool
-    )
-    return np.asarray(is_rough)
+    jitters, creeps = steps.std(axis=0) > 0.7 * spread, ranges < size / 50
+    if not len(others := ranges[(ranges > 0) & ~jitters & ~creeps]):
+        return np.zeros(len(ranges))
+    usual = np.median(others)
+    # The others may have a smaller unit, so a column that creeps gets no more than its own size.
+    borrowed = np.minimum(min(usual / 4, others.min()), np.where(jitters, np.inf, size))
+    is_idle = (jitters | (creeps & (size < 10 * usual))) & (ranges < _IDLE_SHARE * usual)
+    return np.where(is_idle & (ranges > 0) & (ranges < borrowed), borrowed, 0.0)
 
 
 def _positions(episode: Floats, mode: str) -> Floats:
@@ -150,17 +154,14 @@ def ranges_of(
     ranges = np.where(high > low, high - low, np.ptp(positions, axis=0))
     ranges[list(turns)] = np.minimum(ranges[list(turns)], list(turns.values()))
     # Columns may differ in unit, so only one that shows no motion borrows the others' range.
-    is_noise, jitters = _is_noise(runs, positions), np.zeros(len(ranges), bool)
-    # A velocity may be as rough as noise, and still move the robot.
-    if len(smooth := ranges[(ranges > 0) & ~is_noise]) and mode != "velocity":
-        borrowed = min(np.median(smooth) / 4, smooth.min())
-        jitters = (
-            is_noise & (ranges > 0) & (ranges < min(_IDLE_SHARE * np.median(smooth), borrowed))
-        )
-        ranges[jitters] = borrowed
-    moving, idle = ranges[(ranges > 0) & ~jitters], np.flatnonzero(jitters | (ranges == 0)).tolist()
-    ranges = np.where(ranges > 0, ranges, np.median(moving) / 4 if len(moving) else 1.0)
     size, span = np.abs(positions).max(axis=0), np.ptp(positions, axis=0)
+    borrowed = _borrowed(runs, ranges, size, mode)
+    moves = (ranges > 0) & (borrowed == 0)
+    still, idle = (
+        np.median(ranges[moves]) / 4 if moves.any() else 1.0,
+        np.flatnonzero(~moves).tolist(),
+    )
+    ranges = np.where(ranges > 0, np.maximum(ranges, borrowed), still)
     finest = size * _FINEST_SHARE
     # Only motion far from 0 is worth a codec that decodes to float64 alone.
     is_far = (span < size / 8) & (span > size * (_FLOAT64_FLICKER if is_float64 else _FLICKER))
@@ -195,7 +196,7 @@ def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> lis
     for at in columns:
         found.warn_if_blurred(at, tolerances[at])
         grid = found.grid(at, values[:, at], mode, relative)
-        tolerances[at] = grid * GRID_TOLERANCE if grid else tolerances[at]
+        tolerances[at] = min(tolerances[at], (grid or np.inf) * GRID_TOLERANCE)
         alike.setdefault((turns.get(at), grid), []).append(at)
     lines = (
         Linear(own, tolerances[own], mode, period=period, quantum=grid)

@@ -35,6 +35,7 @@ SAME = {
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "comma and space": CLEAN.replace(",", ", ").replace("\n", ",\n"),
     "a name twice": "reward,reward," + HEADER + "".join(f"0,1,{line}" for line in LINES),
+    "spaces and decimal commas": EUROPEAN.replace(";", " "),
     "spaces": CLEAN.replace(",", "  "),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),

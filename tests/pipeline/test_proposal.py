@@ -226,6 +226,14 @@ def test_an_idle_joint_can_move_later(rest, is_counted):
         assert fitted(space, episodes).measure_error(later[1:20], later[0]).max() <= 1
 
 
+def test_a_joint_that_creeps_is_idle_but_keeps_to_its_own_size():
+    creeping = [0.5 + episode / 1000 for episode in arm(1, seed=1)]
+    for unit in (1, 50):
+        proposal = propose(beside([episode * unit for episode in arm()], creeping))
+        assert proposal.space.tolerances[3] == pytest.approx(0.005, rel=0.02)
+        assert "idle" in proposal.reasons[3]
+
+
 def test_a_small_motion_in_another_unit_is_not_idle():
     in_metres = [episode / 100 for episode in arm(1, seed=1)]
     space = propose(beside([episode * 50 for episode in arm()], in_metres)).space

@@ -21,6 +21,8 @@ Row = tuple[int, list[str]]
 # Typographic minus signs, marks that only ever group digits, and full-width forms.
 _TYPED = str.maketrans("\u2212\u2013", "--", "\u00a0\u202f\u2009'\u2019")
 _TYPED |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# In a line such as "1,5 2,5" the commas belong to the numbers.
+_SPACED = re.compile(r"^ *([-+]?\d+(,\d[-+\de]*)?( +|$)){2,}$", re.MULTILINE)
 _OTHER_MARK = {".": ",", ",": "."}
 # Only a fraction, or a second group, shows that a mark stands between thousands.
 _GROUPED = {
@@ -79,6 +81,7 @@ def sniff(path: Path) -> Dialect:
         lines = list(islice(file, SAMPLE_ROWS))
     # The last lines, since titles and comments stand first.
     text = "".join([line for line in lines if re.search(r"\d", line)][-20:])
+    text = _SPACED.sub(lambda line: line[0].replace(",", "."), text)
     found = optional("clevercsv").Sniffer().sniff(text, delimiters=",;\t| ")
     delimiter = getattr(found, "delimiter", "") or ","
     rows = list(_rows(lines, delimiter))

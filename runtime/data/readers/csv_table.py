@@ -43,7 +43,7 @@ def _is_numeric(name: str, cells: list[str]) -> bool:
     if fields.is_action(name):  # Even blank, with units or as lists: anything but words.
         return not all(cell[:1].isalpha() and not is_number(cell) for cell in cells)
     # Numbers with spaces between them are cells that the delimiter has not parted.
-    return any(is_number(cell) or re.fullmatch(r"[-\d.]+( +[-\d.]+)+", cell) for cell in cells)
+    return any(is_number(cell) or re.fullmatch(r"[-+\d.e]+( +[-+\d.e]+)+", cell) for cell in cells)
 
 
 def _read(dialect: Dialect, names: Sequence[str]) -> Iterator[Table]:

@@ -79,7 +79,7 @@ def _column(
     if strict and not all(good):
         raise ActionCodec2Error(
             f"Frame {good.index(False)} of {path} has {cells[good.index(False)]!r:.60} as {key!r}, "
-            f"where {width} numbers are needed. Correct it, or remove that frame."
+            "which must be plain numbers, as many in every frame. Correct it."
         )
     rows = [
         np.ravel(cell) if ok else [np.nan] * width for cell, ok in zip(cells, good, strict=True)

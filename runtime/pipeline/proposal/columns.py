@@ -178,7 +178,9 @@ class Columns:
             for column in voters
             if self._clues[column]
         }
-        votes = [heard[c].mode if c in heard else clues.leaning(self._runs[c]) for c in voters]
+        has_deltas = 4 * sum(clue.is_rate for clue in heard.values()) >= len(voters)
+        leanings = {column: clues.leaning(self._runs[column], has_deltas) for column in voters}
+        votes = [heard[column].mode if column in heard else leanings[column] for column in voters]
         rest = max(("absolute", "delta"), key=votes.count)
         # Beside an arm's positions, nameless rates are mostly a base's velocities.
         own = {

@@ -68,13 +68,10 @@ def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[flo
     of = "its reach in 10 frames" if part.sums else "its range"
     chosen = []
     for column, scale in zip(part.columns, part.scale, strict=True):
-        step = _quantum(survey, column)
+        step = quantum(survey.values[:, column])
         moves = column not in found.idle
         usual = f"{share * 100:g}% of " + (f"{of}, {ranges[column] * scale:.3g}" if moves else "")
         usual += "" if moves else "a range that it borrows from the others, as it is idle"
-        if part.quantum:
-            chosen.append((_rounded_up(part.quantum * GRID_TOLERANCE), "half a step of its grid"))
-            continue
         value, reason = max(
             (
                 ranges[column] * share,
@@ -83,6 +80,8 @@ def _linear_shares(part: Linear, share: float, survey: Survey) -> list[tuple[flo
             (step, f"its quantum, which is more than {usual}"),
             (finest[column], "the finest that rounding allows at its size"),
         )
+        if part.quantum and (half := part.quantum * GRID_TOLERANCE / scale) < value:
+            value, reason = half, "half a step of its grid"
         found.warn_if_blurred(column, value)
         chosen.append((_rounded_up(value * scale), reason))
     return chosen
@@ -101,20 +100,13 @@ def _angle_share(part: Rotation, share: float, survey: Survey) -> tuple[float, s
     radians = part.scale * (2 if len(part.columns) == 4 else 1)
     value, reason = max(
         (size * share, f"{share * 100:g}% of {of}, {size:.3g} rad"),
-        (max(_quantum(survey, column) for column in part.columns) * radians, "its quantum"),
+        (
+            max(quantum(survey.values[:, column]) for column in part.columns) * radians,
+            "its quantum",
+        ),
         (_FINEST_ANGLE, "the finest that is proposed for an angle"),
     )
     return _rounded_up(value), reason
-
-
-def _quantum(survey: Survey, column: int) -> float:
-    if column not in survey.levels:
-        return quantum(survey.values[:, column])
-    gaps = np.diff(survey.levels[column])
-    if not len(gaps) or survey.frames < 4 * len(gaps):
-        return 0.0
-    counts = gaps / gaps.min()
-    return float(gaps.min()) if np.abs(counts - np.rint(counts)).max() < 0.05 else 0.0
 
 
 def _rounded_up(value: float) -> float:
