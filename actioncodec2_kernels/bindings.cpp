@@ -29,8 +29,8 @@ struct BoundFormat {
   Masks masks;
   py::tuple ids;
 
-  explicit BoundFormat(std::vector<Track> tracks)
-      : format(std::make_shared<RowFormat>(std::move(tracks))),
+  BoundFormat(std::vector<Track> tracks, bool keeps_end_id)
+      : format(std::make_shared<RowFormat>(std::move(tracks), keeps_end_id)),
         masks(*format),
         ids(format->vocab_size) {
     for (int id = 0; id < format->vocab_size; ++id) ids[id] = py::int_(id);
@@ -47,8 +47,8 @@ struct BoundCodec {
   Codec codec;
 };
 
-std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) {
-  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width));
+std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width, bool keeps_end_id) {
+  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width), keeps_end_id);
 }
 
 BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,
@@ -317,12 +317,19 @@ const double* rows_of(const Follower& follower, const Doubles& array, size_t row
   return array.data();
 }
 
-// These two change `state`.
+// These three change `state`.
 void switch_plans(const Follower& follower, Doubles state, const Doubles& ours,
                   const Doubles& theirs) {
   rows_of(follower, state, Follower::kRows);
   follower.switch_plans(state.mutable_data(), rows_of(follower, ours, 1),
                         rows_of(follower, theirs, 1));
+}
+
+void narrow_gap(const Follower& follower, Doubles state, const Doubles& other,
+                const Doubles& target, double fade) {
+  rows_of(follower, state, Follower::kRows);
+  follower.narrow_gap(state.mutable_data(), rows_of(follower, other, 1),
+                      rows_of(follower, target, 1), fade);
 }
 
 bool step(const Follower& follower, Doubles state, const std::optional<Doubles>& target,
@@ -359,6 +366,7 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
         return Follower(read_specs(specs), width, single_precision);
       }))
       .def("switch_plans", &switch_plans)
+      .def("narrow_gap", &narrow_gap)
       .def("step", &step);
   m.attr("kinds") = Kinds::names();
   m.def("train", &train);

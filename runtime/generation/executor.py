@@ -12,14 +12,26 @@ from ..checks import finite_number, whole_number
 from ..engine.bounds import bounds_for, follower_specs
 from ..engine.follower import CLAMPED, COMMAND, POSE, STEP
 from ..errors import ActionCodec2Error, ChunkError, warn
+from ..fitting.pace import is_bounded_acceleration
 from ..fitting.recorded import as_recorded
 from ..limits import MAX_HORIZON
-from ..spaces.component import Start
+from ..spaces.component import Motion, Start
 from ..spaces.continuation import require_lasting_limits
 from ..spaces.linear import Linear
 from .chunk import ChunkSpec
 from .plan import Course, Plan, fence_for
 from .stream import ActionStream, warn_if_unobserved
+
+
+def _warn_if_fitted_from_rest(accelerating: list[Motion]) -> None:
+    """First-order rows state speeds, so they mean another motion from another starting speed."""
+    parts = [part for part in accelerating if part.order == 1 and not is_bounded_acceleration(part)]
+    if columns := sorted(column for part in parts for column in part.columns):
+        warn(
+            f"fit and token files code the accelerations in columns {columns} from rest, but each "
+            "plan starts at the present speed. Unless the policy's rows were encoded with "
+            "previous_first_order, every plan will first brake. Declare max_step or order=2."
+        )
 
 
 class Executor:
@@ -63,6 +75,12 @@ class Executor:
         for part in self._space.moving:
             scale = part.scale if isinstance(part, Linear) else 1.0
             self._scales[list(part.channels)] = 0.0 if part.mode == "velocity" else scale
+        accelerating = [part for part in self._space.moving if part.mode == "acceleration"]
+        self._accelerating = [channel for part in accelerating for channel in part.channels]
+        # Their observed steps, which the next tick takes in place of those that it counted.
+        self._observed_steps: list[Floats] = []
+        if spec.engine.definition.fit:
+            _warn_if_fitted_from_rest(accelerating)
         self._no_hold: ChunkError | None = None
         state = self._first_state(start)
         # The next tick and the follower's state before it, replaced as one for `begin` to read.
@@ -75,6 +93,8 @@ class Executor:
         self._fence = fence_for(self._space, start, state[POSE], self._range)
         self._courses: list[Course] = []
         self._playing: Course | None = None
+        # The course that the playing one took over from.
+        self._replaced: Course | None = None
         # What the policy's threads have reported, and the error to raise at the next tick.
         self._errors: list[Exception] = []
         self._failure: Exception | None = None
@@ -97,7 +117,8 @@ class Executor:
         Args:
             current_state: The state that the policy is shown, (D,). By default it is where the
                 commands have led, which is right for a codec that was fitted without states.
-            previous_first_order: By default, the step that the last command made.
+            previous_first_order: By default, the step that the last command made. Accelerations
+                count from it from now on, also when they brake.
         """
         tick, state = self._now
         if current_state is None:
@@ -111,6 +132,9 @@ class Executor:
         course = Course(stream, tick, state[POSE], self._range)
         if current_state is not None and start.state is not None:
             self._observed = start.state[0], state[POSE]
+        if previous_first_order is not None and start.velocity is not None:
+            at = self._accelerating
+            self._observed_steps.append(start.velocity[0, at] / self._scales[at])
         self._courses.append(course)
         return Plan(stream, course, self._errors.append)
 
@@ -130,6 +154,9 @@ class Executor:
         state, course = before.copy(), self._course_at(tick)
         if course is None:
             self._count_late_tick()
+        while self._observed_steps:
+            state[STEP, self._accelerating] = self._observed_steps.pop(0)
+        if course is None:
             clamped = self._follower.step(state, None, 0.0, self._fence)
         else:
             if course is not self._playing:
@@ -201,21 +228,21 @@ class Executor:
         old, frame = self._playing, tick - course.began
         if frame:
             theirs = course.poses[frame - 1]
-        elif old is not None and tick - old.began < old.ready:
+        elif old and old.has(tick):
             would = state.copy()
             self._follow(would, old, tick)
             ours, theirs = would[POSE], course.poses[0]
         self._follower.switch_plans(state, ours, theirs)
-        self._switched, self._fence, self._late_in_a_row, self._no_hold = (
-            tick,
-            course.fence,
-            0,
-            None,
-        )
+        self._switched, self._replaced, self._fence = tick, old, course.fence
+        self._late_in_a_row, self._no_hold = 0, None
 
     def _follow(self, state: Floats, course: Course, tick: int) -> bool:
         fade = max(self._blend - (tick - self._switched), 0) / (self._blend + 1)
-        return self._follower.step(state, course.poses[tick - course.began], fade, course.fence)
+        target, old = course.poses[tick - course.began], self._replaced
+        if fade:
+            other = old.poses[tick - old.began] if old and old.has(tick) else state[POSE]
+            self._follower.narrow_gap(state, other, target, fade)
+        return self._follower.step(state, target, fade, course.fence)
 
     def _count_late_tick(self) -> None:
         if self._no_hold is not None:

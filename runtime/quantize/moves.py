@@ -25,6 +25,14 @@ _FITTED_MARGIN, _UNFITTED_MARGIN = 1 / 256, 1 / 64
 _SPACING_BITS = 12
 # A grid's spacing is kept far past float32's precision, and its sums are still exact in float64.
 _GRID_BITS = 38
+# The share of `max_action` that a step may take, so that rounding in float64 cannot pass it.
+JUST_UNDER = 1 - 2**-40
+
+
+def shortened(spacing: float, bits: int = _SPACING_BITS) -> float:
+    """Rounded down to a few binary digits."""
+    mantissa, power = math.frexp(spacing)
+    return math.ldexp(math.floor(math.ldexp(mantissa, bits)), power - bits)
 
 
 class Moves(Primitive[Part]):
@@ -79,12 +87,11 @@ class Moves(Primitive[Part]):
         if part.max_action is not None:
             # Recordings stay at the bound for many frames, so the longest step must nearly be it.
             widest = cls._widest_spacing(cls.tolerance(part, column) - margin, math.inf)
-            return cap / math.ceil(cap / widest) * (1 - 2**-40)
+            return cap / math.ceil(cap / widest) * JUST_UNDER
         bits = _SPACING_BITS
         if part.quantum is not None:  # Like a cap, it must be a whole number of steps.
             cap, bits = part.quantum / cls.scale(part, column), _GRID_BITS
-        mantissa, power = math.frexp(cls._widest_spacing(cls.tolerance(part, column) - margin, cap))
-        return math.ldexp(math.floor(math.ldexp(mantissa, bits)), power - bits)
+        return shortened(cls._widest_spacing(cls.tolerance(part, column) - margin, cap), bits)
 
     @classmethod
     def _own_table(cls, part: Part, column: int) -> Floats | None:

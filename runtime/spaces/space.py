@@ -164,12 +164,10 @@ class ActionSpace:
 
 
 def _entry(part: Component) -> dict[str, Any]:
-    entry = {"type": part.type_name} | {k: _plain(v) for k, v in part.arguments().items()}
     # Releases from before these options can still read a space that does not use them.
-    for option in ("max_action", "period", "quantum"):
-        if getattr(part, option) is None:
-            entry.pop(option, None)
-    return entry
+    later = ("max_action", "knot_spacing", "period", "quantum")
+    given = {k: _plain(v) for k, v in part.arguments().items() if v is not None or k not in later}
+    return {"type": part.type_name} | given
 
 
 def _plain(value: Any) -> Any:

@@ -12,12 +12,14 @@ from actioncodec2 import (
     ActionSpace,
     Levels,
     Linear,
+    Rotation,
     sample,
 )
 from tests.motion import positions, wander
 from tests.small_codecs import FPS, SPACES, chunk_of, recordings, small_codec
 
 RAMP = np.arange(1, 401)[:, None] * 0.05
+pytestmark = pytest.mark.filterwarnings("ignore:fit and token files")
 
 
 def fill(plan, row):
@@ -123,6 +125,24 @@ def test_a_change_of_plan_is_spread_over_the_blend(mode, delay, backend):
     assert places == pytest.approx([0] * (2 + delay) + [0.2, 0.4, 0.6, 0.8, 1, 1], abs=0.003)
 
 
+@pytest.mark.parametrize("is_playing", [False, True])
+@pytest.mark.parametrize(
+    "part",
+    [Linear([0], 0.005, "velocity"), Linear([0], 0.005), Rotation(range(3), 0.005)],
+    ids=["velocity", "position", "rotation"],
+)
+def test_a_blend_goes_nowhere_that_neither_plan_does(part, is_playing, backend):
+    """The new plan's move is over before it arrives, so nothing asks for any motion."""
+    codec, executor = unbounded(part, backend=backend)
+    actions = np.zeros((20, len(part.columns)))
+    if is_playing:
+        planned(codec, executor, actions)
+    plan, actions[:2, 0] = executor.begin(), 0.2
+    run(executor, 2)
+    fill(plan, codec.encode(actions, plan.current_state)[0])
+    assert np.abs(run(executor, 6)).max() <= (0 if part.mode == "velocity" else 0.005)
+
+
 def test_it_holds_after_a_cut_and_then_raises(backend):
     parts = Linear([0], 0.01), Linear([1], 0.01, "delta"), Linear([2], 0.01, "velocity")
     codec, executor = unbounded(*parts, Levels([3], [0, 1]), backend=backend, max_late_ticks=4)
@@ -199,6 +219,29 @@ def test_a_clamped_acceleration_settles(backend):
     assert positions(commands, "acceleration")[40:] == pytest.approx(0.1, abs=0.0002)
 
 
+@pytest.mark.parametrize(
+    "part", [Linear([0], 1e-4, "acceleration", scale=2), Rotation(range(3), 1e-4, "acceleration")]
+)
+def test_accelerations_count_from_an_observed_speed(part, backend):
+    """The robot was pushed, and the plan lets it coast."""
+    codec, executor = unbounded(part, backend=backend, horizon=5)
+    step = np.eye(1, len(part.columns))[0] * 0.002
+    plan = executor.begin(previous_first_order=step)
+    fill(plan, codec.encode(np.zeros((5, len(step))), previous_first_order=step)[0])
+    assert np.abs(run(executor, 5).cumsum(axis=0)).max() <= 2e-4
+    assert executor.next_frame() * part.scale == pytest.approx(-step, abs=2e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 2}, {"max_step": 0.5}])
+def test_rows_that_were_fitted_from_rest_are_announced(options):
+    codec = ActionCodec2(ActionSpace([Linear([0], 0.001, "acceleration", **options)]))
+    codec.fit([0.002 * np.cos(RAMP)], 30, 10, 100, progress=False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        codec.executor(10)
+    assert ["from rest" in str(each.message) for each in caught] == ([] if options else [True])
+
+
 def test_limits_on_increments_hold_across_plans_and_follow_the_observed_state():
     codec, executor = unbounded(Linear([0], 0.01, "delta", scale=2, limits=(-1, 1)), horizon=4)
     push = codec.encode(np.full((4, 1), 0.1), [0])[0]
@@ -241,8 +284,8 @@ def test_bad_arguments_are_named(options, message):
 def test_a_refused_id_or_state_leaves_the_loop_running():
     codec, executor = unbounded(Linear([0], 0.01))
     plan = planned(codec, executor, RAMP[:20])
-    with pytest.raises(ActionCodec2Error, match="finished"):
-        plan.abort()
+    plan.abort()
+    assert not plan.truncated
     with pytest.raises(ActionCodec2Error, match="current_state"):
         executor.begin([np.nan])
     with pytest.raises(ActionCodec2Error, match="outside the vocabulary"):

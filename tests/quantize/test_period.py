@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
+from actioncodec2.spaces.linear import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("error::actioncodec2.ActionCodec2Warning")
 
@@ -20,7 +21,14 @@ def codec_of(backend="numpy", mode="absolute", **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"order": 2}, {"primitives": "waypoint"}, {"max_step": 0.2}, {"scale": 0.5}]
+    "options",
+    [
+        {},
+        {"order": 2},
+        {"max_step": 0.2},
+        {"scale": 0.5},
+        *({"primitives": p} for p in PRIMITIVES[1:]),
+    ],
 )
 def test_a_wrapped_angle_has_the_ids_of_the_unwrapped_one(backend, options):
     codec, scale = codec_of(backend, **options), options.get("scale", 1)
@@ -94,6 +102,13 @@ def test_values_on_the_grid_decode_exactly(backend, mode, tolerance):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ActionCodec2Error, match=message):
         Linear([0], 0.01, **options)
+
+
+def test_a_grid_keeps_its_steps_among_ramps():
+    space = ActionSpace([Linear([0], 0.01, "delta"), Linear([1], 0.01, "delta", quantum=0.03)])
+    codec, steps = ActionCodec2(space, "numpy", primitives="ramp"), np.float32([[0.02, 0.03]] * 9)
+    assert [part.primitives for part in codec.action_space.components] == ["ramp", "step"]
+    assert np.array_equal(codec.decode(codec.encode(steps), 9)[0, :, 1], steps[:, 1])
 
 
 def test_the_options_are_saved_only_if_set():
