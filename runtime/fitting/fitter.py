@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, FitSummary, TrackPlan
-from ..engine.unusual import least_peak, warn_of_far_levels
+from ..engine.unusual import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
 from ..errors import ActionCodec2Error, TooFewIdsError
 from ..progress import progress_bar
 from ..quantize.primitive import Seen
@@ -82,6 +82,7 @@ class Fitter:
     def summarised(self, definition: Definition, cells: list[Cells]) -> Definition:
         """The definition with what was seen. `cells` are those of all the windows."""
         any(warn_of_far_levels(self.space, frames) for frames in self.sample.kept_frames())
+        warn_if_fitted_on_normalised(self.space, self.sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
     def trial_cost(self) -> float:

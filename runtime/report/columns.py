@@ -81,8 +81,8 @@ def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
     if not isinstance(part, Linear):
         return paths, "levels"
     if part.mode in ("absolute", "velocity"):
-        what = "position" if part.is_position else "velocity"
-        return [actions[0][:, part.columns] * part.scale for actions in both], what
+        what, origin = "position" if part.is_position else "velocity", part.origin(coded.start, 1)
+        return [(path + origin) * part.scale for path in paths], what
     return [path * part.scale for path in paths], "distance from the start"
 
 

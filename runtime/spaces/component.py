@@ -68,6 +68,8 @@ class Component(ABC):
     max_first_step: Any = None
     max_action: Any = None
     knot_spacing: int | None = None
+    period: float | None = None
+    quantum: float | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
