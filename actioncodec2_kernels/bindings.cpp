@@ -65,17 +65,15 @@ CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {
   return {cells.data(), size_t(cells.shape(0)), int(cells.shape(1))};
 }
 
-py::list encode_cells(const BoundFormat& bound, const Array<Cell>& cells, bool shortest,
+py::list encode_batch(const BoundFormat& bound, const Array<Cell>& cells, bool shortest,
                       int threads) {
   const RowFormat& format = *bound.format;
   const CellBatch batch = cell_batch(cells, format.slots);
   const size_t chunk_cells = batch.horizon * format.slots;
   const Blocks blocks(batch.chunks, chunk_cells, Blocks::kValuesToParse, threads);
   return to_lists(bound.ids, blocks, [&](size_t first, size_t last, FlatRows& rows) {
-    RowEncoder& encoder = this_thread_encoder();
     for (size_t at = first; at < last; ++at) {
-      encoder.encode(format, batch.cells + at * chunk_cells, batch.horizon, shortest, rows.ids);
-      rows.end_row();
+      encode_cells(format, batch.cells + at * chunk_cells, batch.horizon, shortest, rows);
     }
   });
 }
@@ -204,17 +202,13 @@ py::tuple train(const Vocabulary& atoms, const std::vector<Array<Cell>>& arrays,
     if (!result) throw py::error_already_set();
     Py_DECREF(result);
   };
-  std::vector<std::array<int, 3>> spatial, temporal;
-  std::vector<size_t> uses;
+  Learnt learnt;
   {
     const Unlocked unlocked;
     const auto progress = [&](int merges) { unlocked.with_gil([&] { report(merges); }); };
-    Corpus corpus(atoms, batches, threads);
-    spatial = Trainer(corpus, true).learn(spatial_size, progress);
-    temporal = Trainer(corpus, false).learn(size, progress);
-    uses = std::move(corpus.uses);
+    learnt = learn(atoms, batches, spatial_size, size, threads, progress);
   }
-  return py::make_tuple(spatial, temporal, uses);
+  return py::make_tuple(learnt.spatial, learnt.temporal, learnt.uses);
 }
 
 template <class Real>
@@ -348,7 +342,7 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
       .def(py::init<Numbers, Numbers, int, const std::vector<std::array<int, 3>>&>());
   py::class_<BoundFormat, std::shared_ptr<BoundFormat>>(m, "RowFormat", py::module_local())
       .def(py::init(&make_format))
-      .def("encode", &encode_cells)
+      .def("encode", &encode_batch)
       .def("decode", &decode_cells)
       .def("start", &start)
       .def_static("after", &after);

@@ -46,26 +46,7 @@ struct Batch {
 class Codec {
  public:
   Codec(std::shared_ptr<const RowFormat> format, const std::vector<Spec>& specs, Watch watch,
-        bool single_precision)
-      : format_(std::move(format)),
-        watch_(std::move(watch)),
-        single_precision_(single_precision),
-        idle_(format_->slots, -1) {
-    for (const auto* each : {&watch_.high, &watch_.small, &watch_.near_low, &watch_.near_high}) {
-      require(each->size() == width(), "bad watch");
-    }
-    for (const Track& track : format_->tracks) effects_.emplace_back(track.vocabulary->atom_count);
-    for (const Spec& spec : specs) {
-      for (const int column : spec.integers("columns"))
-        require(size_t(column) < width(), "bad column");
-      primitives_.push_back({Kinds::make(spec), channels_});
-      const auto seat = [&](const auto& kind) {
-        for (const Channel& channel : spec.channels) add_channel(channel, kind.kAbsolute);
-        needs_state_ |= kind.needs_state();
-      };
-      std::visit(seat, primitives_.back().primitive);
-    }
-  }
+        bool single_precision);
 
   class Stream;
 
@@ -76,48 +57,16 @@ class Codec {
   // Cells are (size, horizon, format().slots).
   template <class Real>
   void quantize(const Batch<const Real>& batch, size_t first, size_t last, Cell* cells,
-                Outcome& outcome) const {
-    const size_t chunk_cells = batch.first.horizon * format_->slots;
-    for (size_t at = first; at < last; ++at) {
-      if (!quantize(batch[at], cells + at * chunk_cells, outcome)) return outcome.refuse(at);
-    }
-  }
+                Outcome& outcome) const;
 
   template <class Real>
   void encode(const Batch<const Real>& batch, size_t first, size_t last, bool shortest,
-              FlatRows& rows, Outcome& outcome) const {
-    RowEncoder& encoder = this_thread_encoder();
-    std::vector<Cell> cells(batch.first.horizon * format_->slots);
-    for (size_t at = first; at < last; ++at) {
-      if (!quantize(batch[at], cells.data(), outcome)) return outcome.refuse(at);
-      encoder.encode(*format_, cells.data(), batch.first.horizon, shortest, rows.ids);
-      rows.end_row();
-    }
-  }
+              FlatRows& rows, Outcome& outcome) const;
 
   // `complete` may be null, for whole rows. A refused row gets kRefused in `final`, and NaN.
   template <class Real>
   void decode(const FlatRows& rows, const bool* complete, const Batch<Real>& batch, size_t first,
-              size_t last, std::int64_t* final, Outcome& outcome) const {
-    Cursor cursor;
-    const size_t horizon = batch.first.horizon;
-    std::vector<double> steps(channels_ * horizon);
-    for (size_t at = first; at < last; ++at) {
-      std::fill(steps.begin(), steps.end(), 0.0);
-      const auto found = [&](int track, int frame, Token atom) {
-        add_atom(track, frame, atom, steps.data(), horizon);
-      };
-      final[at] =
-          read_row(*format_, rows, at, int(horizon), !complete || complete[at], cursor, found);
-      if (final[at] != kRefused) {
-        final[at] = final_frames(steps.data(), int(final[at]), int(horizon));
-        if (reconstruct(steps.data(), int(final[at]), batch[at])) continue;
-      }
-      final[at] = kRefused;
-      std::fill_n(batch[at].actions, horizon * width(), std::numeric_limits<Real>::quiet_NaN());
-      outcome.refuse(at);
-    }
-  }
+              size_t last, std::int64_t* final, Outcome& outcome) const;
 
  private:
   // What an atom adds to its channel's step.

@@ -143,4 +143,8 @@ inline RowEncoder& this_thread_encoder() {
   return encoder;
 }
 
+// Adds a row for cells of shape (horizon, format.slots).
+void encode_cells(const RowFormat& format, const Cell* cells, int horizon, bool shortest,
+                  FlatRows& rows);
+
 }  // namespace actioncodec2

@@ -43,6 +43,8 @@ SPACES = (
             Linear([0], 0.01, "velocity", limits=(-0.2, 0.2)),
             Linear([1], 0.01, "delta", max_action=0.2),
             Rotation([2, 3, 4], 0.02, "delta", max_action=0.2),
+            Linear([5], 0.01, primitives="ramp", knot_spacing=3, limits=(-3, 3), max_step=0.5),
+            Rotation([6, 7, 8], 0.02, "delta", primitives="ramp", knot_spacing=4, max_step=0.4),
         ]
     ),
 )

@@ -56,7 +56,8 @@ class ActionCodec2(GenerationCalls):
         codec_fps: Resample all chunks to this rate. The tolerance then holds at the codec's
             frames only; `measure_error` gives the error at yours.
         gripper: For a preset: "binary", "multilevel" or "continuous".
-        primitives: "ramp", "step" or "waypoint", for all the moving columns of the space.
+        primitives: "ramp", "step" or "waypoint", for all the moving columns but those that
+            have a `quantum`.
     """
 
     print_action_spaces = staticmethod(print_action_spaces)

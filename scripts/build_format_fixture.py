@@ -58,7 +58,23 @@ PERIODIC = ActionSpace(
         Linear([3], 0.004, "velocity", quantum=0.01),
     ]
 )
-SPACES = {"steps": SPACE, "waypoints": WAYPOINTS, "control": CONTROL, "periodic": PERIODIC}
+RAMPS = ActionSpace(
+    [
+        Linear([0, 1], 0.002, primitives="ramp", max_step=0.3),
+        Linear([2], 0.002, "delta", primitives="ramp", knot_spacing=8),
+        Linear([3], 0.002, "velocity", primitives="ramp", knot_spacing=4),
+        Linear([4], 0.002, primitives="ramp", knot_spacing=1),
+        Rotation([5, 6, 7], 0.002, primitives="ramp", knot_spacing=6),
+        Levels([8], [0, 1]),
+    ]
+)
+SPACES = {
+    "steps": SPACE,
+    "waypoints": WAYPOINTS,
+    "control": CONTROL,
+    "ramps": RAMPS,
+    "periodic": PERIODIC,
+}
 
 
 def expectations(codec: ActionCodec2) -> dict[str, Any]:

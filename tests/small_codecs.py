@@ -22,6 +22,12 @@ SPACES = {
         Linear([2], 0.02, "delta", primitives="waypoint", max_segment=4, max_step=0.2),
         Levels([3], [0, 1]),
     ],
+    "ramps": [
+        Linear([0], 0.02, primitives="ramp", knot_spacing=4, max_step=0.3),
+        Linear([1], 0.02, "velocity", primitives="ramp", knot_spacing=3),
+        Rotation([2, 3, 4], 0.05, "delta", primitives="ramp", knot_spacing=2),
+        Levels([5], [0, 1]),
+    ],
     "resampled": [Linear([0, 1], 0.02), Levels([2], [0, 1])],
     "resampled turns": [
         Rotation([0, 1, 2], 0.05),

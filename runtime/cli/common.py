@@ -91,12 +91,13 @@ def flag_words(options: argparse.Namespace, *names: str) -> list[str]:
 
 
 def add_codec_arguments(parser: argparse.ArgumentParser) -> None:
-    """Sets `codec`, `codec_revision`, `subfolder`, `variant` and `backend`."""
+    """Sets `codec`, `codec_revision`, `subfolder`, `variant`, `robot` and `backend`."""
     parser.add_argument("codec", metavar="CODEC", help="a codec's folder or Hub id")
     add = parser.add_argument_group("loading the codec").add_argument
     add("--codec-revision", metavar="REVISION", help="the branch, tag or commit on the Hub")
     add("--subfolder", help="the codec's folder within CODEC")
     add("--variant", help="the name under which the codec was saved beside others")
+    add("--robot", metavar="NAME", help="the member to take, if CODEC holds a family")
     add_backend_argument(add)
 
 
@@ -114,6 +115,7 @@ def open_codec(options: argparse.Namespace) -> ActionCodec2:
         "revision": options.codec_revision,
         "subfolder": options.subfolder,
         "variant": options.variant,
+        "robot": options.robot,
     }
     return ActionCodec2.from_pretrained(options.codec, backend=options.backend, **place)
 

@@ -36,7 +36,7 @@ def space_lines(space: ActionSpace, reasons: Mapping[int, str]) -> Iterator[str]
     room = min(max(map(len, names)), 32)
     for column, name in enumerate(names):
         head = f"{column:>4}  {name:<{room}}  " if room else f"{column:>4}  "
-        yield head + printable(_coding(space, column))
+        yield head + printable(_coding(space, column)) + space.owner(column).drawing()
         if column in reasons:
             yield from textwrap.wrap(
                 printable(reasons[column]), 100, initial_indent=" " * 8, subsequent_indent=" " * 8

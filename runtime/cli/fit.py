@@ -18,7 +18,6 @@ from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
 from ..data.layout import some
-from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..pipeline.agreement import uses_anchor
@@ -91,7 +90,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
             "that column has levels, the data lies between them: make it linear, and fit again."
         )
         return result
-    return result | _pushed(options, codec, evaluation)
+    return result | fit_options.pushed(options, codec, evaluation=evaluation)
 
 
 def _left_out_text(source: EpisodeSource) -> str:
@@ -145,17 +144,3 @@ def _suggest(options: argparse.Namespace, folder: Path, proposal: dict[str, Any]
         flags = flag_words(options, *(key for key in usual if getattr(options, key) != usual[key]))
         again = command("fit", *data, f"--out={out}", f"--action-space={proposal['file']}", *flags)
         tell(Refit=f"{again}  # after editing that file")
-
-
-def _pushed(
-    options: argparse.Namespace, codec: ActionCodec2, evaluation: Evaluation
-) -> dict[str, Any]:
-    if options.push is None:
-        return {}
-    try:
-        private = options.private or None
-        commit = codec.push_to_hub(options.push, evaluation=evaluation, private=private)
-    except ActionCodec2Error as error:
-        return {"error": f"The codec is saved in {options.out}, but the push failed. {error}"}
-    tell(Pushed=commit.commit_url)
-    return {"commit_url": commit.commit_url}

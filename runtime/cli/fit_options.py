@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
 from ..arrays import thread_count
 from ..checks import whole_number
@@ -14,9 +15,10 @@ from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
 from ..pipeline.proposal.modes import REST
 from ..pipeline.training import fit_timing
 from ..spaces.component import MODES
+from ..spaces.linear import PRIMITIVES
 from ..spaces.presets import PRESETS
 from ..storage.destination import check_repository
-from .common import add_backend_argument, add_data_arguments, byte_size, parse_tolerance
+from .common import add_backend_argument, add_data_arguments, byte_size, parse_tolerance, tell
 
 
 def parse_mode(text: str) -> tuple[str, str]:
@@ -56,8 +58,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "rotation); 0.005,0.005,0.02 gives each column its own; 1%% is a share of each column's "
         "range (default: the action space's own, or 1%%)",
     )
-    add = parser.add_argument_group("training").add_argument
     add("--horizon", type=int, metavar="FRAMES", help="in a chunk (default: one second's)")
+    add_training_arguments(parser)
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that a family's robots share."""
+    add = parser.add_argument_group("training").add_argument
+    add(
+        "--primitives",
+        choices=PRIMITIVES,
+        help="how motion is described: ramp is smooth and short, step is the fastest to encode "
+        "(default: step, or the action space's own)",
+    )
     add(
         "--vocab-size", type=int, metavar="N", default=VOCAB_SIZE, help="ids (default: %(default)s)"
     )
@@ -92,8 +105,22 @@ def check_push(options: argparse.Namespace) -> None:
         raise ActionCodec2Error("--private applies to --push REPO; give both or neither.")
 
 
-def read_settings(options: argparse.Namespace, source: EpisodeSource) -> FitSettings:
+def pushed(options: argparse.Namespace, fitted: Any, **card: Any) -> dict[str, Any]:
+    """Push a codec or a family if --push asks for it, and return what --json says of that."""
+    if options.push is None:
+        return {}
+    try:
+        commit = fitted.push_to_hub(options.push, private=options.private or None, **card)
+    except ActionCodec2Error as error:
+        return {"error": f"The codec is saved in {options.out}, but the push failed. {error}"}
+    tell(Pushed=commit.commit_url)
+    return {"commit_url": commit.commit_url}
+
+
+def read_settings(
+    options: argparse.Namespace, source: EpisodeSource, sharers: int = 1
+) -> FitSettings:
     timing = fit_timing(source, options.fps, options.horizon)
     load_native(options.backend)
     more = {name: getattr(options, name) for name in ("max_memory", "seed", "threads", "progress")}
-    return FitSettings(*timing, options.vocab_size, options.backend, **more)
+    return FitSettings(*timing, options.vocab_size, options.backend, sharers=sharers, **more)

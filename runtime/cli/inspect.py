@@ -73,7 +73,13 @@ def _token_lines(token: dict[str, Any]) -> Iterator[str]:
 def _effect_text(effect: dict[str, Any]) -> str:
     if effect["kind"] == "level":
         return f"{effect['name']} = {effect['value']:g}"
-    per = {"step_change": " per frame", "waypoint": " since its last point"}.get(effect["kind"], "")
+    per = {
+        "step_change": " per frame",
+        "waypoint": " since its last point",
+        "knot": " by the next knot",
+        "correction": " off the line",
+        "ramp": " by the next knot, or off the line",
+    }.get(effect["kind"], "")
     return f"{effect['name']} {effect['value']:+.4g} {effect['unit'] or ''}".rstrip() + per
 
 
@@ -96,7 +102,7 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
         names = (printable(meanings.column_name(space, column)) for column in track["columns"])
         lines.append(f"Track {index:<6} {', '.join(names)}")
     last = codec.vocab_size - 1 - (len(tracks) > 1)
-    place = flag_words(options, "codec_revision", "subfolder", "variant")
+    place = flag_words(options, "codec_revision", "subfolder", "variant", "robot")
     example = command("inspect", as_operand(options.codec), last, *place)
     say(*lines, f"For a token's meaning: {example}")
     return {

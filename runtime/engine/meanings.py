@@ -100,6 +100,8 @@ def in_row(
 ) -> tuple[list[dict[str, Any]], bool]:
     """Each id's meaning with its `frame`, and whether the row may end there. Raises if invalid."""
     cursor, tokens = Cursor(definition.row_format, horizon), []
+    primitives = definition.quantizer.primitives
+    lasting = {column: each.lasting(horizon) for each in primitives for column in each.part.columns}
     for position, token_id in enumerate(ids):
         track, frame = cursor.turn, cursor.fronts[cursor.turn]
         try:
@@ -108,6 +110,10 @@ def in_row(
             raise ActionCodec2Error(f"at position {position}, {error}") from None
         is_end = token_id == definition.row_format.end_id
         token = _track_end(token_id, track) if is_end else meaning(definition, track, token_id)
+        for effect in token["effects"]:
+            if effect["kind"] == "ramp":  # Only its frame says which of the two a cell is.
+                is_knot = lasting[effect["columns"][0]][frame + effect["offset"]]
+                effect["kind"] = "knot" if is_knot else "correction"
         tokens.append(token | {"frame": frame})
     return tokens, not cursor.owed
 

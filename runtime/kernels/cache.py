@@ -23,6 +23,7 @@ def cached_module(recipe: Recipe, toolchain: Toolchain) -> Path:
             return find_module(folder, name) or _build_once(recipe, toolchain, name, folder)
     folder = Path(tempfile.mkdtemp(prefix="actioncodec2-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    _announce(folder)
     return compile_module(recipe, toolchain, name, folder)
 
 
@@ -52,10 +53,19 @@ def _build_once(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path) -
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         # The lock only saves work, so a file system without locks may go without it.
+        is_locked = False
         with suppress(OSError, NotImplementedError):
             stack.enter_context(FileLock(folder / f"{name}.lock", timeout=BUILD_TIMEOUT_SECONDS))
+            is_locked = True
         if found := find_module(folder, name):
             return found
-        if sys.stderr is not None and sys.stderr.isatty():
-            print(f"actioncodec2: compiling the kernels, once, into {folder}", file=sys.stderr)
+        # Builds of this name take turns, so any other folder of one was left by a killed build.
+        for abandoned in folder.glob(f".build-{name}-*") if is_locked else ():
+            shutil.rmtree(abandoned, ignore_errors=True)
+        _announce(folder)
         return compile_module(recipe, toolchain, name, folder)
+
+
+def _announce(folder: Path) -> None:
+    if sys.stderr is not None:
+        print(f"actioncodec2: compiling the C++ kernels, once, into {folder}", file=sys.stderr)

@@ -15,6 +15,9 @@ import sys
 import sysconfig
 import tempfile
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -93,14 +96,16 @@ class Recipe:
 def compile_module(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path) -> Path:
     """Build the module `name` into `folder`. It appears there whole or not at all."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".build-", dir=folder.absolute()) as scratch:
+    _remove_abandoned_builds(folder)
+    with tempfile.TemporaryDirectory(prefix=f".build-{name}-", dir=folder.absolute()) as scratch:
         for file_name, text in recipe.sources.items():
             Path(scratch, file_name).write_bytes(text)
         output = Path(scratch, "module.so")
         command = [*toolchain.command, *recipe.flags, f"-DACTIONCODEC2_MODULE={name}"]
         command += [f"-I{include}" for include in toolchain.includes]
+        units = [str(Path(scratch, unit)) for unit in recipe.sources if unit.endswith(".cpp")]
         try:
-            _run([*command, str(Path(scratch, _TRANSLATION_UNIT)), "-o", str(output)])
+            _run([*command, *_compiled_together(command, units), "-o", str(output)])
             if not output.is_file():
                 raise BuildError("it wrote no file")
         except BuildError as error:
@@ -110,6 +115,23 @@ def compile_module(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path
             compiler = shlex.join(toolchain.command)
             raise BuildError(f"the build with {compiler!r} failed ({error}); {remedy}") from None
         return output.replace(folder / _file_name(name, output))
+
+
+def _compiled_together(command: list[str], units: list[str]) -> list[str]:
+    """What to link: the objects of several sources, compiled at once, or else the one source."""
+    if len(units) == 1:
+        return units
+    with ThreadPoolExecutor(len(units)) as pool:
+        list(pool.map(_run, ([*command, "-c", unit, "-o", f"{unit}.o"] for unit in units)))
+    return [f"{unit}.o" for unit in units]
+
+
+def _remove_abandoned_builds(folder: Path) -> None:
+    """A build that was killed leaves its folder. No live one is older than its time limits."""
+    for scratch in folder.glob(".build-*"):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > 2 * BUILD_TIMEOUT_SECONDS:
+                shutil.rmtree(scratch)
 
 
 def find_module(folder: Path, name: str) -> Path | None:

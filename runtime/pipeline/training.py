@@ -12,10 +12,13 @@ from ..data.episode import Episode, EpisodeSource
 from ..data.holdout import ONE_IN, cut, held_out_part, training_part
 from ..errors import ActionCodec2Error, UnclearError, warn
 from ..fitting.evaluation import Evaluation
-from ..fitting.fitter import empty_sample, fit_definition, read_sample
+from ..fitting.fitter import Fitter, empty_sample, fit_definition, read_sample
+from ..fitting.knots import with_knots
 from ..fitting.settings import FitSettings
+from ..fitting.windows import WindowSample
 from ..limits import MAX_HORIZON
 from ..progress import progress_bar
+from ..spaces.component import USUAL_KNOT_SPACING
 from ..spaces.episodes import Recording
 from ..spaces.space import ActionSpace
 from .proposal.propose import survey_of
@@ -62,14 +65,20 @@ class FitJob:
 
     def train(self, space: ActionSpace) -> ActionCodec2:
         """A codec that has learnt from the training part alone."""
+        definition = fit_definition(space, self._sample(space), self._settings, self.survey)
+        return ActionCodec2.from_definition(definition, self._settings.backend)
+
+    def member(self, space: ActionSpace) -> Fitter:
+        """This dataset's training part, ready for `CodecFamily.from_fitters`."""
+        space = with_knots(space, USUAL_KNOT_SPACING)
+        return Fitter(space, self._sample(space), self._settings, self.survey)
+
+    def _sample(self, space: ActionSpace) -> WindowSample:
         settings = self._settings
         if self._scan:
-            sample = self._scan.filled(empty_sample(space, settings), settings.progress)
-        else:
-            read = (Recording(one.actions, one.states) for one in training_part(self._source))
-            sample = read_sample(space, read, settings)
-        definition = fit_definition(space, sample, settings, self.survey)
-        return ActionCodec2.from_definition(definition, settings.backend)
+            return self._scan.filled(empty_sample(space, settings), settings.progress)
+        read = (Recording(one.actions, one.states) for one in training_part(self._source))
+        return read_sample(space, read, settings)
 
     def measure(self, codec: ActionCodec2) -> tuple[Evaluation, bool]:
         """Figures on the held-out part, and whether that had to be thinned to a sample."""

@@ -33,7 +33,9 @@ class Ramps(Lines):
     @classmethod
     def _extent(cls, part: Linear, column: int, seen: Seen | None) -> tuple[float, float, float]:
         jump, needed, liked = super()._extent(part, column, seen)
-        return jump * (part.knots_apart if part.sums and seen else 1), needed, liked
+        # A position that has ends jumps no farther in a segment than in a frame.
+        is_endless = seen is not None and (part.sums or part.period is not None)
+        return jump * (part.knots_apart if is_endless else 1), needed, liked
 
     @classmethod
     def _spacing(cls, part: Linear, column: int, margin: float) -> float:

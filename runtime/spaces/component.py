@@ -178,6 +178,12 @@ class Component(ABC):
     def summary(self) -> str:
         """One line on what the columns mean."""
 
+    def drawing(self) -> str:
+        """Words to add to a description, if its motion is not drawn in steps."""
+        if self.primitives == "ramp" and self.knot_spacing:
+            return f", as ramps of {self.knot_spacing} frames"
+        return f", as {self.primitives}s" if self.primitives in ("ramp", "waypoint") else ""
+
     def clipping(self, column: int) -> str:
         """What a description of this column adds for its `max_action`; nothing if it has none."""
         if self.max_action is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Flags, Floats, Reals
 from ..checks import listed, show, whole_number
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_SEGMENT
 from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_limits
 from .smoothing import FARTHEST, penalised
@@ -32,7 +32,8 @@ class Linear(Motion):
         unit: A label for reports. "rad" also warns of values that look like degrees.
         anchor: A constant to use in place of `current_state`, in the same units.
         order: 1 codes steps; 2 codes changes of the step.
-        selection: "smooth" rests, where the tolerance allows, rather than reverse.
+        selection: "smooth" rests, where the tolerance allows, rather than reverse. That takes a
+            table of your own, or `max_step`; otherwise there is never a choice, and it warns.
         primitives: "step" for evenly spaced steps, a table of steps that includes 0, "ramp" for
             straight lines between fixed frames, or "waypoint" for lines through a few free points.
         knot_spacing: For ramps, the frames from one knot to the next. By default `fit` chooses.
@@ -101,6 +102,14 @@ class Linear(Motion):
         if max_action is not None:
             self.max_action = self._per_column("max_action", max_action, moderate_number)
         self._check_max_action()
+        has_choices = not isinstance(self.primitives, str) or (
+            self.primitives == "step" and (self.max_step or self.max_action or quantum)
+        )
+        if self.selection == "smooth" and not has_choices:
+            warn(
+                f'selection="smooth" has no effect on columns {list(self.columns)}, since it needs '
+                'a choice of steps within the tolerance. For smooth motion, use primitives="ramp".'
+            )
         if self.mode == "velocity":
             self._check_velocity(low, high)
         if period is not None:

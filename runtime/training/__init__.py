@@ -8,6 +8,7 @@ from .collator import ChunkCollator
 from .consensus import consensus
 from .dataset import ChunkDataset
 from .decoder_state import DecoderState
+from .mixture import MixedDataset
 
 if TYPE_CHECKING:
     from .aids import ModelAids as ModelAids
@@ -22,7 +23,7 @@ _NEEDS_TORCH = {
     "restore_aids": "causal_lm",
 }
 # The names above are left out, or `import *` would need torch.
-__all__ = ["ChunkCollator", "ChunkDataset", "DecoderState", "consensus"]
+__all__ = ["ChunkCollator", "ChunkDataset", "DecoderState", "MixedDataset", "consensus"]
 
 
 def __getattr__(name: str) -> Any:

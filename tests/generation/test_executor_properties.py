@@ -23,11 +23,13 @@ def random_part(random, first):
         options["max_step"] = 0.15
     elif mode == "delta" and options["order"] == 1 and random.random() < 0.5:
         options["max_action"] = 0.3
+    if options["order"] == 1 and random.random() < 0.5:
+        options["primitives"] = "ramp"
     if kind == "turn":
         side = str(random.choice(["left", "right"]))
         return Rotation(range(first, first + 3), 0.02, mode, side=side, **options)
-    if options["order"] == 1 and "max_action" not in options and random.random() < 0.3:
-        options["primitives"] = "waypoint"
+    if options.keys() <= {"order", "scale", "max_step"} and options["order"] == 1:
+        options["primitives"] = str(random.choice(["step", "waypoint"]))
     return Linear([first], 0.01, mode, limits=(-1, 1) if random.random() < 0.6 else None, **options)
 
 

@@ -55,7 +55,9 @@ def test_cut_rows_hold_as_they_did(codec):
     np.testing.assert_allclose(held, EXPECTED["cut_decoded"], rtol=0, atol=1e-11)
 
 
-@pytest.mark.parametrize("name", ["format_1_waypoints", "format_1_control", "format_1_periodic"])
+@pytest.mark.parametrize(
+    "name", ["format_1_waypoints", "format_1_control", "format_1_ramps", "format_1_periodic"]
+)
 def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
     folder = FIXTURE.with_name(name)
     saved = json.loads((folder / "expected.json").read_text())

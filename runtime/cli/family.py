@@ -1,0 +1,115 @@
+"""The `fit-family` and `eval-family` verbs: one vocabulary for the datasets that a file lists."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import Any
+
+from ..data.holdout import describe_holdout
+from ..errors import ActionCodec2Error, UnclearError, about
+from ..family import CodecFamily
+from ..fitting.fitter import Fitter
+from ..pipeline.runners import Runner
+from ..pipeline.training import FitJob
+from ..storage.destination import checked_folder
+from . import fit_options, fit_space
+from .common import add_backend_argument, open_data, say, tell
+from .engine_options import add_engine_arguments, open_engine
+from .family_file import read_robots
+
+_FILE = 'a JSON file such as {"aloha": {"data": "demos/aloha", "action_space": "aloha"}}'
+_SHARED = ("primitives", "vocab_size", "max_memory", "seed", "threads", "backend", "progress")
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "fit-family",
+        help="fit one vocabulary on several robots' datasets",
+        description="A fifth of each dataset is held out, and gives the figures in the card.",
+    )
+    parser.add_argument("file", metavar="FILE", help=_FILE)
+    parser.add_argument("--out", metavar="DIR", required=True, help="the family's folder")
+    fit_options.add_training_arguments(parser)
+    add_engine_arguments(parser)
+    parser.set_defaults(run=run_fit, horizon=None)
+
+    parser = subparsers.add_parser("eval-family", help="run eval for each robot of a family")
+    parser.add_argument("family", metavar="FAMILY", help="a family's folder or Hub id")
+    parser.add_argument("file", metavar="FILE", help=_FILE)
+    parser.add_argument("--codec-revision", metavar="REVISION", help="the family's, on the Hub")
+    add_backend_argument(parser.add_argument)
+    parser.set_defaults(run=run_eval)
+
+
+def _read(
+    robot: argparse.Namespace, count: int, runner: Runner | None
+) -> tuple[FitJob, Fitter, str]:
+    """Its job, its training windows, and which part of it is held out."""
+    try:
+        given, source = fit_space.given_space(robot), open_data(robot)
+        fit_space.check_width(robot, given, source.width)
+        job = FitJob(source, fit_options.read_settings(robot, source, count), runner)
+        space, _ = fit_space.settle_space(robot, given, source, job.survey)
+    except UnclearError as error:
+        guess = json.dumps({key: list(values) for key, values in error.guess.items()})
+        raise ActionCodec2Error(f"{error}\nThe best guess for its entry is {guess}.") from None
+    return job, job.member(space), describe_holdout(source)
+
+
+def run_fit(options: argparse.Namespace) -> dict[str, Any]:
+    fit_options.check_numbers(options)
+    fit_options.check_push(options)
+    folder = checked_folder(options.out)
+    robots = read_robots(options.file, {key: getattr(options, key) for key in _SHARED})
+    jobs, fitters, holdouts = {}, {}, {}
+    with open_engine(options) as runner:
+        for name, robot in robots.items():
+            tell(Robot=name)
+            with about(f"Robot {name!r}"):
+                read = _read(robot, len(robots), runner if options.engine == "ray" else None)
+            jobs[name], fitters[name], holdouts[name] = read
+    family = CodecFamily.from_fitters(fitters, [robot.weight for robot in robots.values()])
+    tell(Fitted=f"{family.vocab_size} ids")
+    evaluations, figures = {}, {}
+    for name, job in jobs.items():
+        with about(f"Robot {name!r}"):
+            found = evaluations[name] = job.measure(family[name])[0]
+        figures[name] = {"holdout": holdouts[name], "tokens_per_chunk": found.mean_tokens}
+        figures[name] |= {
+            "max_tokens": found.max_tokens,
+            "worst_error_in_tolerances": found.max_error,
+        }
+        tell(
+            Measured=f"{name}: {found.mean_tokens:.1f} tokens per chunk of {found.horizon} frames, "
+            f"at worst {found.max_error:.3f} tolerances, on {holdouts[name]}"
+        )
+    family.save_pretrained(folder, evaluations=evaluations)
+    tell(Saved=str(folder))
+    result = {
+        "out": str(folder),
+        "fingerprint": family.fingerprint,
+        "vocab_size": family.vocab_size,
+    }
+    result |= {"robots": figures}
+    if broken := [name for name, found in evaluations.items() if found.max_error > 1]:
+        fault = "If it has levels, its data lies between them: make that column linear."
+        return result | {"error": f"The bound is broken for {broken[0]!r}. {fault}"}
+    return result | fit_options.pushed(options, family, evaluations=evaluations)
+
+
+def run_eval(options: argparse.Namespace) -> dict[str, Any]:
+    # Imported here so that --help and the other verbs never load the report.
+    from ..pipeline.measuring import evaluate
+
+    place = {"backend": options.backend, "revision": options.codec_revision}
+    family, reports = CodecFamily.from_pretrained(options.family, **place), {}
+    for name, robot in read_robots(options.file, {}).items():
+        with about(f"Robot {name!r}"):
+            given = {"horizon": robot.horizon, "fps": robot.fps, "progress": options.progress}
+            reports[name] = evaluate(family[name], open_data(robot), **given)
+        tell(Robot=name)
+        say(str(reports[name]), "")
+    faults = [f"Robot {name!r}: {report.error}" for name, report in reports.items() if report.error]
+    result = {"robots": {name: report.to_dict() for name, report in reports.items()}}
+    return result | ({"error": "\n".join(faults)} if faults else {})

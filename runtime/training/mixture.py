@@ -1,0 +1,59 @@
+"""Several robots' datasets as one, in the proportions that their weights give."""
+
+from __future__ import annotations
+
+import math
+import operator
+from bisect import bisect_right
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any, SupportsIndex
+
+from ..checks import fields, positive_number, show
+from ..errors import ActionCodec2Error
+from ..remote import importable
+
+
+class MixedDataset:
+    """A map-style dataset whose items are those of several others, each with its `robot`.
+
+    One pass holds every item of every dataset, and repeats the smaller ones until each robot has
+    its share. The robots come one after another, so shuffle it, as `Trainer` does.
+
+    Args:
+        datasets: By robot, a `ChunkDataset` or any other map-style dataset of dicts.
+        weights: By robot, its share of the items. A robot that is left out has the weight 1.
+    """
+
+    def __init__(
+        self, datasets: Mapping[str, Any], weights: Mapping[str, float] | None = None
+    ) -> None:
+        if (
+            not isinstance(datasets, Mapping)
+            or not datasets
+            or not all(map(len, datasets.values()))
+        ):
+            raise ActionCodec2Error(
+                f"datasets is {show(datasets)}; pass a dict with a dataset for each robot."
+            )
+        given = fields("weights", {} if weights is None else weights, [], list(datasets))
+        shares = [
+            positive_number(f"The weight of {name!r}", given.get(name, 1)) for name in datasets
+        ]
+        unit = max(len(own) / share for own, share in zip(datasets.values(), shares, strict=True))
+        self._datasets = list(datasets.items())
+        self._firsts = list(
+            accumulate((math.ceil(unit * share - 1e-6) for share in shares), initial=0)
+        )
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = range(len(self))[operator.index(index)]
+        which = bisect_right(self._firsts, index) - 1
+        (name, dataset), (first, stop) = self._datasets[which], self._firsts[which : which + 2]
+        return {**dataset[(index - first) * len(dataset) // (stop - first)], "robot": name}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
