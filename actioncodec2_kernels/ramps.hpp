@@ -34,49 +34,65 @@ struct Ramps : Primitive {
     choose(chunk.horizon, scratch);
     const double reach = round_even(line.channel.reach / line.channel.spacing);
     for (int frame = 0; frame < chunk.horizon; ++frame) {
-      double& cell = scratch.cells[frame][0];
+      double& cell = scratch.cells[frame];
       if (cell == 0) continue;
       cell = clip(cell, -reach, reach);
       line.channel.put_steps(std::int64_t(cell), out.rows.frame(frame));
     }
     Steps::Checker checker(line, start, out.single_precision);
     bool kept = true;
-    Walk{*this, start}.follow(
-        {0, chunk.horizon, chunk.horizon}, chunk.horizon,
-        [&](int frame) { return scratch.cells[frame]; },
-        [&](int frame, double position) {
-          const double action = chunk.at(frame, line.column);
-          kept &= checker.keeps(action, checker.wanted.read(action), position);
-        });
+    const auto check = [&](int frame, double position) {
+      const double action = chunk.at(frame, line.column);
+      kept &= checker.keeps(action, checker.wanted.read(action), position);
+    };
+    Walk{*this, start}.follow({0, chunk.horizon, chunk.horizon}, chunk.horizon,
+                              scratch.cells.data(), 1, check);
     return kept;
   }
 
-  // The way along the lines. It stops only at the end of a segment, or at frame `final`.
+  // The way along the lines.
   struct Walk {
     const Ramps& ramps;
     Steps::Start start;
+    // The first frame of the present segment, and the knot before it.
+    int first = 0;
     double knot = 0, position = 0;
 
-    template <class Cells, class Visit>
-    void follow(Frames frames, int horizon, Cells&& cell, Visit&& visit) {
+    // Calls visit(frame, position). A cell times `per_step` counts the steps of the grid.
+    template <class Visit>
+    void follow(Frames frames, int horizon, const double* cells, double per_step, Visit&& visit) {
       const Steps& line = ramps.line;
       const bool is_velocity = line.mode == Mode::kVelocity;
+      const bool is_free = !is_velocity && !line.limited && line.later_cap == kInfinity;
       const double grid = line.channel.spacing, least = is_velocity ? ramps.standstill : 0;
-      Segments<1>::Points path;
+      const auto cell = [&](int index) {
+        return Point{round_even(cells[first + index] * per_step)};
+      };
       int frame = frames.first;
       for (const int stop = std::min(frames.stop, frames.final); frame < stop;) {
-        // A stream may have paused within a segment, for the sake of another column.
-        const int first = ramps.segments.final_frames(frame);
         const int length = ramps.segments.length_at(first, horizon);
-        path[0] = {knot};
-        ramps.segments.draw(length, [&](int index) { return cell(first + index); }, path);
-        for (; frame < std::min(first + length, stop); ++frame) {
-          const double along = path[frame - first + 1][0];
-          position = line.towards(position, std::abs(along) < least ? 0 : along * grid,
-                                  line.cap(frame), start);
-          visit(frame, position);
+        // A stream may pause within a segment, for the sake of another column.
+        const int last = std::min(first + length, stop), before = first - 1;
+        const double from = knot, move = cell(0)[0], *shares = ramps.segments.shares(length);
+        bool is_straight = true;
+        for (int index = 1; index < length; ++index) is_straight &= cells[first + index] == 0;
+        if (is_straight && is_free) {
+          for (; frame < last; ++frame) visit(frame, (from + move * shares[frame - before]) * grid);
+          position = (from + move * shares[last - first]) * grid;
+        } else {
+          Segments<1>::Points bend;
+          ramps.segments.bends(length, cell, bend);
+          for (; frame < last; ++frame) {
+            const double along = from + move * shares[frame - before] + bend[frame - before][0];
+            position = line.towards(position, std::abs(along) < least ? 0 : along * grid,
+                                    line.cap(frame), start);
+            visit(frame, position);
+          }
         }
-        if (frame == first + length) knot = path[length][0];
+        if (frame == first + length) {
+          knot += move;
+          first = frame;
+        }
       }
       for (; frame < frames.stop; ++frame)
         visit(frame, is_velocity ? 0 : clip(position, start.low, start.high));
@@ -94,13 +110,18 @@ struct Ramps : Primitive {
     template <class Real>
     bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
       const Steps& line = walk.ramps.line;
-      const double per_step = 1 / line.channel.spacing;
-      walk.follow(
-          frames, chunk.horizon,
-          [&](int frame) { return Point{round_even(steps[frame] * per_step)}; },
-          [&](int frame, double position) {
-            chunk.at(frame, line.column) = Real(writer.write(position));
-          });
+      const double per_step = 1 / line.channel.spacing, base = walk.start.base;
+      Real* out = &chunk.at(0, line.column);
+      const size_t width = chunk.width;
+      if (line.mode == Mode::kAbsolute || line.mode == Mode::kOffset) {
+        walk.follow(frames, chunk.horizon, steps, per_step, [=](int frame, double position) {
+          out[frame * width] = Real(position + base);
+        });
+      } else {
+        walk.follow(frames, chunk.horizon, steps, per_step, [&](int frame, double position) {
+          out[frame * width] = Real(writer.write(position));
+        });
+      }
       return !walk.start.lunges;
     }
   };
@@ -114,7 +135,8 @@ struct Ramps : Primitive {
   };
 
   struct Scratch {
-    std::vector<Point> target, cells;
+    std::vector<Point> target;
+    std::vector<double> cells;
     std::vector<double> radii;
     std::vector<Knot> knots;
   };
@@ -173,8 +195,11 @@ struct Ramps : Primitive {
     }
     for (int at = count(knots) - 1, side = costs[1] < costs[0]; at >= 0; --at) {
       const int earlier = knots[at].came_from[side];
+      Segments<1>::Points cells;
       segments.bend({(at ? knots[at - 1].below : 0) + earlier}, {knots[at].below + side},
-                    target_of(knots[at]), &scratch.cells[knots[at].first]);
+                    target_of(knots[at]), cells.data());
+      for (int index = 0; index < knots[at].length; ++index)
+        scratch.cells[knots[at].first + index] = cells[index][0];
       side = earlier;
     }
   }

@@ -63,17 +63,20 @@ struct RotationRamps : RotationSteps {
 
     template <class Cells, class Visit>
     void follow(Frames frames, int horizon, Cells&& cell, Visit&& visit) {
-      Segments<3>::Points path;
-      path[0] = {};
+      Segments<3>::Points bend;
       int frame = frames.first;
       for (const int stop = std::min(frames.stop, frames.final); frame < stop;) {
         // A stream may have paused within a segment, for the sake of another column.
         const int first = ramps.segments.final_frames(frame);
         const int length = ramps.segments.length_at(first, horizon);
-        ramps.segments.draw(length, [&](int index) { return cell(first + index); }, path);
+        ramps.segments.bends(length, [&](int index) { return cell(first + index); }, bend);
+        const Vector move = cell(first);
         Quaternion along = knot;
         for (; frame < std::min(first + length, stop); ++frame) {
-          const Vector turn = so3::scaled(path[frame - first + 1], ramps.grid);
+          const int time = frame - first + 1;
+          Vector turn = so3::scaled(move, ramps.segments.shares(length)[time]);
+          for (int axis = 0; axis < 3; ++axis)
+            turn[axis] = (turn[axis] + bend[time][axis]) * ramps.grid;
           along = so3::compose(knot, so3::exp(turn), ramps.left);
           visit(frame, reached = ramps.towards(reached, along, ramps.cap(frame)));
         }

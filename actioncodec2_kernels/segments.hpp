@@ -13,7 +13,7 @@ class Segments {
   using Point = std::array<double, kAxes>;
   static constexpr int kLongest = 32;
   static constexpr std::int64_t kNever = std::int64_t{1} << 40;
-  // A segment's cells or, from time 0 on, its positions.
+  // A segment's cells or, from time 0 on, its bends.
   using Points = std::array<Point, kLongest + 1>;
 
   // What a segment is to follow: a point and a radius for each of its frames.
@@ -41,17 +41,19 @@ class Segments {
   }
   int final_frames(int closed) const { return closed ? closed - (closed - 1) % spacing : 0; }
 
-  // `path[0]` is the knot before. cell(index) gives each of the segment's cells.
+  // By time, how far along a segment of this length it is.
+  const double* shares(int length) const { return shapes_[length].shares.data(); }
+
+  // How far the corrections move each time off the straight line. cell(index) gives each.
   template <class Cells>
-  void draw(int length, Cells&& cell, Points& path) const {
-    const Point move = cell(0);
-    for (size_t axis = 0; axis < kAxes; ++axis) path[length][axis] = path[0][axis] + move[axis];
+  void bends(int length, Cells&& cell, Points& bend) const {
+    bend[0] = bend[length] = {};
     int index = 0;
     for (const auto [low, middle, high, share] : shapes_[length].halvings) {
       const Point correction = cell(++index);
       for (size_t axis = 0; axis < kAxes; ++axis) {
-        path[middle][axis] =
-            path[low][axis] + (path[high][axis] - path[low][axis]) * share + correction[axis];
+        bend[middle][axis] =
+            bend[low][axis] + (bend[high][axis] - bend[low][axis]) * share + correction[axis];
       }
     }
   }
@@ -95,7 +97,7 @@ class Segments {
         lines.push_back({low, middle});
         lines.push_back({middle, high});
       }
-      for (int time = 1; time < length; ++time) shares[time] = double(time) / length;
+      for (int time = 1; time <= length; ++time) shares[time] = double(time) / length;
     }
   };
 

@@ -62,11 +62,12 @@ def halvings(length: int) -> list[tuple[int, int, int]]:
 def drawn(before: Floats, cells: Floats) -> Floats:
     """The position at each frame of a segment that starts from `before`, (..., axes)."""
     length = cells.shape[-2]
-    at = {0: before, length: before + cells[..., 0, :]}
+    bend = np.zeros((*cells.shape[:-2], length + 1, cells.shape[-1]))
     for cell, (low, middle, high) in enumerate(halvings(length), 1):
-        share = (middle - low) / (high - low)
-        at[middle] = at[low] + (at[high] - at[low]) * share + cells[..., cell, :]
-    return np.stack([at[time] for time in range(1, length + 1)], axis=-2)
+        start, end, share = bend[..., low, :], bend[..., high, :], (middle - low) / (high - low)
+        bend[..., middle, :] = start + (end - start) * share + cells[..., cell, :]
+    shares = np.arange(1, length + 1)[:, None] / length
+    return np.asarray(before[..., None, :] + cells[..., :1, :] * shares + bend[..., 1:, :])
 
 
 def bent(

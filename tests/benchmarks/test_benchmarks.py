@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2
-from benchmarks import protocol, tokens
+from benchmarks import family, motion, protocol, tokens
 from benchmarks.command import Column, Table
 
 pytest.importorskip("scipy")
@@ -178,3 +178,19 @@ def test_the_adapter_is_scored_on_normalised_chunks(data):
         (row,) = table["rows"]
         assert 0 < row["fitted_rmse"] < row["fitted_worst"] <= 0.025 < row["fast_worst"]
         assert row["unfitted_worst"] <= 0.025 and row["fitted_tokens"] > 2
+
+
+def test_the_motion_benchmark_sets_ramps_beside_fast(data, native):
+    pytest.importorskip("transformers")
+    options = ["--corpus", "arm", "--setup", "ramps", "--vocab-size", "400", "--plots", str(data)]
+    ((row,), _) = (table["rows"] for table in run(motion, data, *options))
+    assert 1 <= row["knots"] <= 3 and row["rmse"] < row["worst"] <= 1
+    assert 0 < row["changed"] < 1 and 0 < row["fast_changed"] < 1
+    assert row["acceleration"] == pytest.approx(1, abs=0.5)
+    assert (data / "ramps_arm.svg").read_text().count("<polyline") > 6
+
+
+def test_the_family_benchmark_joins_each_corpus_to_the_others(data, native):
+    (table,) = run(family, data, "--vocab-size", "600", "--frames", "0")
+    assert [row["corpus"] for row in table["rows"]] == ["arm", "wide"]
+    assert all(row["worst"] <= 1 < row["joined"] and row["fast"] > 0 for row in table["rows"])

@@ -228,3 +228,22 @@ print(len(modules), os.waitstatus_to_exitcode(os.wait()[1]))
 def test_missing_sources_are_named(tmp_path):
     with pytest.raises(compiler.BuildError, match=r"bindings\.cpp is missing"):
         compiler.Recipe.read(tmp_path)
+
+
+def test_a_build_says_so_links_every_source_and_clears_up_after_a_killed_one(project, capfd):
+    (project.root / "actioncodec2_kernels/more.cpp").write_text("int more() { return 7; }")
+    (project.root / "actioncodec2_kernels/answer.hpp").write_text(
+        "int more();\n" + HEADER.format("more()")
+    )
+    first = project.probe()
+    assert first["answer"] == 7 and "compiling the C++ kernels" in capfd.readouterr().err
+    name = os.path.basename(first["file"]).partition(".")[0]
+    killed, old, live = (project.cache / f".build-{own}" for own in (f"{name}-x", "old", "live"))
+    for folder in (killed, old, live):
+        folder.mkdir()
+    os.utime(old, (0, 0))
+    project.probe()
+    assert not capfd.readouterr().err
+    os.remove(first["file"])
+    project.probe()
+    assert list(project.cache.glob(".build-*")) == [live]

@@ -19,6 +19,7 @@ from actioncodec2.pipeline.scanning import ShardScan
 from actioncodec2.reservoir import Reservoir
 from actioncodec2.spaces.episodes import Recording
 from tests.motion import joint_codec, wander
+from tests.test_family import write_family_file
 
 SHARDS = [[300, 41, 7], [900], [260], [1200, 500, 12, 333, 700, 1], [450, 450], [2100]]
 
@@ -42,7 +43,7 @@ def data(tmp_path_factory):
 
 
 def plain(sample):
-    batches = [[part.tolist() for part in batch] for batch in sample.batches()]
+    batches = [[np.asarray(part).tolist() for part in batch] for batch in sample.batches()]
     census = sample.census
     return batches, census.episodes, census.frames, census.low.tolist(), census.high.tolist()
 
@@ -113,6 +114,18 @@ def test_ray_gives_the_same_codec_and_files(ray, run, data, tmp_path):
         )
     assert results[0] == results[1]
     assert contents(tmp_path / "ray-tokens") == contents(tmp_path / "local-tokens")
+
+
+def test_ray_gives_the_same_family(ray, run, tmp_path):
+    words = [
+        "fit-family",
+        write_family_file(tmp_path),
+        "--out",
+        tmp_path / "out",
+        "--vocab-size=450",
+    ]
+    local, shared = (run(*words, "--engine", engine) for engine in ("local", "ray"))
+    assert "error" not in local and local == shared
 
 
 def test_ray_words_refusals_and_warnings_alike(ray, run, tmp_path):

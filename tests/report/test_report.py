@@ -10,7 +10,7 @@ import pytest
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
 from actioncodec2.cli import main
 from actioncodec2.pipeline import measuring
-from actioncodec2.report import fast
+from actioncodec2.report import fast, motion
 from actioncodec2.report.baselines import fast_baseline
 from actioncodec2.spaces.component import Start
 from tests.motion import episodes_of
@@ -250,3 +250,30 @@ def test_eval_recognises_what_the_fit_verb_held_out(tmp_path, capsys, count):
     assert result["measured_on"] == "held_out"
     for key in ("episodes", "frames", "columns", "tokens_per_chunk", "worst_error_in_tolerances"):
         assert result[key] == at_fit[key]
+
+
+def test_smoothness_and_stability_are_measured_for_each_tokenizer(run):
+    pytest.importorskip("tokenizers")
+    episodes = [np.sin(np.arange(60)[:, None] / [17, 23, 31] + at) for at in range(5)]
+    figures = {}
+    for primitives in ("step", "ramp"):
+        codec = fitted(training(episodes), primitives=primitives)
+        result, page = run(codec, episodes, report=True)
+        figures[primitives] = {entry["name"]: entry for entry in result["baselines"]}
+        assert "Smoothness and stability" in page.texts
+    steps, ramps = (figures[name]["ActionCodec2"] for name in ("step", "ramp"))
+    assert ramps["acceleration_ratio"] < steps["acceleration_ratio"] / 2
+    assert ramps["velocity_error_in_tolerances"] < steps["velocity_error_in_tolerances"] / 2
+    assert 0 < figures["ramp"]["FAST at equal RMSE"]["share_changed_by_a_nudge"] < 1
+
+
+def test_the_measures_of_motion_have_their_stated_values():
+    zigzag, still = np.array([[[1.0], [-1], [1]]]), np.zeros((1, 3, 1))
+    assert motion.acceleration_ratio([3 * zigzag], [zigzag]) == pytest.approx(3)
+    assert motion.acceleration_ratio([zigzag], [still]) is None
+    assert motion.changed_share([[1, 2, 3, 4], []], [[1, 9, 3, 4], []]) == 0.25
+    chunks, start = np.zeros((50, 4, 3)), Start(np.zeros((50, 3)))
+    moved = motion.nudged(JOINTS, chunks, start)[0]
+    assert (
+        np.unique(moved.round(9)).tolist() == [-0.002, 0, 0.002] and not np.ptp(moved, axis=1).any()
+    )

@@ -9,6 +9,7 @@ from actioncodec2.jsonio import MAX_JSON_BYTES
 from actioncodec2.storage.manifest import digest
 from tests.hub_clients import Client, files_in, small_codec
 from tests.loopback_hub import LoopbackHub, Refusal
+from tests.test_family import family
 
 HELPERS = """
 from actioncodec2 import ActionCodec2, ActionCodec2Error
@@ -240,3 +241,17 @@ def test_places_outside_the_folder_are_refused(codecs, tmp_path, option, value):
     with pytest.raises(ActionCodec2Error, match=f"{option}="):
         ActionCodec2.from_pretrained(tmp_path, **{option: value})
     assert not any(tmp_path.iterdir())
+
+
+def test_a_family_is_one_repository(hub, tmp_path):
+    Client(hub, tmp_path).python(
+        HELPERS,
+        """
+        from actioncodec2 import CodecFamily
+        family.push_to_hub("robots", token=TOKEN, evaluations={})
+        name = family.push_to_hub("robots", token=TOKEN).repo_url.repo_id
+        assert load(name, robot="wide") == family["wide"].fingerprint
+        assert list(CodecFamily.from_pretrained(name, backend="numpy")) == ["arm", "wide"]
+        """,
+        family=family("numpy"),
+    )

@@ -14,6 +14,7 @@ import pytest
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.kernels.project_files import code_files
 from actioncodec2.pipeline.synthetic import synthetic_episode
+from tests.test_family import family
 
 
 def needs(package):
@@ -224,3 +225,20 @@ def test_a_saved_folder_passes_its_own_self_check(saved, tmp_path):
     vocabulary["temporal_merges"].pop()
     (folder / "sparse_bpe.json").write_text(json.dumps(vocabulary))
     assert self_check().returncode == 1
+
+
+@needs("torch")
+def test_a_family_and_its_members_load_as_processors_and_models(run, tmp_path):
+    family().save_pretrained(tmp_path / "family")
+    run(
+        f"""
+        whole = load("family", backend="numpy")
+        assert list(pickle.loads(pickle.dumps(whole))) == ["arm", "wide"]
+        for auto in (AutoProcessor, AutoModel):
+            member = load("family", auto, robot="wide", backend="numpy")
+            assert member.fingerprint == {family()["wide"].fingerprint!r}
+        ramps = member.for_action_space("pusht", primitives="ramp")
+        assert type(ramps)("pusht", "numpy", primitives="ramp").vocab_size == 2046
+        """,
+        hidden=[],
+    )
