@@ -9,6 +9,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ words.
 SECTIONS: dict[str, dict[str, str]] = {
     "The codec": {
         "ActionCodec2": "fit encode decode __call__ batch_decode decode_prefix final_first_order "
-        "measure_error evaluate for_action_space executor stream grammar logits_processor "
+        "token_features library measure_error evaluate for_action_space executor stream grammar logits_processor "
         "max_tokens_for_horizon save_pretrained push_to_hub from_pretrained action_space backend "
         "codec_fps vocab_size pad_token_id fingerprint fit_summary",
         "DecodedBatch": "",
@@ -69,8 +70,18 @@ SECTIONS: dict[str, dict[str, str]] = {
     },
     "The control loop": {
         "Executor": "begin next_frame ticks clamped",
-        "Plan": "push finish abort streamer tokens ended truncated current_state "
+        "Plan": "push finish play abort streamer tokens ended truncated current_state "
         "previous_first_order",
+    },
+    "The training kit": {
+        "training.ChunkDataset": "wrap",
+        "training.ChunkCollator": "__call__ prompts",
+        "training.attach_aids": "",
+        "training.restore_aids": "",
+        "training.fold_aids": "",
+        "training.ModelAids": "embeddings output_weights forward",
+        "training.DecoderState": "__call__ start step size",
+        "training.consensus": "",
     },
     "In place of FAST": {
         "FastAdapter": "fit __call__ decode save_pretrained push_to_hub from_pretrained vocab_size "
@@ -87,7 +98,8 @@ SECTIONS: dict[str, dict[str, str]] = {
 # The classes that users construct. The others come from a call.
 _CONSTRUCTED = (
     "ActionCodec2 ActionSpace Linear Rotation Levels IdMap Penalties FastAdapter SparseLayout "
-    "SparseGrammar"
+    "SparseGrammar training.ChunkDataset training.ChunkCollator training.ModelAids "
+    "training.DecoderState"
 )
 
 
@@ -117,7 +129,7 @@ def _prose(name: str, thing: Any) -> str:
 
 
 def _entry(name: str, members: list[str]) -> Iterator[str]:
-    thing = getattr(actioncodec2, name)
+    thing = attrgetter(name)(actioncodec2)
     yield f"### {name}"
     if not inspect.isclass(thing) or name in _CONSTRUCTED.split():
         yield _call(name, thing)

@@ -12,7 +12,7 @@ from actioncodec2 import Executor
 from actioncodec2.training import consensus
 
 from ..protocol import Array, Chunks
-from .coders import Codec, origins, snapped
+from .coders import origins, snapped
 from .generating import generate
 from .model import Policy, Regression
 from .task import Indices
@@ -23,30 +23,20 @@ STREAMED_EVERY = 50
 
 
 class Driver:
-    """Runs chunks. The codec's go as rows through an executor, one for each rollout.
+    """Runs every policy's chunks through the codec's executor, one for each rollout."""
 
-    A baseline's are run as they are, as are all chunks if the loop is not closed.
-    """
-
-    def __init__(self, setup: Setup, is_closed_loop: bool) -> None:
-        self._setup, self._executors = setup, dict[int, Executor]()
+    def __init__(self, setup: Setup) -> None:
+        self._codec, self._executors = setup.codec, dict[int, Executor]()
         self.executed = setup.recipe.executed or setup.budget.horizon
-        self._has_executors = is_closed_loop and isinstance(setup.coder, Codec)
 
     def __call__(self, chunks: Array, anchors: Array, rollouts: Indices) -> Array:
         """The commands (B, executed, D) for chunks (B, T, D) that start from the anchors."""
-        if not self._has_executors:
-            return chunks[:, : self.executed]
-        codec, commands = self._setup.codec, []
-        rows = codec.encode(chunks, anchors, parse="merge")
-        for row, anchor, rollout in zip(rows, anchors, rollouts.tolist(), strict=True):
+        commands = []
+        for chunk, anchor, rollout in zip(chunks, anchors, rollouts.tolist(), strict=True):
             if rollout not in self._executors:
-                self._executors[rollout] = codec.executor(chunks.shape[1], current_state=anchor)
+                self._executors[rollout] = self._codec.executor(len(chunk), current_state=anchor)
             executor = self._executors[rollout]
-            plan = executor.begin(current_state=anchor)
-            for token in row:
-                plan.push(token)
-            plan.finish()
+            executor.begin(current_state=anchor).play(chunk)
             commands.append([executor.next_frame() for _ in range(self.executed)])
         return np.array(commands)
 
@@ -58,7 +48,7 @@ class PolicyActor:
         self, setup: Setup, policy: Policy | Regression, is_closed_loop: bool, seed: int
     ) -> None:
         self._setup, self._policy, self._random = setup, policy, np.random.default_rng(seed)
-        self._drive = Driver(setup, is_closed_loop)
+        self._drive = Driver(setup) if is_closed_loop else None
         self.lengths: list[int] = []
         self.waits: list[int] = []
         self.malformed = 0
@@ -71,7 +61,7 @@ class PolicyActor:
             chunks = snapped(space, origins(space, anchors) + offsets)
         else:
             chunks = self._written(self._policy, observations, anchors)
-        return self._drive(chunks, anchors, rollouts)
+        return chunks if self._drive is None else self._drive(chunks, anchors, rollouts)
 
     def _written(self, policy: Policy, observations: Array, anchors: Array) -> Array:
         coder, recipe = self._setup.coder, self._setup.recipe
@@ -95,7 +85,7 @@ class ReplayActor:
     """
 
     def __init__(self, setup: Setup, episodes: Sequence[Array]) -> None:
-        self._setup, self._episodes, self._drive = setup, episodes, Driver(setup, True)
+        self._setup, self._episodes, self._drive = setup, episodes, Driver(setup)
         self._done: Any = np.zeros(len(episodes), int)
 
     def __call__(self, observations: Array, anchors: Array, rollouts: Indices) -> Array:
@@ -103,7 +93,7 @@ class ReplayActor:
         chunks = np.array(
             [self._episodes[at].take(self._done[at] + frames, 0, mode="clip") for at in rollouts]
         )
-        if coder is not None and not isinstance(coder, Codec):
+        if coder is not None:
             rows = coder.encode(Chunks(chunks, anchors))
             chunks = coder.decode(rows, [True] * len(rows), anchors).actions
         self._done[rollouts] += self._drive.executed

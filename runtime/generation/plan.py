@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Floats, Reals, as_reals, require_finite
 from ..errors import ActionCodec2Error
 from ..spaces.component import Carry, Start
+from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
 from .feed import RowFeed, RowFinder
@@ -68,7 +70,7 @@ class Plan:
         self, stream: ActionStream, course: Course, report: Callable[[Exception], None]
     ) -> None:
         self.spec, self._stream, self._course, self._report = stream.spec, stream, course, report
-        self._lock, self._cut = threading.Lock(), False
+        self._lock, self._cut, self._played = threading.Lock(), False, False
 
     @property
     def current_state(self) -> Floats | None:
@@ -87,8 +89,8 @@ class Plan:
 
     @property
     def ended(self) -> bool:
-        """Whether it was finished or aborted."""
-        return self._cut or self._stream.ended
+        """Whether it was finished, played or aborted."""
+        return self._cut or self._played or self._stream.ended
 
     @property
     def truncated(self) -> bool:
@@ -105,10 +107,32 @@ class Plan:
             self.abort()
         return self._extend(self._stream.finish)
 
+    def play(self, actions: Any) -> None:
+        """Take a whole chunk, (T, D), in place of a row: for one, the `consensus` of several rows.
+
+        Encoding that again would round it again. The executor's bounds apply all the same.
+        """
+        space, chunk = self.spec.engine.space, as_reals("actions", actions).astype(np.float64)
+        if chunk.shape != self._course.poses.shape:
+            raise ActionCodec2Error(
+                f"actions has shape {chunk.shape}; it must be {self._course.poses.shape}, the "
+                "executor's horizon and the action's columns."
+            )
+        require_finite("actions", chunk, ("frame", "column"))
+        space.to_trajectories(chunk[None], self._stream.start)  # Refuses what is no rotation.
+        for part in space.components:
+            if isinstance(part, Levels):
+                chunk[:, part.columns] = part.snapped(chunk[:, part.columns])
+        with self._lock:
+            if self._played or self._stream.ended or self.tokens:
+                raise ActionCodec2Error("play needs a new plan, from executor.begin().")
+            self._played = not self._cut
+            self._course.extend(chunk if self._played else chunk[:0])
+
     def abort(self) -> None:
         """End a row that was cut. Its final frames still play, and later ids are ignored."""
         with self._lock:
-            if self._stream.ended:
+            if self._played or self._stream.ended:
                 raise ActionCodec2Error("abort was called on a plan that is finished.")
             self._cut = True
 
@@ -123,6 +147,8 @@ class Plan:
 
     def _extend(self, release: Callable[[], Reals]) -> Reals:
         with self._lock:
+            if self._played:
+                raise ActionCodec2Error("This plan has played a chunk; begin a new one for a row.")
             frames = np.zeros((0, self.spec.engine.space.width)) if self._cut else release()
             self._course.extend(frames)
             return frames
