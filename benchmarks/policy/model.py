@@ -110,15 +110,14 @@ class Backbone(nn.Module):
 
 
 class Regression(Backbone):
-    """Predicts a chunk's offsets. Some from training, (N, T, D), set each column's scale."""
+    """Predicts the offsets of a chunk's `frames`. `unit`, (D,), is each column's scale."""
 
     unit: Tensor
 
-    def __init__(self, observations: Array, offsets: Array) -> None:
+    def __init__(self, observations: Array, frames: int, unit: Array) -> None:
         super().__init__(observations, PARTS)
-        _, self._frames, self._width = offsets.shape
-        spread = torch.as_tensor(offsets.std(axis=(0, 1)), dtype=torch.float32)
-        self.register_buffer("unit", spread.clamp(min=0.25 * float(spread[spread > 0].median())))
+        self._frames, self._width = frames, len(unit)
+        self.register_buffer("unit", torch.as_tensor(unit, dtype=torch.float32))
         self.head = nn.Linear(WIDTH, math.ceil(self._frames / PARTS) * self._width)
 
     def forward(self, observations: Array) -> Tensor:

@@ -16,7 +16,7 @@ class Recipe:
     """Attributes:
     kind: A value of `primitives=`, or one of the baselines.
     coarseness: What the task's tolerances are multiplied by.
-    state_noise: In the task's own tolerances, so that it does not change with `coarseness`.
+    state_noise: In percent of each column's range, so that it does not change with the tolerance.
     features: Whether embeddings and output weights are made from each id's meaning.
     decoder_state: Whether the policy is told how far its row has got.
     samples: The rows that are sampled for a chunk. Their `consensus` is executed.

@@ -9,7 +9,7 @@ import torch
 
 from actioncodec2.training import ChunkDataset
 
-from ..protocol import Array, Chunks
+from ..protocol import Array, Chunks, tolerances
 from .baselines import Bins, Fast
 from .coders import Codec, Coder, Rows, fit_codec, origins
 from .model import Policy, Regression
@@ -35,6 +35,7 @@ class Setup:
     def __init__(self, data: Demonstrations, budget: Budget, recipe: Recipe) -> None:
         self.data, self.budget, self.recipe = data, budget, recipe
         self.codec = fit_codec(data, budget.horizon, recipe)
+        self._percent = tolerances(data.episodes)
         dataset = self.dataset(0)
         frames = np.arange(0, len(dataset), len(dataset) // SAMPLED + 1)
         self._observations, self._chunks, _ = self.read(dataset, frames)
@@ -53,7 +54,9 @@ class Setup:
             self.codec,
             [episode.actions for episode in self.data.episodes],
             states=self.data.states,
-            state_noise=self.recipe.state_noise / self.recipe.coarseness,
+            state_noise=self.recipe.state_noise
+            * self._percent
+            / self.codec.action_space.tolerances,
             parse=self.recipe.parse,
             seed=seed,
         )
@@ -61,7 +64,7 @@ class Setup:
     def new_policy(self, seed: int) -> Policy | Regression:
         torch.manual_seed(seed)
         if self.coder is None:
-            return Regression(self._observations, self._offsets(self._chunks))
+            return Regression(self._observations, self.budget.horizon, 10 * self._percent)
         length = math.ceil(SPARE_LENGTH * max(map(len, self.rows))) + 8
         return Policy(self._observations, length, self.coder, self.recipe)
 

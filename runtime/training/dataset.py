@@ -17,10 +17,11 @@ from ..errors import ActionCodec2Error
 from ..fitting.pace import steps_before
 from ..fitting.windows import WindowBatch
 from ..remote import importable
+from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings
 from .transform import ChunkTransform, Item
 
-STATE_NOISE = 2.0
+STATE_NOISE = 1.0
 
 
 class ChunkDataset:
@@ -35,8 +36,9 @@ class ChunkDataset:
     Args:
         episodes, states, fps: As `fit` takes them. They are kept in memory.
         horizon: The frames in a chunk; by default, those that the codec was fitted with.
-        state_noise: The largest standard deviation of the noise, in tolerances. Each item draws
-            its own, from 0 up to this. Only positions that count from the state get noise.
+        state_noise: The largest standard deviation of the noise, in tolerances: one number, or
+            one for each column. Each item takes a share of it, from 0 to 1. Only positions that
+            count from the state get noise.
         parse: As for `encode`. Merge order is the default here, because it is easier to learn.
         seed: The same seed and order of reading give the same noise. In a torch worker, the noise
             also depends on the seed that torch gives that worker.
@@ -49,7 +51,7 @@ class ChunkDataset:
         horizon: int | None = None,
         *,
         states: Iterable[Any] | None = None,
-        state_noise: float = STATE_NOISE,
+        state_noise: PerColumn = STATE_NOISE,
         parse: str = "merge",
         fps: float | None = None,
         seed: int = 0,
@@ -73,7 +75,7 @@ class ChunkDataset:
         *,
         action_key: str = "action",
         state_key: str | None = "observation.state",
-        state_noise: float = STATE_NOISE,
+        state_noise: PerColumn = STATE_NOISE,
         parse: str = "merge",
         fps: float | None = None,
         seed: int = 0,

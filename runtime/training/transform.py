@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Reals
-from ..checks import finite_number, one_of, whole_number
+from ..arrays import Flags, Floats, Reals, as_reals
+from ..checks import one_of, show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..fitting.recorded import WindowCoder, as_recorded, unplaced_parts
 from ..fitting.windows import WindowBatch
 from ..spaces import so3
-from ..spaces.component import Start
+from ..spaces.component import PerColumn, Start
 from ..spaces.linear import Linear
 
 Item = dict[str, Any]
@@ -28,7 +28,7 @@ class ChunkTransform:
         self,
         codec: ActionCodec2,
         has_states: bool,
-        state_noise: float,
+        state_noise: PerColumn,
         parse: str,
         fps: float | None,
         seed: int,
@@ -36,9 +36,13 @@ class ChunkTransform:
         # A copy, so that fitting the codec again cannot change the ids in the middle of training.
         self._codec, self._fps = codec.with_definition(codec.engine.definition), fps
         self._has_states, self._space = has_states, as_recorded(codec.action_space)
-        self._noise = finite_number("state_noise", state_noise)
-        if self._noise < 0:
-            raise ActionCodec2Error(f"state_noise is {state_noise}; it must be 0 or more.")
+        noise, width = as_reals("state_noise", state_noise), self._space.width
+        if noise.shape not in ((), (width,)) or not (np.isfinite(noise) & (noise >= 0)).all():
+            raise ActionCodec2Error(
+                f"state_noise is {show(state_noise)}; it must be a finite number of 0 or more, or "
+                f"one for each of the {width} columns."
+            )
+        self._noise = noise * self._space.tolerances
         self._shortest = one_of("parse", parse, ("merge", "shortest")) == "shortest"
         self._seed = whole_number("seed", seed, 0, 2**64)
         self._random = np.random.default_rng(self._seed)
@@ -93,15 +97,15 @@ class ChunkTransform:
         return padded
 
     def _noisy(self, states: Floats) -> Floats:
-        if not self._noise:
+        if not self._noise.any():
             return states
         random, noisy, start = self._generator(), states.copy(), Start(states)
         # Sizes from nothing up to the limit, so that the policy also learns from exact states.
-        spread = self._noise * random.random((len(states), 1, 1))
+        spread = random.random((len(states), 1, 1))
         for part in self._space.moving:
             if part.is_position and part.anchor is None:
                 draw = spread * random.standard_normal((len(states), 1, len(part.channels)))
-                shift = draw * part.tolerances[: len(part.channels)]
+                shift = draw * self._noise[list(part.channels)]
                 path = shift / part.scale if isinstance(part, Linear) else so3.exp(shift)
                 noisy[:, part.columns] = part.to_actions(part.confined(path, start), start)[:, 0]
         return noisy

@@ -57,6 +57,8 @@ def test_items_say_where_they_start_and_hold_still_past_the_end():
 def test_noise_has_its_size_and_spares_levels_and_anchored_columns():
     clean = dataset_of("gripper", state_noise=0)[20]["current_state"]
     noise = states_of(dataset_of("gripper", state_noise=3).__getitems__([20] * 2000)) - clean
+    second = dataset_of("gripper", state_noise=[0, 3, 3, 3])[20]["current_state"]
+    assert (second != clean).tolist() == [False, True, False, False]
     # A spread that is uniform up to 3 tolerances has a mean square of 3.
     np.testing.assert_allclose(noise.std(axis=0) / 0.02, [3**0.5, 3**0.5, 0, 0], atol=0.12)
 
@@ -154,6 +156,7 @@ def test_padded_increments_do_not_move_the_robot():
         ({}, {"action_key": "actions"}, "set action_key"),
         ({}, {"state_key": None}, "pass state_key"),
         ({}, {"state_noise": -1}, "0 or more"),
+        ({}, {"state_noise": [1, 2]}, "each of the 3 columns"),
         ({}, {"parse": "random"}, "choose one of"),
         ({"action": np.zeros(3)}, {}, "delta_timestamps"),
         ({"action_is_pad": [True]}, {}, r"must be \(10,\)"),
