@@ -31,7 +31,8 @@ words.
 SECTIONS: dict[str, dict[str, str]] = {
     "The codec": {
         "ActionCodec2": "fit encode decode __call__ batch_decode decode_prefix final_first_order "
-        "token_features library measure_error evaluate for_action_space executor stream grammar logits_processor "
+        "token_features library "
+        "measure_error evaluate for_action_space executor stream grammar logits_processor "
         "max_tokens_for_horizon save_pretrained push_to_hub from_pretrained action_space backend "
         "codec_fps vocab_size pad_token_id fingerprint fit_summary",
         "DecodedBatch": "",

@@ -64,7 +64,7 @@ class Workcell:
     def step(self, action: Array) -> None:
         """Run one action (14,) for 20 ms.
 
-        As in gym-aloha, it has succeeded once the left gripper touches the cube and the table does not.
+        As in gym-aloha, success is when the left gripper touches the cube and the table does not.
         """
         self.data.ctrl[:] = action[_COLUMNS] * _GAIN + _BIAS
         mujoco.mj_step(self.model, self.data, _SUBSTEPS)

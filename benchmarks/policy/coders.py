@@ -70,7 +70,7 @@ def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec
 
 
 def origins(space: ActionSpace, anchors: Array) -> Array:
-    """What a baseline measures chunks from, (B, 1, D): the anchor, but 0 for increments and levels."""
+    """What a baseline measures from, (B, 1, D): the anchor, but 0 for increments and levels."""
     is_position = [space.owner(column).mode == "absolute" for column in range(space.width)]
     return np.asarray((anchors * is_position)[:, None])
 

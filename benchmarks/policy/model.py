@@ -133,7 +133,7 @@ class Regression(Backbone):
 
 
 class Policy(Backbone):
-    """Writes at most `length` ids. The id `end`, which follows the coder's, starts and ends a row."""
+    """Writes at most `length` ids. The id `end`, after the coder's, starts and ends a row."""
 
     def __init__(self, observations: Array, length: int, coder: Coder, recipe: Recipe) -> None:
         super().__init__(observations, length)

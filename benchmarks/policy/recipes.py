@@ -13,15 +13,17 @@ KINDS = (*PRIMITIVES, *BASELINES)
 
 @dataclass(frozen=True)
 class Recipe:
-    """Attributes:
-    kind: A value of `primitives=`, or one of the baselines.
-    coarseness: What the task's tolerances are multiplied by.
-    state_noise: In percent of each column's range, so that it does not change with the tolerance.
-    features: Whether embeddings and output weights are made from each id's meaning.
-    decoder_state: Whether the policy is told how far its row has got.
-    samples: The rows that are sampled for a chunk. Their `consensus` is executed.
-    executed: The frames that are run before the next plan; 0 is all of them.
-    padded: Whether FAST's rows of the wrong length are repaired, or zeroed as in its release.
+    """The settings of one policy on one task.
+
+    Attributes:
+        kind: A value of `primitives=`, or one of the baselines.
+        coarseness: What the task's tolerances are multiplied by.
+        state_noise: In percent of each column's range, whatever its tolerance.
+        features: Whether embeddings and output weights are made from each id's meaning.
+        decoder_state: Whether the policy is told how far its row has got.
+        samples: The rows that are sampled for a chunk. Their `consensus` is executed.
+        executed: The frames that are run before the next plan; 0 is all of them.
+        padded: Whether FAST's rows of the wrong length are repaired, or zeroed as in its release.
     """
 
     kind: str
@@ -45,12 +47,17 @@ class Recipe:
 # By task, what differs from the defaults: for every kind, and then for single kinds. These were
 # chosen on the tuning starts. A kind with no entry gets only the first.
 TUNED: dict[str, dict[str, dict[str, Any]]] = {
-    "pusht": {"all": {"executed": 8, "samples": 8}, "regression": {"learning_rate": 2e-3}},
-    "aloha": {"regression": {"learning_rate": 2e-3, "executed": 10}},
-    "pick_place": {
-        "all": {"executed": 8, "samples": 8, "state_noise": 0.0},
-        "regression": {"learning_rate": 2e-3},
+    "pusht": {
+        "all": {"executed": 8, "samples": 8},
+        "fast": {"vocab_size": 256},
+        "regression": {"state_noise": 0.0},
     },
+    "aloha": {
+        "step": {"vocab_size": 256},
+        "fast": {"vocab_size": 256, "state_noise": 0.0},
+        "regression": {"learning_rate": 2e-3, "state_noise": 3.0, "executed": 25},
+    },
+    "pick_place": {"all": {"executed": 8, "samples": 8}, "regression": {"learning_rate": 2e-3}},
     "reach": {"all": {"executed": 8, "samples": 8}},
     "so101_leader": {"all": {"state_noise": 0.0, "samples": 8}},
     "g1_humanoid": {"all": {"state_noise": 0.0, "samples": 8, "vocab_size": 1024}},

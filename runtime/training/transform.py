@@ -111,7 +111,7 @@ class ChunkTransform:
         return noisy
 
     def _generator(self) -> np.random.Generator:
-        """Workers get copies of this object, so each reseeds it from the seed that torch gave it."""
+        """Workers get copies of this object, so each reseeds it from its own torch seed."""
         data = sys.modules.get("torch.utils.data")
         worker = data and data.get_worker_info()
         if worker and worker.seed != self._worker_seed:
