@@ -108,7 +108,7 @@ def run(task: Task, options: argparse.Namespace) -> list[float]:
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Fine-tune a language model to move an arm.")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--steps", type=int, default=200, help="of fine-tuning")
+    parser.add_argument("--steps", type=int, default=120, help="of fine-tuning")
     parser.add_argument("--learning-rate", type=float, default=5e-4)
     parser.add_argument("--starts", type=int, default=50, help="of the simulator")
     parser.add_argument("--bf16", action="store_true", help="faster, where the hardware has it")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -64,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--tuning", action="store_true", help="use other starts than the reported ones")
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
+    # Each rollout's executor would report its first clamp.
+    warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
     for policy in options.policy:
         read_recipe(QUICK_TASK, policy)
     if options.quick:

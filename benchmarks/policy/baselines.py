@@ -46,6 +46,11 @@ class Fast:
 
         self._scale = fast.least_scale(is_enough, "the codec's RMSE")
         self._alphabet = np.unique(self._integers(chunks))
+        if len(self._alphabet) >= vocab_size:
+            raise SystemExit(
+                f"FAST needs {len(self._alphabet)} ids before any merge, and vocab_size is "
+                f"{vocab_size}. Raise it, or the coarseness."
+            )
         self._bpe = Tokenizer(models.BPE())
         trainer = trainers.BpeTrainer(vocab_size=vocab_size, min_frequency=2, show_progress=False)
         self._bpe.train_from_iterator(self._texts(chunks), trainer)

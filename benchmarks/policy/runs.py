@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -57,10 +56,7 @@ def run(
         actor = PolicyActor(setup, policy, task.is_closed_loop, seed)
         # Each seed has starts of its own, which all policies share.
         first = (0 if tuning else FIRST_START) + seed * budget.trials
-        with warnings.catch_warnings():
-            # Each rollout's executor would report its first clamp.
-            warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
-            scores = task.score(actor, range(first, first + budget.trials))
+        scores = task.score(actor, range(first, first + budget.trials))
         tenth = max(1, budget.steps // 10)
         result: Row = {
             "task": names[0],
