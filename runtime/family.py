@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .arrays import Reals, Rows
 from .checks import check_fingerprint, fields, listed, positive_number, show, whole_number
 from .codec import ActionCodec2
@@ -21,7 +24,10 @@ from .limits import MAX_ROBOTS
 from .remote import importable
 from .spaces.component import USUAL_KNOT_SPACING
 from .spaces.episodes import recordings
+from .spaces.levels import Levels
+from .spaces.linear import Linear
 from .spaces.presets import resolve_space
+from .spaces.space import ActionSpace
 from .storage import load_artifact
 from .storage.artifact import Artifact
 from .storage.card import with_family_card
@@ -54,8 +60,8 @@ def _fitter(robot: Mapping[str, Any], primitives: Any, spacing: int, **shared: A
 class CodecFamily(Mapping[str, ActionCodec2]):
     """Codecs for several robots that all have the same ids. `family[name]` is one of them.
 
-    An id means the same motion, counted in tolerances, on each. Make one with `fit`. To an `IdMap`
-    or a `ChunkCollator`, pass the family as you would a codec.
+    An id means the same motion, counted in tolerances, on each. Make one with `fit`. To an `IdMap`,
+    a `ChunkCollator` or `attach_aids`, pass the family as you would a codec.
     """
 
     def __init__(self, members: Mapping[str, ActionCodec2]) -> None:
@@ -130,10 +136,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
             raise ActionCodec2Error(f"The family has a robot {name!r}; choose another name.")
         whole_number("The number of robots", len(self) + 1, 1, MAX_ROBOTS)
         fields(f"The robot {name!r}", robot, _NEEDED, _OPTIONAL)
-        first = self._first()
-        spacing = next(
-            filter(None, (part.knot_spacing for part in first.action_space.moving)), None
-        )
+        first, spacing = self._first(), self._spacing()
         shared = {"max_memory": max_memory, "seed": seed, "threads": threads, "progress": progress}
         shared |= {"vocab_size": self.vocab_size, "backend": first.backend}
         primitives = "ramp" if primitives is None and spacing else primitives
@@ -171,6 +174,19 @@ class CodecFamily(Mapping[str, ActionCodec2]):
     def fingerprint(self) -> str:
         """A SHA-256 digest of the vocabulary. It stays the same when a robot joins."""
         return vocabulary_fingerprint(self.engine.definition)
+
+    def token_features(self) -> NDArray[np.float32]:
+        """`ActionCodec2.token_features`, for no robot in particular, so D is 9.
+
+        The columns are a track's eight lanes, and then its level, whose height is its index.
+        """
+        seating, first = self.engine.definition.seatings[0], self._first()
+        lanes, levels = len(seating.lanes), seating.vocabulary.layout.bins[seating.level_slots[0]]
+        motion = Linear(
+            range(lanes), 1.0, "offset", primitives="ramp" if self._spacing() else "step"
+        )
+        level = Levels([lanes], range(levels), tolerance=1.0)
+        return first.for_action_space(ActionSpace([motion, level])).token_features()
 
     def encode(self, robots: Any, actions: Any, current_states: Any = None, **options: Any) -> Rows:
         """A row for each of the chunks `actions`, which are (T, D) for the robot of that place.
@@ -300,6 +316,11 @@ class CodecFamily(Mapping[str, ActionCodec2]):
 
     def _first(self) -> ActionCodec2:
         return next(iter(self._members.values()))
+
+    def _spacing(self) -> int | None:
+        """The frames between the first robot's knots, or None if it has no ramps."""
+        spacings = (part.knot_spacing for part in self._first().action_space.moving)
+        return next(filter(None, spacings), None)
 
     def _check_members(self) -> None:
         definitions = [codec.engine.definition for codec in self._members.values()]

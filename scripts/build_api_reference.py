@@ -74,7 +74,12 @@ SECTIONS: dict[str, dict[str, str]] = {
         "Plan": "push finish play abort streamer tokens ended truncated current_state "
         "previous_first_order",
     },
+    "Several robots": {
+        "CodecFamily": "fit join encode decode logits_processor token_features save_pretrained "
+        "push_to_hub from_pretrained vocab_size fingerprint",
+    },
     "The training kit": {
+        "training.MixedDataset": "",
         "training.ChunkDataset": "wrap",
         "training.ChunkCollator": "__call__ prompts",
         "training.attach_aids": "",

@@ -15,6 +15,7 @@ from actioncodec2 import (
     Levels,
     Linear,
     Rotation,
+    training,
 )
 from actioncodec2.cli import main
 from actioncodec2.training import ChunkCollator, ChunkDataset, MixedDataset
@@ -248,3 +249,20 @@ def test_the_command_fits_and_evaluates_a_family(tmp_path, capsys):
     assert (first["primitives"], second["tolerance"]) == ("ramp", [0.02])
     (tmp_path / "robots.json").write_text('{"arm": {"data": "arm", "fps": "fast"}}')
     assert "robot 'arm': argument --fps" in run("fit-family", file, "--out", out, status=1)["error"]
+
+
+def test_a_model_gets_its_embeddings_from_the_lanes_that_all_robots_share():
+    features, arm = family().token_features(), family()["arm"]
+    own, lanes = arm.token_features(), arm.engine.definition.tracks[0].columns
+    used = own.any(axis=(1, 2))
+    assert features.shape[::2] == (SIZE, 20) and features[:-1].any(axis=(1, 2)).all()
+    assert features[used][..., :3] == pytest.approx(own[used][..., lanes], rel=0.02)
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("torch")
+    model = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1)
+    )
+    with pytest.raises(ActionCodec2Error, match="decoder_state=False"):
+        training.attach_aids(model, family(), IdMap(SIZE, 9))
+    training.attach_aids(model, family(), IdMap(SIZE, 9), decoder_state=False)
+    assert model.actioncodec2_aids.embeddings().shape == (SIZE, 8)

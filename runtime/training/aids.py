@@ -83,7 +83,8 @@ def _network(inputs: int, outputs: int) -> nn.Sequential:
 
 def _inputs(codec: ActionCodec2) -> NDArray[np.float32]:
     """Each id's features at the scales that matter, (vocab_size, n), with no column twice."""
-    features, width = codec.token_features(), codec.action_space.width
+    features = codec.token_features()
+    width = features.shape[2] // 2 - 1
     motion = features[..., :width]
     size = 4 * np.arcsinh(motion / 32)
     so_far = 4 * np.arcsinh(motion.cumsum(axis=1) / 64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,12 @@ def attach_aids(
         raise ActionCodec2Error(
             "This model has aids. If you have just loaded it, use restore_aids."
         )
-    fit = codec.fit_summary
+    if decoder_state and isinstance(codec, Mapping):
+        raise ActionCodec2Error(
+            "The decoder's state depends on the robot, so a family has none. Pass "
+            "decoder_state=False, or one member of the family."
+        )
+    fit = getattr(codec, "fit_summary", None)
     if decoder_state and horizon is None and fit is None:
         raise ActionCodec2Error("The decoder's state needs the horizon; pass it, or fit the codec.")
     if fit is not None:
