@@ -33,12 +33,16 @@ struct Ramps : Primitive {
     if (start.lunges || !read_target(chunk, start, scratch)) return false;
     choose(chunk.horizon, scratch);
     const double reach = round_even(line.channel.reach / line.channel.spacing);
+    bool is_sure = line.is_free() && !line.sums() && !line.period;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       double& cell = scratch.cells[frame];
       if (cell == 0) continue;
+      is_sure &= std::abs(cell) <= reach;
       cell = clip(cell, -reach, reach);
       line.channel.put_steps(std::int64_t(cell), out.rows.frame(frame));
     }
+    // With nothing to clip or to add up, the lines are already known to keep the tolerance.
+    if (is_sure) return scratch.largest <= line.largest(out.single_precision);
     Steps::Checker checker(line, start, out.single_precision);
     bool kept = true;
     const auto check = [&](int frame, double position) {
@@ -63,7 +67,7 @@ struct Ramps : Primitive {
     void follow(Frames frames, int horizon, const double* cells, double per_step, Visit&& visit) {
       const Steps& line = ramps.line;
       const bool is_velocity = line.mode == Mode::kVelocity;
-      const bool is_free = !is_velocity && !line.limited && line.later_cap == kInfinity;
+      const bool is_free = line.is_free();
       const double grid = line.channel.spacing, least = is_velocity ? ramps.standstill : 0;
       const auto cell = [&](int index) {
         return Point{round_even(cells[first + index] * per_step)};
@@ -132,6 +136,7 @@ struct Ramps : Primitive {
     int first, length;
     double below;
     int came_from[2];
+    bool is_straight[2];
   };
 
   struct Scratch {
@@ -139,18 +144,22 @@ struct Ramps : Primitive {
     std::vector<double> cells;
     std::vector<double> radii;
     std::vector<Knot> knots;
+    // The size of the largest action.
+    double largest;
   };
 
   template <class Real>
   bool read_target(const Chunk<const Real>& chunk, const Steps::Start& start,
                    Scratch& scratch) const {
     scratch.target.resize(chunk.horizon);
-    scratch.cells.resize(chunk.horizon);
+    scratch.cells.assign(chunk.horizon, 0);
     scratch.radii.assign(chunk.horizon, segments.radius);
     Steps::Reader wanted(line.mode, start);
     bool valid = true;
+    double largest = 0;
     for (int frame = 0; frame < chunk.horizon; ++frame) {
-      const double position = wanted.read(chunk.at(frame, line.column));
+      const double action = chunk.at(frame, line.column), position = wanted.read(action);
+      largest = std::max(largest, std::abs(action));
       valid &= std::isfinite(position) && line.allows(position + start.origin);
       scratch.target[frame] = {clip(position / line.channel.spacing, -1e15, 1e15)};
     }
@@ -159,6 +168,7 @@ struct Ramps : Primitive {
       if (size > segments.radius) scratch.radii[frame] = std::min(segments.radius, size - moving);
       if (size == 0) scratch.radii[frame] = still;
     }
+    scratch.largest = largest;
     return valid;
   }
 
@@ -175,18 +185,24 @@ struct Ramps : Primitive {
     double below = 0;
     for (int first = 0; first < horizon; first += knots.back().length) {
       const int length = segments.length_at(first, horizon);
-      Knot knot{first, length, std::floor(scratch.target[first + length - 1][0]), {0, 0}};
+      const double end = scratch.target[first + length - 1][0], nearest = round_even(end);
+      Knot knot{first, length, nearest - (nearest > end), {0, 0}, {false, false}};
+      const double from[4] = {below, below + 1, below, below + 1};
+      const double to[4] = {knot.below, knot.below, knot.below + 1, knot.below + 1};
+      const std::array<std::int64_t, 4> straight = segments.straight(from, to, target_of(knot));
       std::array<std::int64_t, 2> next{kNever, kNever};
-      for (int side = 0; side < 2; ++side) {
-        for (int earlier = 0; earlier < 2; ++earlier) {
-          if (costs[earlier] >= next[side]) continue;
-          const std::int64_t total =
-              costs[earlier] +
-              segments.bend({below + earlier}, {knot.below + side}, target_of(knot), nullptr);
-          if (total < next[side]) {
-            next[side] = total;
-            knot.came_from[side] = earlier;
-          }
+      for (int pair = 0; pair < 4; ++pair) {
+        const int side = pair / 2, earlier = pair % 2;
+        if (costs[earlier] >= next[side]) continue;
+        const bool is_straight = straight[pair] >= 0;
+        const std::int64_t total =
+            costs[earlier] +
+            (is_straight ? straight[pair]
+                         : segments.bend({from[pair]}, {to[pair]}, target_of(knot), nullptr));
+        if (total < next[side]) {
+          next[side] = total;
+          knot.came_from[side] = earlier;
+          knot.is_straight[side] = is_straight;
         }
       }
       costs = next;
@@ -194,12 +210,16 @@ struct Ramps : Primitive {
       knots.push_back(knot);
     }
     for (int at = count(knots) - 1, side = costs[1] < costs[0]; at >= 0; --at) {
-      const int earlier = knots[at].came_from[side];
-      Segments<1>::Points cells;
-      segments.bend({(at ? knots[at - 1].below : 0) + earlier}, {knots[at].below + side},
-                    target_of(knots[at]), cells.data());
-      for (int index = 0; index < knots[at].length; ++index)
-        scratch.cells[knots[at].first + index] = cells[index][0];
+      const Knot& knot = knots[at];
+      const int earlier = knot.came_from[side];
+      const double from = (at ? knots[at - 1].below : 0) + earlier, to = knot.below + side;
+      scratch.cells[knot.first] = to - from;
+      if (!knot.is_straight[side]) {
+        Segments<1>::Points cells;
+        segments.bend({from}, {to}, target_of(knot), cells.data());
+        for (int index = 1; index < knot.length; ++index)
+          scratch.cells[knot.first + index] = cells[index][0];
+      }
       side = earlier;
     }
   }

@@ -73,7 +73,31 @@ class Segments {
     return cost + line(before, after, 0, target.length, target, cells);
   }
 
+  // On one axis, what `bend` gives for four pairs of knots at once, or -1 for a pair whose
+  // straight line misses. Nearly all lines hit, and this loop runs on vectors.
+  std::array<std::int64_t, 4> straight(const double (&from)[4], const double (&to)[4],
+                                       const Target& target) const {
+    const double* along = shares(target.length);
+    double worst[4] = {-1, -1, -1, -1};
+    int errors[4] = {};
+    for (int time = 1; time <= target.length; ++time) {
+      const double wanted = target.points[time - 1][0], most = target.radii[time - 1];
+      for (int pair = 0; pair < 4; ++pair) {
+        const double gap = wanted - (from[pair] + (to[pair] - from[pair]) * along[time]);
+        const double square = gap * gap, beyond = square - most * most, error = square * weight_;
+        worst[pair] = beyond > worst[pair] ? beyond : worst[pair];
+        errors[pair] += int(error < kLargestError ? error : kLargestError);
+      }
+    }
+    std::array<std::int64_t, 4> costs;
+    for (int pair = 0; pair < 4; ++pair)
+      costs[pair] = worst[pair] > 0 ? -1 : errors[pair] + price({to[pair] - from[pair]}, 0);
+    return costs;
+  }
+
  private:
+  static constexpr double kLargestError = 1024;
+
   struct Halving {
     int low, middle, high;
     double share;
@@ -107,7 +131,7 @@ class Segments {
   }
 
   std::int64_t error(const Point& gap) const {
-    return int(std::min(so3::dot(gap, gap) * weight_, 1024.0));
+    return int(std::min(so3::dot(gap, gap) * weight_, kLargestError));
   }
 
   // `which` is 0 for a knot and 2 for a correction.

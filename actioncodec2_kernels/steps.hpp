@@ -42,6 +42,8 @@ struct Steps : Primitive {
 
   bool sums() const { return mode == Mode::kDelta || mode == Mode::kAcceleration; }
   bool fenced() const { return limited && mode != Mode::kVelocity; }
+  // Whether the decoder leaves its lines as they are.
+  bool is_free() const { return mode != Mode::kVelocity && !limited && later_cap == kInfinity; }
   bool needs_state() const { return !anchor && (mode == Mode::kAbsolute || fenced()); }
   bool allows(double place) const {
     return !limited || !(place < low - inset || place > high + inset);

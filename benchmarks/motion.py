@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from actioncodec2 import ActionCodec2
+from actioncodec2 import ActionCodec2, ActionCodec2Error
 from actioncodec2.fitting.recorded import WindowCoder
 from actioncodec2.report import baselines, charts, motion
 from actioncodec2.spaces.component import Start
@@ -73,7 +74,12 @@ def measure(split: Split, setup: Setup, vocab_size: int, plot: Path | None = Non
     training, test, space = split.training_chunks(), split.test_chunks(), codec.action_space
     coder, tested = WindowCoder(codec.engine.definition, codec.backend, [], None), [_group(test)]
     ours, errors = baselines.codec_score(coder, tested)
-    theirs = baselines.fast_baseline(space, [_group(training)], tested, errors, vocab_size, True)
+    rival = partial(baselines.fast_baseline, space, [_group(training)], tested, errors)
+    try:
+        theirs = rival(vocab_size, True)
+    except ActionCodec2Error as error:  # Its single coefficients may not fit.
+        print(f"{error} FAST gets four times as many ids.", file=sys.stderr)
+        theirs = rival(4 * vocab_size, True)
     some = resized(test, min(len(test), _SAMPLED_CHUNKS))
     waits = [
         tokens_until_first_action(codec.stream(split.horizon, anchor), row)
