@@ -1,4 +1,4 @@
-"""Which columns of a table say where a row belongs, judged by their names and their values."""
+"""Where a table's rows belong: the columns that say so, by name and by value, and their order."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import ActionCodec2Error, warn
 from . import clocks, fields
 from .layout import Table
 
@@ -126,3 +127,38 @@ def _names_motion(name: str, names: Sequence[str]) -> bool:
         return True
     is_marked = fields.is_action(name) or fields.is_state(name)
     return is_marked or bool(_MOTION_WORD.search(fields.plain(name)))
+
+
+def in_order(where: str, table: Table, key: str | None) -> Table:
+    """The rows sorted by the column `key`, if it counts them. Repeats are refused, gaps named."""
+    if key is None or len(table[key]) < 2:
+        return table
+    order = table[key].reshape(-1).astype(np.float64)
+    if not np.isfinite(order).all():
+        raise ActionCodec2Error(f"{where} has a row with no {key!r}. Fill it in.")
+    is_counter = fields.orders(key) and not fields.find(fields.TIME, [key])
+    falls, rows = np.diff(order) < 0, np.argsort(order, kind="stable")
+    steps = np.diff(order[rows])
+    # A coarse clock may repeat itself, but then it cannot put rows in order.
+    if not steps.all() and fields.orders(key) and (is_counter or falls.any()):
+        raise ActionCodec2Error(
+            f"{where} has {key!r} {order[rows][np.argmin(steps)]:.15g} twice. Remove the repeated "
+            "rows or, if they are separate recordings, give each its own episode_index."
+        )
+    if falls.any() and not is_counter:
+        is_even = steps.min() > 0.9 * np.median(steps)
+        is_shuffled = falls.mean() > 0.2 and clocks.is_steady(steps)
+        if not (fields.orders(key) and (is_even or is_shuffled)):
+            warn(
+                f"{where} keeps its order of rows, though {key!r} goes back after row "
+                f"{falls.argmax() + 1}. If a recording starts there, add an episode_index column."
+            )
+            return table
+        warn(f"{where} is not in the order of {key!r}; its rows have been sorted.")
+    usual = steps.min() if is_counter else 1.9 * np.median(steps)
+    if usual and len(gaps := np.flatnonzero(steps > usual)):
+        warn(
+            f"{where} lacks frames: {key!r} jumps from {order[rows[gaps[0]]]:.15g} to "
+            f"{order[rows[gaps[0] + 1]]:.15g} (gaps: {len(gaps)}). Rows are read as consecutive."
+        )
+    return {name: values[rows] for name, values in table.items()} if falls.any() else table

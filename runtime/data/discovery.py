@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from ..errors import ActionCodec2Error, warn
 from ..storage.manifest import MANIFEST_NAME
+from . import fields
 from .layout import encoding_of, natural_order, some
 from .own_files import INDEX_NAME, is_decoded, is_tokens
 
@@ -57,7 +58,7 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
             f"Reading the {kinds[0]} data in {path}, and not {some(others)}. "
             "To read one of those, give its own path."
         )
-    return kinds[0], found[kinds[0]]
+    return kinds[0], group_arrays(found["numpy"]) if kinds[0] == "numpy" else found[kinds[0]]
 
 
 def refuse_unread_formats(path: Path) -> None:
@@ -108,6 +109,27 @@ def only_recordings(root: Path, units: list[Path]) -> list[Path]:
         "`actioncodec2 decode` wrote. To read decoded actions, give their own path."
     )
     return [unit for unit in data if unit not in decoded]
+
+
+def group_arrays(files: Sequence[Path]) -> list[Path]:
+    """The files, but a folder in place of actions.npy and its neighbours, which are its fields."""
+    singles = [file for file in files if file.suffix.lower() == ".npy"]
+    if len(singles) < 2:
+        return list(files)
+    folders = {file.parent for file in singles if fields.plain(file.stem) in ("action", "actions")}
+    loose = [file for file in singles if file.parent not in folders]
+    others = {file for file in loose if "action" not in file.stem.lower()}
+    if len(others) == len(loose) and not folders:
+        others = {file for file in loose if fields.is_state(file.stem)}
+        others = set() if len(others) == len(loose) else others
+    if others:
+        warn(f"By their names these are not actions, so they are not read: {some(sorted(others))}.")
+    units = (
+        file.parent if file.parent in folders and file.suffix.lower() == ".npy" else file
+        for file in files
+        if file not in others
+    )
+    return list(dict.fromkeys(units))
 
 
 def entries(folder: Path) -> list[Path]:

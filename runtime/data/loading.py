@@ -95,7 +95,7 @@ def _locate(
 
 def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
     # Imported here, so that those who only encode and decode do not wait for the readers.
-    from .readers import arrow, csv_table, hdf5, json_frames, lerobot, npy, rlds, zarr_store
+    from .readers import arrow, csv_table, hdf5, lerobot, npy, rlds, zarr_store
 
     readers: dict[str, Callable[[Path], Layout]] = {
         "lerobot": lerobot.describe,
@@ -106,7 +106,7 @@ def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
         "hdf5": hdf5.describe,
         "numpy": npy.describe,
         "csv": csv_table.describe,
-        "json": json_frames.describe,
+        "json": arrow.describe_saved,
     }
     layouts = {}
     for unit in units:
@@ -119,7 +119,7 @@ def _describe(kind: str, root: Path, units: list[Path]) -> dict[Path, Layout]:
                 own = [unit for unit in units if unit.parent == folder]
                 layouts[folder] = arrow.describe_files(folder, own)[0]
         return layouts
-    for unit in npy.grouped(units) if kind == "numpy" else units:
+    for unit in units:
         with reading(unit):
             layouts[unit] = readers[kind](unit)
     return layouts
@@ -137,6 +137,9 @@ def _default_columns(
     layouts: list[Layout], widths: dict[str, int]
 ) -> tuple[tuple[str, ...], dict[str, str]]:
     """The action's fields, and why each of the others is left out."""
+    text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
+    if odd := [key for key in text if fields.plain(key) in ("action", "actions")]:
+        warn(f"{odd[0]!r} holds neither numbers nor flat lists of them, so it is not read.")
     reasons = {key: reason for key in widths if (reason := _bookkeeping(layouts, key))}
     columns = fields.choose_action(widths, all(own.is_spreadsheet for own in layouts), reasons)
     guessed = [repr(key) for key, reason in reasons.items() if reason == GUESSED]
@@ -145,7 +148,6 @@ def _default_columns(
             f"Leaving out {some(guessed)}: {GUESSED}. If that is motion, name the action's "
             "columns with column= or --column."
         )
-    text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
     unread = [repr(key) for key in text if not fields.is_bookkeeping(key) and key not in columns]
     if unread and not any(map(fields.is_action, columns)):
         warn(f"These columns hold no numbers, and are not part of the action: {some(unread)}.")

@@ -7,6 +7,7 @@ import pytest
 
 from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, load_episodes
 
+pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 pytestmark = pytest.mark.filterwarnings("error::actioncodec2.ActionCodec2Warning")
 
 FRAME = np.arange(120)
@@ -21,8 +22,7 @@ def write(path, columns):
     if path.suffix == ".csv":
         path.write_text("\n".join(",".join(map(str, row)) for row in [columns, *rows]))
     elif path.suffix == ".parquet":
-        table = pytest.importorskip("pyarrow").Table.from_pylist(frames)
-        pytest.importorskip("pyarrow.parquet").write_table(table, path, row_group_size=50)
+        pq.write_table(pa.Table.from_pylist(frames), path, row_group_size=50)
     elif path.suffix == ".json":
         path.write_text(json.dumps(frames))
     else:
@@ -122,7 +122,7 @@ def test_a_list_of_frames_has_a_rate_and_names_a_bad_frame(tmp_path):
     assert (frames_of(load_episodes(path)), load_episodes(path).fps) == (MOTION.tolist(), 15)
     frames[7]["action"] = [1, None, 2]
     path.write_text(json.dumps(frames))
-    with pytest.raises(ActionCodec2Error, match="Frame 7 of"):
+    with pytest.raises(ActionCodec2Error, match="nan at frame 7"):
         list(load_episodes(path))
     with pytest.raises(ActionCodec2Error, match="not a list of frames"):
         load_episodes(tmp_path / "notes.json")
@@ -135,7 +135,6 @@ def test_files_whose_clocks_jitter_share_a_rate(tmp_path):
 
 
 def test_arrow_times_and_repeated_names(tmp_path):
-    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     stamps = pa.array(17 * 10**17 + FRAME * 4 * 10**7, pa.timestamp("ns", "UTC"))
     columns = [stamps, pa.array(FRAME * 0), pa.array(MOTION.tolist()), pa.array(FRAME * 0)]
     pq.write_table(

@@ -1,4 +1,4 @@
-"""Parquet and Arrow tables with a row for each frame, read in batches and only where needed."""
+"""Parquet, Arrow and JSON tables with a row for each frame."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from .. import fields
 from ..bookkeeping import SAMPLE_ROWS
 from ..layout import Layout, Table, read_json, reading, refuse_pointer, some
 from ..own_files import rate_and_names
-from . import tables
+from . import json_frames, tables
 
 _BATCH_ROWS = 1 << 14
 
 
 def describe_saved(path: Path) -> Layout:
-    """A folder that `datasets` wrote with `save_to_disk`, or one of its files."""
+    """A folder that `datasets` wrote with `save_to_disk`, or one Arrow or JSON file."""
     if not path.is_dir():
         return describe_files(path, [path])[0]
     files = [path / entry["filename"] for entry in read_json(path / "state.json")["_data_files"]]
@@ -112,10 +112,11 @@ def _values(file: Path, batch: Any, key: str, width: int, first_row: int) -> NDA
 
 def _open(file: Path) -> tuple[Any, Any]:
     """The schema, and a reader."""
-    if file.suffix == ".arrow":
-        arrow = optional("pyarrow")
-        reader = arrow.ipc.open_stream(arrow.memory_map(str(file)))
+    if file.suffix == ".arrow":  # It is mapped, so other columns are never touched.
+        reader = optional("pyarrow").ipc.open_stream(optional("pyarrow").memory_map(str(file)))
         return reader.schema, reader
+    if file.suffix.lower() != ".parquet":
+        return (table := json_frames.read_table(file)).schema, table.to_reader()
     with file.open("rb") as stream:
         start = stream.read(4)
         stream.seek(max(0, file.stat().st_size - 4))
@@ -131,7 +132,7 @@ def _open(file: Path) -> tuple[Any, Any]:
 
 def _batches(file: Path, columns: list[str], rows: int) -> Iterator[Any]:
     with _open(file)[1] as reader:
-        if file.suffix == ".arrow":
-            yield from filter(len, reader)  # It is mapped, so other columns are never touched.
+        if file.suffix.lower() != ".parquet":
+            yield from filter(len, reader)
         for group in range(getattr(reader, "num_row_groups", 0)):
             yield from filter(len, reader.iter_batches(rows, [group], columns, use_threads=False))

@@ -133,7 +133,7 @@ def _decimal_mark(path: Path, rows: list[list[str]], delimiter: str, has_title: 
     if (
         has_title
         and delimiter == ","
-        and all(re.fullmatch(r"-?\d+,\d+", ",".join(r)) for r in rows)
+        and all(re.fullmatch(r"-?\d+,\d[-+\de]*", ",".join(r)) for r in rows)
     ):
         unclear = [",".join(rows[0])]
     if unclear:

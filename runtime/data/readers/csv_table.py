@@ -33,9 +33,7 @@ def describe(path: Path) -> Layout:
     sample = {name: _values(dialect, rows, name, strict=False) for name in known}
     names = [name for name in dialect.names if name in dialect.header or any(cells[name])]
     file = tables.TableFile(path, names, dict.fromkeys(numeric, 1), sample, partial(_read, dialect))
-    layout = tables.describe(path, [file])[0]
-    layout.text_fields = tuple(name for name in names if name not in sample)
-    return layout
+    return tables.describe(path, [file])[0]
 
 
 def _is_numeric(name: str, cells: list[str]) -> bool:

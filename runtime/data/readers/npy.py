@@ -14,35 +14,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import ActionCodec2Error, warn
+from ...errors import ActionCodec2Error
 from .. import fields
 from ..discovery import files_under
-from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, some
+from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order
 from . import stacked
 
 _MAPPED_BYTES = 1 << 26
 _ONLY_FIELD = "action"
-
-
-def grouped(files: Sequence[Path]) -> list[Path]:
-    """The files, but a folder in place of actions.npy and its neighbours, which are its fields."""
-    singles = [file for file in files if file.suffix.lower() == ".npy"]
-    if len(singles) < 2:
-        return list(files)
-    folders = {file.parent for file in singles if fields.plain(file.stem) in ("action", "actions")}
-    loose = [file for file in singles if file.parent not in folders]
-    others = {file for file in loose if "action" not in file.stem.lower()}
-    if len(others) == len(loose) and not folders:
-        others = {file for file in loose if fields.is_state(file.stem)}
-        others = set() if len(others) == len(loose) else others
-    if others:
-        warn(f"By their names these are not actions, so they are not read: {some(sorted(others))}.")
-    units = (
-        file.parent if file.parent in folders and file.suffix.lower() == ".npy" else file
-        for file in files
-        if file not in others
-    )
-    return list(dict.fromkeys(units))
 
 
 def describe(path: Path) -> Layout:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import ActionCodec2Error, warn
+from ...errors import ActionCodec2Error
 from .. import clocks, fields
-from ..bookkeeping import Keys, judge
+from ..bookkeeping import Keys, in_order, judge
 from ..layout import Layout, ShardPlan, Table, natural_order, reading, some
 
 Batches = Callable[[Sequence[str]], Iterator[Table]]
@@ -73,6 +73,7 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
             parts.append(ShardPlan(name, own, rows))
     layout = Layout(first.widths, parts, clocks.common_rate(rates), first.column_names)
     layout.is_spreadsheet, layout.bookkeeping = first.is_flat, reasons
+    layout.text_fields = tuple(n for n in first.names if n not in {*first.widths, *first.sample})
     layout.repeated = tuple(name for name, count in Counter(first.names).items() if count > 1)
     return layout, totals
 
@@ -120,7 +121,7 @@ class _Rows:
         for label, table in self._gathered(self._tables(needed)):
             own = f"episode_{label}" if episode or len(self.counts) > 1 else ""
             own = label if self.is_text and episode and not label.isdigit() else own
-            table = _in_order(f"Episode {label} in {place}" if own else place, table, order)
+            table = in_order(f"Episode {label} in {place}" if own else place, table, order)
             yield "/".join(filter(None, (self.prefix, own))), {key: table[key] for key in chosen}
 
     def _tables(self, needed: list[str]) -> Iterator[Table]:
@@ -142,38 +143,3 @@ class _Rows:
                     yield waiting.pop(), {k: np.concatenate([p[k] for p in own]) for k in table}
         if waiting or pieces:
             raise ActionCodec2Error(f"{some(self.files)} changed while it was read. Load it again.")
-
-
-def _in_order(where: str, table: Table, key: str | None) -> Table:
-    """The rows sorted by the column `key`, if it counts them. Repeats are refused, gaps named."""
-    if key is None or len(table[key]) < 2:
-        return table
-    order = table[key].reshape(-1).astype(np.float64)
-    if not np.isfinite(order).all():
-        raise ActionCodec2Error(f"{where} has a row with no {key!r}. Fill it in.")
-    is_counter = fields.orders(key) and not fields.find(fields.TIME, [key])
-    falls, rows = np.diff(order) < 0, np.argsort(order, kind="stable")
-    steps = np.diff(order[rows])
-    # A coarse clock may repeat itself, but then it cannot put rows in order.
-    if not steps.all() and fields.orders(key) and (is_counter or falls.any()):
-        raise ActionCodec2Error(
-            f"{where} has {key!r} {order[rows][np.argmin(steps)]:.15g} twice. Remove the repeated "
-            "rows or, if they are separate recordings, give each its own episode_index."
-        )
-    if falls.any() and not is_counter:
-        is_even = steps.min() > 0.9 * np.median(steps)
-        is_shuffled = falls.mean() > 0.2 and clocks.is_steady(steps)
-        if not (fields.orders(key) and (is_even or is_shuffled)):
-            warn(
-                f"{where} keeps its order of rows, though {key!r} goes back after row "
-                f"{falls.argmax() + 1}. If a recording starts there, add an episode_index column."
-            )
-            return table
-        warn(f"{where} is not in the order of {key!r}; its rows have been sorted.")
-    usual = steps.min() if is_counter else 1.9 * np.median(steps)
-    if usual and len(gaps := np.flatnonzero(steps > usual)):
-        warn(
-            f"{where} lacks frames: {key!r} jumps from {order[rows[gaps[0]]]:.15g} to "
-            f"{order[rows[gaps[0] + 1]]:.15g} (gaps: {len(gaps)}). Rows are read as consecutive."
-        )
-    return {name: values[rows] for name, values in table.items()} if falls.any() else table

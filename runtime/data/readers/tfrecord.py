@@ -60,10 +60,7 @@ def _masked_crc(data: bytes) -> int:
 @cache
 def _example_class() -> Any:
     """Built at run time, since generated code ties itself to some releases of protobuf."""
-    descriptors, pools, factory = (
-        optional(f"google.protobuf.{name}", package="protobuf")
-        for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
-    )
+    descriptors = optional("google.protobuf.descriptor_pb2", package="protobuf")
     kinds = descriptors.FieldDescriptorProto
     one, many = kinds.LABEL_OPTIONAL, kinds.LABEL_REPEATED
     messages = {
@@ -83,11 +80,6 @@ def _example_class() -> Any:
     for name, members in messages.items():
         message = file.message_type.add(name=name)
         for number, (member, label, kind) in enumerate(members, 1):
-            field = message.field.add(name=member, number=number, label=label)
-            if isinstance(kind, str):
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = kind
-    pool = pools.DescriptorPool()
-    pool.Add(file)
-    return factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+            typed = {"type_name": f".{kind}"} if isinstance(kind, str) else {"type": kind}
+            message.field.add(name=member, number=number, label=label, **typed)
+    return optional("google.protobuf.message_factory").GetMessages([file])["Example"]

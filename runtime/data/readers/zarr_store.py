@@ -21,8 +21,8 @@ from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")
 _NUMERIC = r"[<>|][fiub]\d|bool|(float|u?int)(8|16|32|64)"
-# The zarr library would run these on the bytes of a chunk.
-_UNSAFE_CODECS = ("pickle", "numcodecs.pickle")
+# The zarr library would run this on the bytes of a chunk.
+_UNSAFE_CODEC = r'"(numcodecs\.)?pickle"'
 
 
 class _Array:
@@ -86,7 +86,7 @@ def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]
         if (folder / name).is_file() and (folder / name).exists():
             metadata = json.loads((folder / name).read_bytes())
             if metadata.get("node_type", "array") == "array":
-                if not _mentions_pickle({**metadata, "attributes": None}):
+                if not re.search(_UNSAFE_CODEC, json.dumps({**metadata, "attributes": None})):
                     yield _Array(store, inner, folder, metadata)
                 else:
                     warn(f"{inner!r} in {path} is pickled, which can run code; it is not read.")
@@ -94,12 +94,6 @@ def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
         if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
             yield from _arrays(path, store, child, f"{inner}/{child.name}".lstrip("/"))
-
-
-def _mentions_pickle(value: Any) -> bool:
-    if isinstance(value, (dict, list)):
-        return any(map(_mentions_pickle, value.values() if isinstance(value, dict) else value))
-    return value in _UNSAFE_CODECS
 
 
 def _short_names(paths: list[str]) -> dict[str, str]:
