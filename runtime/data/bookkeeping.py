@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import ActionCodec2Error, warn
 from . import clocks, fields
-from .layout import Table
+from .layout import Batches, Table
 
 SAMPLE_ROWS = 300
 GUESSED = "it rises as steadily as a clock"
@@ -58,8 +58,11 @@ def flags_among(names: Iterable[str]) -> tuple[str, ...]:
     )
 
 
-def judge(names: Sequence[str], sample: Table) -> Bookkeeping:
-    """`sample` has the first rows of the columns of single numbers, and of the episode's."""
+def judge(names: Sequence[str], sample: Table, batches: Batches | None = None) -> Bookkeeping:
+    """`sample` has the first rows of the columns of single numbers, and of the episode's.
+
+    With `batches`, a column that only its values mark as a clock must be one to the end.
+    """
     episode = fields.find(fields.EPISODE, names)
     keys = Keys(episode, None, () if episode else flags_among(sample))
     reasons = {name: fields.BY_NAME for name in names if fields.is_bookkeeping(name)}
@@ -73,6 +76,12 @@ def judge(names: Sequence[str], sample: Table) -> Bookkeeping:
         for name, values in columns.items()
         if (reason := _why_a_clock(name, values, labels, names))
     }
+    if batches and (guessed := [name for name in ticking if ticking[name] == GUESSED]):
+        parts = list(batches(guessed))
+        for name in guessed:
+            values = np.concatenate([part[name].ravel() for part in parts])
+            if not clocks.keeps_its_pace(np.diff(values.astype(np.float64))):
+                del ticking[name]
     if not set(names) - {*reasons, *ticking}:  # Then it is the motion itself that is steady.
         ticking = {name: reason for name, reason in ticking.items() if reason != GUESSED}
     reasons = {k: v for k, v in reasons.items() if not fields.is_doubtful(k)} | ticking
@@ -100,9 +109,11 @@ def _why_a_clock(
     if fields.ROW.fullmatch(text):
         is_counter = not len(steps) or clocks.counts(steps) or _is_shuffled(values, labels, steps)
         return "it counts the rows" if is_whole and is_counter else None
-    if fields.is_time(name) and (fields.orders(name) or not _names_motion(name, names)):
+    if fields.is_time(name):
         rises = not len(steps) or (steps.min() >= 0 and np.mean(steps > 0) > 0.5)
-        if rises or clocks.is_steady(steps) or _is_shuffled(values, labels, steps):
+        is_mixed = (steps > 0).any() and _is_shuffled(values, labels, steps)
+        ticks = rises or is_mixed or clocks.is_steady(steps)
+        if clocks.keeps_its_pace(steps) if _names_motion(name, names) else ticks:
             return "it is a clock"
     if _COUNT_WORD.search(text) and is_whole and clocks.counts(steps):
         return "it counts the frames"

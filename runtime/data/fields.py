@@ -22,6 +22,7 @@ _TIME_WORD = re.compile(r"(^|_)(t|ts|\w*time|\w*stamps?|clock|elapsed|epoch|\w*s
 FIRST = re.compile(r"is_first|(is_)?(new_episode|episode_start)")
 LAST = re.compile(
     r"(next_|is_|episode_)?(dones?|terminals?|terminat(ed|ions?)|truncat(ed|ions?)|timeouts)|is_last"
+    r"|episode_end|end_of_episode"
 )
 _OTHER = re.compile(
     r"id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"

@@ -18,6 +18,8 @@ from ..errors import ActionCodec2Error
 
 Table = dict[str, NDArray[Any]]
 """The rows of one episode, by field."""
+Batches = Callable[[Sequence[str]], Iterator[Table]]
+"""From columns to their rows, in batches that are not empty. It must pickle."""
 Read = Callable[[Sequence[str]], Iterator[tuple[str, Table]]]
 """From fields to each episode's label and rows. It must pickle."""
 

@@ -138,8 +138,6 @@ def _default_columns(
 ) -> tuple[tuple[str, ...], dict[str, str]]:
     """The action's fields, and why each of the others is left out."""
     text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
-    if odd := [key for key in text if fields.plain(key) in ("action", "actions")]:
-        warn(f"{odd[0]!r} holds neither numbers nor flat lists of them, so it is not read.")
     reasons = {key: reason for key in widths if (reason := _bookkeeping(layouts, key))}
     columns = fields.choose_action(widths, all(own.is_spreadsheet for own in layouts), reasons)
     guessed = [repr(key) for key, reason in reasons.items() if reason == GUESSED]

@@ -52,6 +52,7 @@ def frames_of(source):
         ({"time": FRAME * 33_333_333}, 30),
         ({"time (ms)": FRAME * 100 // 3}, 30),
         ({"recv_time": 17 * 10**11 + FRAME * 40}, 25),
+        ({"action_time": FRAME / 10}, 10),
         ({"t": FRAME, "index": FRAME + 500}, None),
         ({"action_is_pad": FRAME > 110, "loop_counter": FRAME * 4}, None),
     ],
@@ -79,12 +80,18 @@ def test_what_only_the_values_suggest_is_said(load):
         ("T", MOTION[:, 1]),
         ("step", MOTION[:, 2]),
         ("lift", np.sin(FRAME / 80)),
+        ("T", 1 - FRAME / 200),
         ("x", FRAME / 100),
         ("joint_3", FRAME / 100),
     ],
 )
 def test_motion_is_kept_in_its_order_whatever_its_name(load, name, values):
     assert frames_of(load(JOINTS | {name: values})) == np.column_stack([MOTION, values]).tolist()
+
+
+def test_a_long_move_at_constant_speed_is_no_clock(load):
+    lift = np.minimum(np.arange(800), 400) / 100
+    assert load({"lift": lift, "turn": np.sin(lift)}).names == ("lift", "turn")
 
 
 def test_only_a_counter_reorders_rows(load):
@@ -123,6 +130,9 @@ def test_a_list_of_frames_has_a_rate_and_names_a_bad_frame(tmp_path):
     frames[7]["action"] = [1, None, 2]
     path.write_text(json.dumps(frames))
     with pytest.raises(ActionCodec2Error, match="nan at frame 7"):
+        list(load_episodes(path))
+    path.write_text(json.dumps([{"action": ["1", "2"], "state": [1, 2]}]))
+    with pytest.raises(ActionCodec2Error, match="'action' .* must hold real numbers"):
         list(load_episodes(path))
     with pytest.raises(ActionCodec2Error, match="not a list of frames"):
         load_episodes(tmp_path / "notes.json")

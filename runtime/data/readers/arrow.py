@@ -41,7 +41,7 @@ def _sketch(file: Path) -> tables.TableFile:
     with reading(file):
         refuse_pointer(file)
         schema = _open(file)[0]
-        numeric = [item.name for item in schema if _is_numeric(item.type)]
+        numeric = [item.name for item in schema if _is_numeric(item.name, item.type)]
         # Arrow cannot tell apart two columns of one name, which matters only if they are chosen.
         own = [name for name in numeric if schema.names.count(name) == 1]
         episode = fields.find(fields.EPISODE, schema.names)
@@ -82,7 +82,9 @@ def _is_list(kind: Any) -> bool:
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
-def _is_numeric(kind: Any) -> bool:
+def _is_numeric(key: str, kind: Any) -> bool:
+    if _is_list(kind) and fields.plain(key) in ("action", "actions"):
+        return True  # If it is not, it must be refused, and nothing else read in its place.
     name = str(kind.value_type if _is_list(kind) else kind)
     return name.startswith(("int", "uint", "float", "half", "double", "bool", "timestamp", "dur"))
 

@@ -53,15 +53,14 @@ def _batches(dialect: Dialect, size: int) -> Iterator[list[Row]]:
     rows = dialect.rows()
     while batch := list(islice(rows, size)):
         for line, cells in batch:
-            where, first = f"Line {line} of {dialect.path}", next(filter(None, cells))
             if len(cells) > len(dialect.names):
                 raise ActionCodec2Error(
-                    f"{where} has {len(cells)} cells, and there are {len(dialect.names)} columns. "
-                    "Remove the extra cells, or name their column."
+                    f"Line {line} of {dialect.path} has {len(cells)} cells, and there are "
+                    f"{len(dialect.names)} columns. Remove the extra cells, or name their column."
                 )
-            if first[-1] > "9" and _SUMMARY.fullmatch(first):
+            if (first := next(filter(None, cells)))[-1] > "9" and _SUMMARY.fullmatch(first):
                 raise ActionCodec2Error(
-                    f"{where} is a summary ({first!r}), not a frame. Remove it."
+                    f"Line {line} of {dialect.path} is a summary ({first!r}). Remove it."
                 )
         yield batch
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,7 @@ from numpy.typing import NDArray
 from ...errors import ActionCodec2Error
 from .. import clocks, fields
 from ..bookkeeping import Keys, in_order, judge
-from ..layout import Layout, ShardPlan, Table, natural_order, reading, some
-
-Batches = Callable[[Sequence[str]], Iterator[Table]]
-"""From columns to their rows, in batches that are not empty. It must pickle."""
+from ..layout import Batches, Layout, ShardPlan, Table, natural_order, reading, some
 
 
 @dataclass
@@ -43,7 +40,8 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
         counted[file.path] = file.batches, {}
         if not file.widths:
             continue
-        found = judge(file.names, file.sample)
+        with reading(file.path):
+            found = judge(file.names, file.sample, file.batches)
         if first is None:
             first, keys, reasons = file, found.keys, found.reasons
         if found.keys.episode != keys.episode or file.column_names != first.column_names:
