@@ -221,7 +221,8 @@ for name, at in ("tester/tagged", None), ("tester/tagged", "main"), ("tester/pla
         environment = hub.environment(tmp_path / "home")
         words = [sys.executable, "-c", script]
         done = subprocess.run(words, env=environment, text=True, capture_output=True)
-    assert done.stdout.split() == ["30.0", "15.0", "30.0"]
+    offline = subprocess.check_output(words, env=environment | {"HF_HUB_OFFLINE": "1"}, text=True)
+    assert done.stdout.split() == offline.split() == ["30.0", "15.0", "30.0"]
     assert done.stderr.count("at its tag v3.0") == 1
 
 

@@ -42,7 +42,7 @@ def data(tmp_path_factory):
 
 
 def plain(sample):
-    batches = [[part.tolist() for part in batch] for batch in sample.batches()]
+    batches = [[np.asarray(part).tolist() for part in batch] for batch in sample.batches()]
     census = sample.census
     return batches, census.episodes, census.frames, census.low.tolist(), census.high.tolist()
 

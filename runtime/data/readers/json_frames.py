@@ -21,7 +21,7 @@ def read_table(path: Path) -> Any:
         frames = [json.loads(line) for line in text.split("\n") if line.strip()]
     if isinstance(frames, dict):
         lists = [v for v in frames.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        frames, fps = lists[0] if len(lists) == 1 else None, frames.get("fps")
+        fps, frames = frames.get("fps"), lists[0] if len(lists) == 1 else None
     if not isinstance(frames, list) or not frames:
         raise ActionCodec2Error(
             f'{path} is not a list of frames, such as [{{"action": [0.1, 0.2]}}, ...]. Save it so.'

@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -75,10 +75,16 @@ def _opened(path: Path) -> Iterator[dict[str, _Array]]:
         if not path.is_dir():
             root = zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))
             store = optional("zarr").storage.ZipStore(str(path), mode="r")
+            stack.callback(_close, store)
         found = {array.path: array for array in _arrays(path, store, root, "")}
         if not found:
             raise ActionCodec2Error(f"{path} holds no zarr array. If it is a zip, unpack it.")
         yield {name: found[inner] for inner, name in _short_names(list(found)).items()}
+
+
+def _close(store: Any) -> None:
+    with suppress(AttributeError):  # Zarr 3 cannot close a zip from which it has read nothing.
+        store.close()
 
 
 def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]:
