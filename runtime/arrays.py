@@ -55,6 +55,16 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
         ) from None
 
 
+def as_numbers(name: str, value: Any) -> NDArray[Any]:
+    """An array of real numbers of any type, not copied, so that its shape can be checked first."""
+    array = value if type(value) is np.ndarray else as_array(name, value)
+    dtype = array.dtype
+    # ml_dtypes' bfloat16, which JAX uses, has no numeric kind but casts safely.
+    if dtype.kind not in "fiub" and not (dtype.kind == "V" and np.can_cast(dtype, np.float32)):
+        raise ActionCodec2Error(f"{name} holds {dtype} values; it must hold real numbers.")
+    return array
+
+
 def as_reals(name: str, value: Any) -> Reals:
     """A C-contiguous float32 or float64 array; no value is rounded."""
     array = value if type(value) is np.ndarray else as_array(name, value)
@@ -62,11 +72,8 @@ def as_reals(name: str, value: Any) -> Reals:
     if dtype == np.float32 or dtype == np.float64:
         flags = array.flags
         return array if flags.c_contiguous and flags.aligned else array.copy()
-    # ml_dtypes' bfloat16, which JAX uses, has no numeric kind but casts safely.
-    if dtype.kind not in "fiub" and not (dtype.kind == "V" and np.can_cast(dtype, np.float32)):
-        raise ActionCodec2Error(f"{name} holds {dtype} values; it must hold real numbers.")
     narrow = dtype.kind in "fV" and dtype.itemsize <= 4
-    return array.astype(np.float32 if narrow else np.float64, order="C")
+    return as_numbers(name, array).astype(np.float32 if narrow else np.float64, order="C")
 
 
 def require_finite(name: str, array: Reals, axes: tuple[str, ...]) -> None:

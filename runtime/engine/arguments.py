@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Reals, as_array, as_reals, split_rows
+from ..arrays import Flags, Floats, Reals, as_array, as_numbers, as_reals, split_rows
 from ..checks import positive_number, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON
@@ -24,7 +24,7 @@ _NO_START = Start()
 def read_actions(actions: Any, width: int) -> Reals:
     """(B, T, D), from that or (T, D)."""
     # The shape comes first, since a copy of a huge array may not fit in memory.
-    chunks = actions if type(actions) is np.ndarray else as_array("actions", actions)
+    chunks = actions if type(actions) is np.ndarray else as_numbers("actions", actions)
     shape = chunks.shape
     if not chunks.size:
         raise ActionCodec2Error(f"actions is empty, of shape {shape}; pass at least one frame.")
@@ -39,7 +39,7 @@ def read_actions(actions: Any, width: int) -> Reals:
 
 
 def _per_chunk(name: str, value: Any, batch: int, width: int) -> Floats:
-    given = value if type(value) is np.ndarray else as_array(name, value)
+    given = value if type(value) is np.ndarray else as_numbers(name, value)
     if given.shape != (batch, width) and given.shape != (width,):
         raise ActionCodec2Error(
             f"{name} has shape {given.shape}; it must be ({batch}, {width}), a row for each chunk."

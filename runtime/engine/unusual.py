@@ -99,7 +99,7 @@ def watch_for(definition: Definition) -> Watch:
             if part.mode == "offset":
                 low, high = -span, span
             watch.low[at], watch.high[at] = low - _FAR * span, high + _FAR * span
-            watch.near_low[at], watch.near_high[at] = low - span / 2, high + span / 2
+            watch.near_low[at], watch.near_high[at] = low - span, high + span
         elif isinstance(part, Linear) and part.unit == "m" and part.sums:
             size = np.divide(_LONGEST_STEP_IN_METRES, part.scale)
             watch.low[at], watch.high[at] = -size, size
@@ -164,11 +164,12 @@ def _are_normalised(watch: Watch, actions: Reals) -> bool:
     at = np.flatnonzero(np.isfinite(watch.near_low))
     values, low, high = actions[..., at], watch.near_low[at], watch.near_high[at]
     least, most = values.min(axis=1), values.max(axis=1)
-    is_within = np.maximum(-least, most).max(axis=1, initial=0) <= _NORMALISED
+    peaks = np.maximum(-least, most).max(axis=1, initial=0)
+    is_within = (peaks > 0.75) & (peaks <= _NORMALISED)
     if (is_within & (((least < low) | (most > high)).sum(axis=1) >= watch.strays)).any():
         return True
-    # With its margin of half a range each way, a fit on ±1 itself reaches past ±1.7.
-    is_fitted_so = (low <= -1.7).all() and (high >= 1.7).all() and (high < _ANY).all()
+    # With its margin of one range each way, a fit on ±1 itself reaches past ±2.5.
+    is_fitted_so = (low <= -2.5).all() and (high >= 2.5).all() and (high < _ANY).all()
     if is_fitted_so or not may_fill_unit_range(watch, actions):
         return False
     frames = values.reshape(-1, len(at))

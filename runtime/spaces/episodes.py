@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Reals, as_array, as_reals, require_finite
+from ..arrays import Reals, as_numbers, as_reals, require_finite
 from ..checks import show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS
@@ -67,7 +67,7 @@ def _mismatch(index: int) -> ActionCodec2Error:
 def _checked(name: str, item: Any, field: str, width: int | None) -> Reals:
     if hasattr(item, "actions") and (item := getattr(item, field, None)) is None:
         raise ActionCodec2Error(f"There are no {name}; give load_episodes a state_column=.")
-    values = as_array(name, item)
+    values = as_numbers(name, item)
     if values.ndim != 2 or not values.shape[1] or width not in (None, values.shape[1]):
         hint = " To pass one episode, wrap it in a list." if values.ndim == 1 else ""
         raise ActionCodec2Error(

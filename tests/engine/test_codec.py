@@ -187,7 +187,8 @@ def test_inferred_tolerances_follow_each_column():
     ramp = np.linspace(0, 1, 5001)
     ticks = np.round(ramp * 20) / 2
     space = ActionSpace.infer([np.c_[200 * ramp, 0.04 * ramp, ticks, 0 * ramp]])
-    assert space.tolerances[:3] == pytest.approx([1.96, 0.000392, 0.5])
+    assert space.tolerances[:3] == pytest.approx([1.96, 0.000392, 0.255])
+    assert space.owner(2).quantum == 0.5
     assert space.tolerances[3] > 0
 
 
