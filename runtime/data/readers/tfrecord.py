@@ -80,6 +80,7 @@ def _example_class() -> Any:
     for name, members in messages.items():
         message = file.message_type.add(name=name)
         for number, (member, label, kind) in enumerate(members, 1):
-            typed = {"type_name": f".{kind}"} if isinstance(kind, str) else {"type": kind}
+            nested = {"type": kinds.TYPE_MESSAGE, "type_name": f".{kind}"}
+            typed = nested if isinstance(kind, str) else {"type": kind}
             message.field.add(name=member, number=number, label=label, **typed)
     return optional("google.protobuf.message_factory").GetMessages([file])["Example"]
