@@ -1,4 +1,4 @@
-"""Which columns of a table say where a row belongs, judged by their names and their values."""
+"""Where a table's rows belong: the columns that say so, by name and by value, and their order."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import ActionCodec2Error, warn
 from . import clocks, fields
-from .layout import Table
+from .layout import Batches, Table
 
 SAMPLE_ROWS = 300
 GUESSED = "it rises as steadily as a clock"
@@ -57,8 +58,11 @@ def flags_among(names: Iterable[str]) -> tuple[str, ...]:
     )
 
 
-def judge(names: Sequence[str], sample: Table) -> Bookkeeping:
-    """`sample` has the first rows of the columns of single numbers, and of the episode's."""
+def judge(names: Sequence[str], sample: Table, batches: Batches | None = None) -> Bookkeeping:
+    """`sample` has the first rows of the columns of single numbers, and of the episode's.
+
+    With `batches`, a column that only its values mark as a clock must be one to the end.
+    """
     episode = fields.find(fields.EPISODE, names)
     keys = Keys(episode, None, () if episode else flags_among(sample))
     reasons = {name: fields.BY_NAME for name in names if fields.is_bookkeeping(name)}
@@ -72,6 +76,12 @@ def judge(names: Sequence[str], sample: Table) -> Bookkeeping:
         for name, values in columns.items()
         if (reason := _why_a_clock(name, values, labels, names))
     }
+    if batches and (guessed := [name for name in ticking if ticking[name] == GUESSED]):
+        parts = list(batches(guessed))
+        for name in guessed:
+            values = np.concatenate([part[name].ravel() for part in parts])
+            if not clocks.keeps_its_pace(np.diff(values.astype(np.float64))):
+                del ticking[name]
     if not set(names) - {*reasons, *ticking}:  # Then it is the motion itself that is steady.
         ticking = {name: reason for name, reason in ticking.items() if reason != GUESSED}
     reasons = {k: v for k, v in reasons.items() if not fields.is_doubtful(k)} | ticking
@@ -99,9 +109,11 @@ def _why_a_clock(
     if fields.ROW.fullmatch(text):
         is_counter = not len(steps) or clocks.counts(steps) or _is_shuffled(values, labels, steps)
         return "it counts the rows" if is_whole and is_counter else None
-    if fields.is_time(name) and (fields.orders(name) or not _names_motion(name, names)):
+    if fields.is_time(name):
         rises = not len(steps) or (steps.min() >= 0 and np.mean(steps > 0) > 0.5)
-        if rises or clocks.is_steady(steps) or _is_shuffled(values, labels, steps):
+        is_mixed = (steps > 0).any() and _is_shuffled(values, labels, steps)
+        ticks = rises or is_mixed or clocks.is_steady(steps)
+        if clocks.keeps_its_pace(steps) if _names_motion(name, names) else ticks:
             return "it is a clock"
     if _COUNT_WORD.search(text) and is_whole and clocks.counts(steps):
         return "it counts the frames"
@@ -126,3 +138,38 @@ def _names_motion(name: str, names: Sequence[str]) -> bool:
         return True
     is_marked = fields.is_action(name) or fields.is_state(name)
     return is_marked or bool(_MOTION_WORD.search(fields.plain(name)))
+
+
+def in_order(where: str, table: Table, key: str | None) -> Table:
+    """The rows sorted by the column `key`, if it counts them. Repeats are refused, gaps named."""
+    if key is None or len(table[key]) < 2:
+        return table
+    order = table[key].reshape(-1).astype(np.float64)
+    if not np.isfinite(order).all():
+        raise ActionCodec2Error(f"{where} has a row with no {key!r}. Fill it in.")
+    is_counter = fields.orders(key) and not fields.find(fields.TIME, [key])
+    falls, rows = np.diff(order) < 0, np.argsort(order, kind="stable")
+    steps = np.diff(order[rows])
+    # A coarse clock may repeat itself, but then it cannot put rows in order.
+    if not steps.all() and fields.orders(key) and (is_counter or falls.any()):
+        raise ActionCodec2Error(
+            f"{where} has {key!r} {order[rows][np.argmin(steps)]:.15g} twice. Remove the repeated "
+            "rows or, if they are separate recordings, give each its own episode_index."
+        )
+    if falls.any() and not is_counter:
+        is_even = steps.min() > 0.9 * np.median(steps)
+        is_shuffled = falls.mean() > 0.2 and clocks.is_steady(steps)
+        if not (fields.orders(key) and (is_even or is_shuffled)):
+            warn(
+                f"{where} keeps its order of rows, though {key!r} goes back after row "
+                f"{falls.argmax() + 1}. If a recording starts there, add an episode_index column."
+            )
+            return table
+        warn(f"{where} is not in the order of {key!r}; its rows have been sorted.")
+    usual = steps.min() if is_counter else 1.9 * np.median(steps)
+    if usual and len(gaps := np.flatnonzero(steps > usual)):
+        warn(
+            f"{where} lacks frames: {key!r} jumps from {order[rows[gaps[0]]]:.15g} to "
+            f"{order[rows[gaps[0] + 1]]:.15g} (gaps: {len(gaps)}). Rows are read as consecutive."
+        )
+    return {name: values[rows] for name, values in table.items()} if falls.any() else table

@@ -33,9 +33,7 @@ def describe(path: Path) -> Layout:
     sample = {name: _values(dialect, rows, name, strict=False) for name in known}
     names = [name for name in dialect.names if name in dialect.header or any(cells[name])]
     file = tables.TableFile(path, names, dict.fromkeys(numeric, 1), sample, partial(_read, dialect))
-    layout = tables.describe(path, [file])[0]
-    layout.text_fields = tuple(name for name in names if name not in sample)
-    return layout
+    return tables.describe(path, [file])[0]
 
 
 def _is_numeric(name: str, cells: list[str]) -> bool:
@@ -55,15 +53,14 @@ def _batches(dialect: Dialect, size: int) -> Iterator[list[Row]]:
     rows = dialect.rows()
     while batch := list(islice(rows, size)):
         for line, cells in batch:
-            where, first = f"Line {line} of {dialect.path}", next(filter(None, cells))
             if len(cells) > len(dialect.names):
                 raise ActionCodec2Error(
-                    f"{where} has {len(cells)} cells, and there are {len(dialect.names)} columns. "
-                    "Remove the extra cells, or name their column."
+                    f"Line {line} of {dialect.path} has {len(cells)} cells, and there are "
+                    f"{len(dialect.names)} columns. Remove the extra cells, or name their column."
                 )
-            if first[-1] > "9" and _SUMMARY.fullmatch(first):
+            if (first := next(filter(None, cells)))[-1] > "9" and _SUMMARY.fullmatch(first):
                 raise ActionCodec2Error(
-                    f"{where} is a summary ({first!r}), not a frame. Remove it."
+                    f"Line {line} of {dialect.path} is a summary ({first!r}). Remove it."
                 )
         yield batch
 

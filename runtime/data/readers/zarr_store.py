@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,8 +21,8 @@ from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")
 _NUMERIC = r"[<>|][fiub]\d|bool|(float|u?int)(8|16|32|64)"
-# The zarr library would run these on the bytes of a chunk.
-_UNSAFE_CODECS = ("pickle", "numcodecs.pickle")
+# The zarr library would run this on the bytes of a chunk.
+_UNSAFE_CODEC = r'"(numcodecs\.)?pickle"'
 
 
 class _Array:
@@ -75,10 +75,16 @@ def _opened(path: Path) -> Iterator[dict[str, _Array]]:
         if not path.is_dir():
             root = zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))
             store = optional("zarr").storage.ZipStore(str(path), mode="r")
+            stack.callback(_close, store)
         found = {array.path: array for array in _arrays(path, store, root, "")}
         if not found:
             raise ActionCodec2Error(f"{path} holds no zarr array. If it is a zip, unpack it.")
         yield {name: found[inner] for inner, name in _short_names(list(found)).items()}
+
+
+def _close(store: Any) -> None:
+    with suppress(AttributeError):  # Zarr 3 cannot close a zip from which it has read nothing.
+        store.close()
 
 
 def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]:
@@ -86,7 +92,7 @@ def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]
         if (folder / name).is_file() and (folder / name).exists():
             metadata = json.loads((folder / name).read_bytes())
             if metadata.get("node_type", "array") == "array":
-                if not _mentions_pickle({**metadata, "attributes": None}):
+                if not re.search(_UNSAFE_CODEC, json.dumps({**metadata, "attributes": None})):
                     yield _Array(store, inner, folder, metadata)
                 else:
                     warn(f"{inner!r} in {path} is pickled, which can run code; it is not read.")
@@ -94,12 +100,6 @@ def _arrays(path: Path, store: Any, folder: Any, inner: str) -> Iterator[_Array]
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
         if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
             yield from _arrays(path, store, child, f"{inner}/{child.name}".lstrip("/"))
-
-
-def _mentions_pickle(value: Any) -> bool:
-    if isinstance(value, (dict, list)):
-        return any(map(_mentions_pickle, value.values() if isinstance(value, dict) else value))
-    return value in _UNSAFE_CODECS
 
 
 def _short_names(paths: list[str]) -> dict[str, str]:
