@@ -29,8 +29,8 @@ struct BoundFormat {
   Masks masks;
   py::tuple ids;
 
-  explicit BoundFormat(std::vector<Track> tracks)
-      : format(std::make_shared<RowFormat>(std::move(tracks))),
+  BoundFormat(std::vector<Track> tracks, bool keeps_end_id)
+      : format(std::make_shared<RowFormat>(std::move(tracks), keeps_end_id)),
         masks(*format),
         ids(format->vocab_size) {
     for (int id = 0; id < format->vocab_size; ++id) ids[id] = py::int_(id);
@@ -47,14 +47,16 @@ struct BoundCodec {
   Codec codec;
 };
 
-std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width) {
-  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width));
+std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width, bool keeps_end_id) {
+  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width), keeps_end_id);
 }
 
 BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,
                       const std::vector<double>& low, const std::vector<double>& high,
-                      const std::vector<double>& small, bool single_precision) {
-  return {bound, Codec(bound->format, read_specs(specs), {low, high, small}, single_precision)};
+                      const std::vector<double>& small, const std::vector<double>& near_low,
+                      const std::vector<double>& near_high, int strays, bool single_precision) {
+  const Watch watch{low, high, small, near_low, near_high, strays};
+  return {bound, Codec(bound->format, read_specs(specs), watch, single_precision)};
 }
 
 CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {
@@ -63,17 +65,15 @@ CellBatch cell_batch(const Array<Cell>& cells, size_t slots) {
   return {cells.data(), size_t(cells.shape(0)), int(cells.shape(1))};
 }
 
-py::list encode_cells(const BoundFormat& bound, const Array<Cell>& cells, bool shortest,
+py::list encode_batch(const BoundFormat& bound, const Array<Cell>& cells, bool shortest,
                       int threads) {
   const RowFormat& format = *bound.format;
   const CellBatch batch = cell_batch(cells, format.slots);
   const size_t chunk_cells = batch.horizon * format.slots;
   const Blocks blocks(batch.chunks, chunk_cells, Blocks::kValuesToParse, threads);
   return to_lists(bound.ids, blocks, [&](size_t first, size_t last, FlatRows& rows) {
-    RowEncoder& encoder = this_thread_encoder();
     for (size_t at = first; at < last; ++at) {
-      encoder.encode(format, batch.cells + at * chunk_cells, batch.horizon, shortest, rows.ids);
-      rows.end_row();
+      encode_cells(format, batch.cells + at * chunk_cells, batch.horizon, shortest, rows);
     }
   });
 }
@@ -202,17 +202,13 @@ py::tuple train(const Vocabulary& atoms, const std::vector<Array<Cell>>& arrays,
     if (!result) throw py::error_already_set();
     Py_DECREF(result);
   };
-  std::vector<std::array<int, 3>> spatial, temporal;
-  std::vector<size_t> uses;
+  Learnt learnt;
   {
     const Unlocked unlocked;
     const auto progress = [&](int merges) { unlocked.with_gil([&] { report(merges); }); };
-    Corpus corpus(atoms, batches, threads);
-    spatial = Trainer(corpus, true).learn(spatial_size, progress);
-    temporal = Trainer(corpus, false).learn(size, progress);
-    uses = std::move(corpus.uses);
+    learnt = learn(atoms, batches, spatial_size, size, threads, progress);
   }
-  return py::make_tuple(spatial, temporal, uses);
+  return py::make_tuple(learnt.spatial, learnt.temporal, learnt.uses);
 }
 
 template <class Real>
@@ -315,12 +311,19 @@ const double* rows_of(const Follower& follower, const Doubles& array, size_t row
   return array.data();
 }
 
-// These two change `state`.
+// These three change `state`.
 void switch_plans(const Follower& follower, Doubles state, const Doubles& ours,
                   const Doubles& theirs) {
   rows_of(follower, state, Follower::kRows);
   follower.switch_plans(state.mutable_data(), rows_of(follower, ours, 1),
                         rows_of(follower, theirs, 1));
+}
+
+void narrow_gap(const Follower& follower, Doubles state, const Doubles& other,
+                const Doubles& target, double fade) {
+  rows_of(follower, state, Follower::kRows);
+  follower.narrow_gap(state.mutable_data(), rows_of(follower, other, 1),
+                      rows_of(follower, target, 1), fade);
 }
 
 bool step(const Follower& follower, Doubles state, const std::optional<Doubles>& target,
@@ -339,7 +342,7 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
       .def(py::init<Numbers, Numbers, int, const std::vector<std::array<int, 3>>&>());
   py::class_<BoundFormat, std::shared_ptr<BoundFormat>>(m, "RowFormat", py::module_local())
       .def(py::init(&make_format))
-      .def("encode", &encode_cells)
+      .def("encode", &encode_batch)
       .def("decode", &decode_cells)
       .def("start", &start)
       .def_static("after", &after);
@@ -357,6 +360,7 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
         return Follower(read_specs(specs), width, single_precision);
       }))
       .def("switch_plans", &switch_plans)
+      .def("narrow_gap", &narrow_gap)
       .def("step", &step);
   m.attr("kinds") = Kinds::names();
   m.def("train", &train);

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
@@ -25,6 +27,15 @@ def warn(message: str) -> None:
     warnings.warn(message, ActionCodec2Warning, stacklevel=level)
 
 
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Say what an error within is about."""
+    try:
+        yield
+    except ActionCodec2Error as error:
+        raise ActionCodec2Error(f"{subject}: {error}") from None
+
+
 class _DetailedError(ActionCodec2Error):
     """Its details serve callers in this package, so only its message goes to another process."""
 
@@ -42,6 +53,14 @@ class ChunkError(_DetailedError):
     def in_chunk(self, chunk: int) -> ChunkError:
         """The same error, for a chunk that was coded alone and has this place in its batch."""
         return ChunkError(chunk, self.frame, self.column, self.reason)
+
+
+class UnclearError(_DetailedError):
+    """A choice that the data does not settle. `guess` gives the likeliest values of each option."""
+
+    def __init__(self, message: str, **guess: list[str]) -> None:
+        super().__init__(message)
+        self.guess = guess
 
 
 class TooFewIdsError(_DetailedError):

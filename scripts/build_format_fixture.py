@@ -49,7 +49,32 @@ CONTROL = ActionSpace(
         Rotation([3, 4, 5], 0.01, "delta", scale=0.5, max_action=0.15),
     ]
 )
-SPACES = {"steps": SPACE, "waypoints": WAYPOINTS, "control": CONTROL}
+# The generated motion spans 0.2, so these periods make it wrap.
+PERIODIC = ActionSpace(
+    [
+        Linear([0], 0.002, period=0.08),
+        Linear([1], 0.002, "delta", scale=0.5, period=0.06),
+        Linear([2], 0.002, primitives="waypoint", anchor=0, period=0.08),
+        Linear([3], 0.004, "velocity", quantum=0.01),
+    ]
+)
+RAMPS = ActionSpace(
+    [
+        Linear([0, 1], 0.002, primitives="ramp", max_step=0.3),
+        Linear([2], 0.002, "delta", primitives="ramp", knot_spacing=8),
+        Linear([3], 0.002, "velocity", primitives="ramp", knot_spacing=4),
+        Linear([4], 0.002, primitives="ramp", knot_spacing=1),
+        Rotation([5, 6, 7], 0.002, primitives="ramp", knot_spacing=6),
+        Levels([8], [0, 1]),
+    ]
+)
+SPACES = {
+    "steps": SPACE,
+    "waypoints": WAYPOINTS,
+    "control": CONTROL,
+    "ramps": RAMPS,
+    "periodic": PERIODIC,
+}
 
 
 def expectations(codec: ActionCodec2) -> dict[str, Any]:

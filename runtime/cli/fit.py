@@ -17,7 +17,7 @@ import numpy as np
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
-from ..errors import ActionCodec2Error
+from ..data.layout import some
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..pipeline.agreement import uses_anchor
@@ -27,6 +27,7 @@ from ..storage.destination import checked_folder
 from . import fit_options, fit_space
 from .common import as_operand, command, data_words, flag_words, open_data, tell
 from .engine_options import add_engine_arguments, open_engine
+from .questions import Questions
 
 
 def add_parser(subparsers: Any) -> None:
@@ -45,8 +46,10 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     fit_options.check_numbers(options)
     folder, given = checked_folder(options.out), fit_space.given_space(options)
     fit_options.check_push(options)
-    source = open_data(options)
-    settings = fit_options.read_settings(options, source)
+    questions = Questions(options)
+    source = questions.ask(lambda: open_data(options))
+    settings = questions.ask(lambda: fit_options.read_settings(options, source))
+    fit_space.given_modes(options, source)
     fit_space.check_width(options, given, source.width)
     runner = stack.enter_context(open_engine(options))
     job = FitJob(source, settings, runner if options.engine == "ray" else None)
@@ -60,11 +63,15 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         "fps": settings.fps,
         "horizon": settings.horizon,
         "anchored_on": "state" if source.has_states else "action",
+        "left_out": dict(source.left_out),
     }
     rate = f" at {settings.fps:g} Hz" if settings.fps else ""
     counts = f"{survey.episodes:,} episodes, {survey.frames:,} frames{rate}, {survey.width} columns"
     tell(Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
-    space, proposal = fit_space.settle_space(options, given, source, survey)
+    if left_out := _left_out_text(source):
+        tell(Skipped=left_out)
+    space, proposal = questions.ask(lambda: fit_space.settle_space(options, given, source, survey))
+    questions.raise_if_any()
     tell(Anchor=_anchor_text(options, source, space))
 
     codec = job.train(space)
@@ -83,7 +90,14 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
             "that column has levels, the data lies between them: make it linear, and fit again."
         )
         return result
-    return result | _pushed(options, codec, evaluation)
+    return result | fit_options.pushed(options, codec, evaluation=evaluation)
+
+
+def _left_out_text(source: EpisodeSource) -> str:
+    alike: dict[str, list[str]] = {}
+    for name, reason in source.left_out.items():
+        alike.setdefault(reason, []).append(name)
+    return "; ".join(f"{some(names, 12)} ({reason})" for reason, names in alike.items())
 
 
 def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: ActionSpace) -> str:
@@ -130,17 +144,3 @@ def _suggest(options: argparse.Namespace, folder: Path, proposal: dict[str, Any]
         flags = flag_words(options, *(key for key in usual if getattr(options, key) != usual[key]))
         again = command("fit", *data, f"--out={out}", f"--action-space={proposal['file']}", *flags)
         tell(Refit=f"{again}  # after editing that file")
-
-
-def _pushed(
-    options: argparse.Namespace, codec: ActionCodec2, evaluation: Evaluation
-) -> dict[str, Any]:
-    if options.push is None:
-        return {}
-    try:
-        private = options.private or None
-        commit = codec.push_to_hub(options.push, evaluation=evaluation, private=private)
-    except ActionCodec2Error as error:
-        return {"error": f"The codec is saved in {options.out}, but the push failed. {error}"}
-    tell(Pushed=commit.commit_url)
-    return {"commit_url": commit.commit_url}

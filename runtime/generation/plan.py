@@ -41,21 +41,29 @@ class Course:
         self.began, self.ready, self._start = began, 0, start
         self.fence = fence_for(space, start, pose, usual)
         self.poses = np.zeros((stream.spec.horizon, space.width))
-        self._parts = []
+        self._parts, self._pose = [], pose
         for part in space.components:
             origin = pose[list(part.channels)] * part.sums
             if part.mode == "absolute":
                 origin = part.pose(part.anchored(start, 1)[0])
             elif part.mode == "offset" and start.state is not None:
                 origin = part.pose(start.state[0, part.columns])
-            self._parts.append((part, origin, Carry()))
+            self._parts.append((part, origin, Carry(), Carry()))
+
+    def has(self, tick: int) -> bool:
+        """Whether the pose for this tick is known."""
+        return tick - self.began < self.ready
 
     def extend(self, frames: Reals) -> None:
         """Take the next final frames, (n, D)."""
         new = slice(self.ready, self.ready + len(frames))
-        for part, origin, carry in self._parts if len(frames) else ():
+        for part, origin, carry, turns in self._parts if len(frames) else ():
             path = part.to_trajectory(frames[None], self._start, carry)[0]
-            self.poses[new, part.channels] = part.moved(origin, path)
+            poses = part.moved(origin, path)
+            if isinstance(part, Linear) and part.period:
+                # The state may have wrapped, while the commands have gone on round.
+                poses = part.unwrapped(poses[None], self._pose[None, None, part.columns], turns)[0]
+            self.poses[new, part.channels] = poses
         self.ready = new.stop
 
 
@@ -130,11 +138,12 @@ class Plan:
             self._course.extend(chunk if self._played else chunk[:0])
 
     def abort(self) -> None:
-        """End a row that was cut. Its final frames still play, and later ids are ignored."""
+        """End a row that was cut. Its final frames still play, and later ids are ignored.
+
+        It does nothing to a plan that has ended, since another thread may end one at any moment.
+        """
         with self._lock:
-            if self._played or self._stream.ended:
-                raise ActionCodec2Error("abort was called on a plan that is finished.")
-            self._cut = True
+            self._cut = self._cut or not self.ended
 
     def streamer(self, processor: RowFinder) -> RowFeed:
         """A `streamer=` that fills this plan from `generate`. Its `start` runs that on a thread."""

@@ -80,8 +80,9 @@ def _paths(part: Component, coded: Coded) -> tuple[list[Floats], str]:
         return [wanted, np.where(flipped[:, None], other, got)], "rotation from the anchor"
     if not isinstance(part, Linear):
         return paths, "levels"
-    if part.mode == "absolute":
-        return [actions[0][:, part.columns] * part.scale for actions in both], "position"
+    if part.mode in ("absolute", "velocity"):
+        what, origin = "position" if part.is_position else "velocity", part.origin(coded.start, 1)
+        return [(path + origin) * part.scale for path in paths], what
     return [path * part.scale for path in paths], "distance from the start"
 
 

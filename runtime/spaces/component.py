@@ -18,7 +18,7 @@ from ..limits import MAX_BINS, MAX_COLUMNS, MAX_KNOT_SPACING, MAX_STATE
 
 MODES = ("absolute", "delta", "offset", "acceleration", "velocity")
 # The frames between the knots of ramps that were not fitted. Their ids depend on it.
-USUAL_KNOT_SPACING = 6
+USUAL_KNOT_SPACING = 5
 PerColumn = float | Sequence[float] | Reals
 # What a conversion leaves behind, so that a stream can go on with the chunk's next frames.
 Carry = dict[str, Floats]
@@ -68,6 +68,8 @@ class Component(ABC):
     max_first_step: Any = None
     max_action: Any = None
     knot_spacing: int | None = None
+    period: float | None = None
+    quantum: float | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
@@ -175,6 +177,19 @@ class Component(ABC):
     @abstractmethod
     def summary(self) -> str:
         """One line on what the columns mean."""
+
+    def drawing(self) -> str:
+        """Words to add to a description, if its motion is not drawn in steps."""
+        if self.primitives == "ramp" and self.knot_spacing:
+            return f", as ramps of {self.knot_spacing} frames"
+        return f", as {self.primitives}s" if self.primitives in ("ramp", "waypoint") else ""
+
+    def clipping(self, column: int) -> str:
+        """What a description of this column adds for its `max_action`; nothing if it has none."""
+        if self.max_action is None:
+            return ""
+        sizes = np.broadcast_to(self.max_action, len(self.columns))
+        return f", actions up to {sizes[self.columns.index(column)]:g} in size"
 
     def confined(self, trajectory: Floats, start: Start) -> Floats:
         """The trajectory (B, T, ...), kept inside the position limits."""

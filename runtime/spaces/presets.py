@@ -134,7 +134,7 @@ def _with_primitives(space: ActionSpace, primitives: str) -> ActionSpace:
     one_of("primitives", primitives, PRIMITIVES)
     parts = list(space.components)
     for index, part in enumerate(parts):
-        if part.mode is not None and part.primitives != primitives:
+        if part.mode is not None and part.primitives != primitives and not part.quantum:
             unset = dict.fromkeys({"max_segment", "knot_spacing"} & part.arguments().keys())
             parts[index] = part.with_changes(primitives=primitives, **unset)
     return ActionSpace(parts, space.names)
@@ -145,7 +145,7 @@ def resolve_space(
 ) -> ActionSpace:
     """An `ActionSpace` from itself, its dictionary or a preset's name.
 
-    `primitives` replaces those of all its moving components.
+    `primitives` replaces those of its moving components, unless they have a `quantum`.
     """
     if primitives is not None:
         return _with_primitives(resolve_space(space, gripper), primitives)
