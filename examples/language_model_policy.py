@@ -1,6 +1,6 @@
 """Fine-tune a small language model to move a simulated arm to a goal, with `Trainer` and the kit.
 
-From the repository's root, with the `policy` and `model` extras:
+From the repository's root, with the `model`, `policy` and `simulators` extras:
 
     python -m examples.language_model_policy
 

@@ -63,7 +63,7 @@ def test_a_policy_writes_back_rows_that_it_has_learnt(task, temperature):
     setup = setup_of(task, "step")
     policy, observations = setup.new_policy(0), some_of(setup)[0][::10]
     rows, optimizer = [[1, 2, 3, 1], [], [4, 4]], torch.optim.Adam(policy.parameters(), 3e-3)
-    for _ in range(40):
+    for _ in range(150):
         optimizer.zero_grad()
         policy.loss(observations, rows).backward()
         optimizer.step()

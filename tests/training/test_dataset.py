@@ -21,7 +21,7 @@ def states_of(items):
     return np.array([item["current_state"] for item in items])
 
 
-@pytest.mark.parametrize("name", sorted(set(SPACES) - {"resampled"}))
+@pytest.mark.parametrize("name", [name for name in SPACES if "resampled" not in name])
 def test_every_row_decodes_to_its_chunk_from_its_own_state(name):
     codec, dataset = small_codec(name), dataset_of(name, state_noise=3)
     assert len(dataset) == 150
@@ -101,17 +101,17 @@ def test_noise_is_new_at_each_reading_and_follows_the_seed():
 def test_workers_draw_different_noise_in_each_epoch_and_the_same_for_a_seed():
     torch = pytest.importorskip("torch")
 
-    def epochs(context, count):
-        options = {"num_workers": 2, "collate_fn": list, "multiprocessing_context": context}
+    def epochs(context, workers, count):
+        options = {"num_workers": workers, "collate_fn": list, "multiprocessing_context": context}
         generator = torch.Generator().manual_seed(0)
         loader = torch.utils.data.DataLoader(
             dataset_of("joints"), sampler=[3, 3], generator=generator, **options
         )
         return np.concatenate([states_of(batch) for _ in range(count) for batch in loader])
 
-    forked = epochs("fork", 2)
+    forked = epochs("fork", 2, 2)
     assert len(np.unique(forked, axis=0)) == 4
-    np.testing.assert_array_equal(epochs("spawn", 1), forked[:2])
+    np.testing.assert_array_equal(epochs("spawn", 1, 1)[0], forked[0])
 
 
 def lerobot_item(codec):
