@@ -193,7 +193,8 @@ class Writer:
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
         """Drop all other rows."""
+        kept = torch.from_numpy(rows)
         cache = self._cache.new_empty(int(rows.sum()), *self._cache.shape[1:])
-        cache[..., : self._position, :] = self._cache[rows, ..., : self._position, :]
-        self._context, self._cache = self._context[rows], cache
+        cache[..., : self._position, :] = self._cache[kept, ..., : self._position, :]
+        self._context, self._cache = self._context[kept], cache
         self._places = None if self._places is None else self._places[rows]

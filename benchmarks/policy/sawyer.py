@@ -61,7 +61,8 @@ class Arm:
 
 def demonstrate(name: str, start: int) -> tuple[Array, Array, bool]:
     """The expert's actions (T, 4) and observations (T, 13), and whether it succeeded."""
-    arm, expert, frames, left = Arm(name, start, 0), ENV_POLICY_MAP[name](), [], _AFTER
+    arm, expert, left = Arm(name, start, 0), ENV_POLICY_MAP[name](), _AFTER
+    frames: list[tuple[Array, Array]] = []
     while left and len(frames) < FRAMES:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Constant.s. may be too high")

@@ -54,7 +54,7 @@ class ModelAids(nn.Module):
         self.inputs = _network(self.features.shape[1], width)
         self.outputs = _network(self.features.shape[1], read)
         self.decoder_state = None if horizon is None else DecoderState(codec, horizon, fps=fps)
-        self.states = self.decoder_state and _network(self.decoder_state.size, width)
+        self.states = _network(self.decoder_state.size, width) if self.decoder_state else None
 
     def embeddings(self) -> Tensor:
         """What to add to each id's embedding, (vocab_size, width)."""

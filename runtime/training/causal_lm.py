@@ -157,7 +157,7 @@ def _saved_weights(source: str, hub_options: dict[str, Any]) -> dict[str, Tensor
     if index := find(source, f"{_WEIGHTS}.index.json", **options):
         shards = json.loads(Path(index).read_bytes())["weight_map"]
         names = {shard for key, shard in shards.items() if prefix in key}
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for path in filter(None, (find(source, name, **options) for name in names)):
         with safe_open(path, "pt") as file:
             keys = [key for key in file.keys() if prefix in key]  # noqa: SIM118

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Reals, as_reals, require_finite
+from ..arrays import Floats, Reals, as_reals, require_finite
 from ..codec import ActionCodec2
 from ..engine.arguments import read_start
 from ..errors import ActionCodec2Error
@@ -60,9 +60,9 @@ def consensus(
     return agreed if given.ndim == 4 else agreed[0]
 
 
-def _mean(part: Component, paths: Reals) -> Any:
+def _mean(part: Component, paths: Floats) -> Floats:
     """Of trajectories (B, n, T, ...), taken one by one so that it also suits rotations."""
-    mean: Any = paths[:, 0]
+    mean = paths[:, 0]
     for index in range(1, 0 if isinstance(part, Levels) else paths.shape[1]):
         mean = part.interpolated(mean, paths[:, index], 1 / (index + 1))
     return mean

@@ -11,7 +11,7 @@ def commands(executor):
     return np.array([executor.next_frame() for _ in range(10)])
 
 
-@pytest.mark.filterwarnings("ignore:.*(was clamped|outside what fit saw)")
+@pytest.mark.filterwarnings("ignore:.*(was clamped|outside what fit saw|from rest)")
 @pytest.mark.parametrize("name", SPACES)
 def test_playing_a_decoded_row_equals_pushing_its_ids(name):
     codec = small_codec(name)
