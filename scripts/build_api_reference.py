@@ -91,7 +91,8 @@ SECTIONS: dict[str, dict[str, str]] = {
     },
     "In place of FAST": {
         "FastAdapter": "fit __call__ decode save_pretrained push_to_hub from_pretrained vocab_size "
-        "terminator_id time_horizon action_dim tolerance on_cut fingerprint",
+        "grammar logits_processor stream token_features "
+        "terminator_id time_horizon action_dim state_dim tolerance on_cut fingerprint",
     },
     "The token layer alone": {
         "fit_sparse_vocabulary": "",

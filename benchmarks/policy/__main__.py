@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from ..command import machine, positive_integer
-from .recipes import KINDS, read_recipe
+from .recipes import HOSTED, KINDS, read_recipe
 from .runs import run, write_yardsticks
 from .tables import tables
 from .tasks import BUDGETS, load_task
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add(
         "--policy",
         nargs="+",
-        default=[kind for kind in KINDS if kind != "bins"],
+        default=[kind for kind in KINDS if kind not in ("bins", *HOSTED)],
         help=f"of {', '.join(KINDS)}; step,samples=1 changes a field of the recipe",
     )
     add("--seeds", type=positive_integer, default=3, metavar="COUNT")

@@ -25,11 +25,18 @@ _SEEN, _HIDDEN = 16, 96
 
 
 class Fast:
-    """FAST with the advantages of `actioncodec2.report.fast`, at the codec's RMSE on `chunks`."""
+    """FAST with the advantages of `actioncodec2.report.fast`, at `scale` or the codec's RMSE."""
 
     end_tokens = 1
 
-    def __init__(self, codec: ActionCodec2, chunks: Chunks, vocab_size: int, padded: bool) -> None:
+    def __init__(
+        self,
+        codec: ActionCodec2,
+        chunks: Chunks,
+        vocab_size: int,
+        padded: bool,
+        scale: float | None = None,
+    ) -> None:
         self._space, self._shape, self._padded = (
             codec.action_space,
             chunks.actions.shape[1:],
@@ -44,7 +51,7 @@ class Fast:
             back = self._actions(np.rint(spectra * scale) / scale, some.anchors)
             return bool(np.square(self._space.errors(some.actions, back, start)).mean() <= wanted)
 
-        self._scale = fast.least_scale(is_enough, "the codec's RMSE")
+        self._scale = scale or fast.least_scale(is_enough, "the codec's RMSE")
         self._alphabet = np.unique(self._integers(chunks))
         if len(self._alphabet) >= vocab_size:
             raise SystemExit(

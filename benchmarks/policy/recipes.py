@@ -7,7 +7,9 @@ from typing import Any
 
 from actioncodec2.spaces.linear import PRIMITIVES
 
-BASELINES = ("fast", "bins", "regression")
+# These get normalised chunks, as from a host trainer.
+HOSTED = ("hosted_fast", "adapter", "adapter_state")
+BASELINES = ("fast", "bins", "regression", *HOSTED)
 KINDS = (*PRIMITIVES, *BASELINES)
 
 
@@ -50,6 +52,7 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
     "pusht": {
         "all": {"executed": 8, "samples": 8},
         "fast": {"vocab_size": 256},
+        "hosted_fast": {"vocab_size": 256},
         "regression": {"state_noise": 0.0},
     },
     "aloha": {

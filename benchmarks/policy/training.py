@@ -12,8 +12,9 @@ from actioncodec2.training import ChunkDataset
 from ..protocol import Array, Chunks, tolerances
 from .baselines import Bins, Fast
 from .coders import Codec, Coder, Rows, fit_codec, origins
+from .hosted import Hosted
 from .model import Policy, Regression
-from .recipes import Recipe
+from .recipes import HOSTED, Recipe
 from .task import Budget, Demonstrations, Indices
 
 WEIGHT_DECAY = 0.05
@@ -42,6 +43,8 @@ class Setup:
         self.coder: Coder | None = None
         if recipe.kind == "fast":
             self.coder = Fast(self.codec, self._chunks, recipe.vocab_size, recipe.padded)
+        elif recipe.kind in HOSTED:
+            self.coder = Hosted(data.space, self._chunks, recipe)
         elif recipe.kind == "bins":
             self.coder = Bins(self.codec, self._chunks)
         elif recipe.kind != "regression":
@@ -86,7 +89,7 @@ class Setup:
             if isinstance(policy, Regression):
                 loss = policy.loss(observations, self._offsets(chunks))
             else:
-                is_baseline = isinstance(self.coder, (Fast, Bins))
+                is_baseline = isinstance(self.coder, (Fast, Bins, Hosted))
                 own = self.coder.encode(chunks) if self.coder and is_baseline else rows
                 loss = policy.loss(observations, own)
             optimizer.zero_grad()

@@ -21,6 +21,18 @@ if TYPE_CHECKING:
     from .logits import ActionLogitsProcessor
 
 
+def processor_for(constraint: Constraint, prompt_length: int) -> ActionLogitsProcessor:
+    """Only this call imports torch and transformers."""
+    try:
+        from .logits import ActionLogitsProcessor
+    except ImportError as error:
+        raise ActionCodec2Error(
+            f"logits_processor needs torch and transformers ({error}). Install them, or use "
+            "actioncodec2.sample or grammar()."
+        ) from error
+    return ActionLogitsProcessor(constraint, prompt_length)
+
+
 class GenerationCalls(ABC):
     """Arguments that are not described here are those of `decode`."""
 
@@ -140,14 +152,7 @@ class GenerationCalls(ABC):
             start_marker: An id, or a run of ids. Until it comes, the model is left free.
             max_tokens: Force a valid end within so many ids; such a row counts as truncated.
         """
-        try:
-            from .logits import ActionLogitsProcessor
-        except ImportError as error:
-            raise ActionCodec2Error(
-                f"logits_processor needs torch and transformers ({error}). Install them, or use "
-                "actioncodec2.sample or grammar()."
-            ) from error
         spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
         ids = read_id_map(spec.grammar.vocab_size, token_offset, id_map)
         constraint = Constraint(spec, ids, eos_token_id, start_marker, penalties)
-        return ActionLogitsProcessor(constraint, prompt_length)
+        return processor_for(constraint, prompt_length)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Integers, Reals, as_row
+from ..arrays import Flags, Floats, Integers, Reals, as_row
 from ..checks import one_of
 from ..engine import arguments
 from ..engine.backends import NumpyEngine, check_start, make_engine
-from ..engine.transcoding import decode_rows, hold_unmoved
+from ..engine.decoders import Decoder
+from ..engine.transcoding import decode_rows, decoder_for, hold_unmoved
 from ..errors import ActionCodec2Error, ChunkError
 from ..remote import importable
 from ..spaces.component import Start
@@ -68,6 +69,15 @@ class ChunkSpec:
     def longest_row(self) -> int:
         bound = self.engine.rows.format.longest_row(self.codec_frames)
         return bound if self.max_tokens is None else min(bound, self.max_tokens)
+
+    @property
+    def needs_observed_state(self) -> bool:
+        """Whether a state is in other terms than a command, which then cannot stand in for it."""
+        return False
+
+    def decoder(self, start: Start, actions: Floats) -> Decoder:
+        """Writes one row's frames into `actions`, (1, T, D), as its ids are pushed."""
+        return decoder_for(self.engine, start, self.fps, actions)
 
     def start(self, state: Any, velocity: Any, batch: int, last: Any = None) -> Start:
         start = arguments.read_start(state, velocity, batch, self.engine.space.width, last)

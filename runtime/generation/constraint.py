@@ -35,7 +35,7 @@ class Constraint:
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.spec, self.id_map, self.ends, self.marker or None, self.penalties
-        return importable((Constraint, given))
+        return importable((type(self), given))
 
     def check_width(self, width: int) -> None:
         needed = max(self.action_ids.stop - 1, *self.ends, *self.marker) + 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Floats, Reals
 from ..checks import whole_number
-from ..engine.transcoding import decoder_for, lags
+from ..engine.transcoding import lags
 from ..errors import ActionCodec2Error, warn
 from ..remote import importable
 from ..spaces.component import Start
@@ -19,6 +19,8 @@ from .chunk import ChunkSpec
 
 def warn_if_unobserved(spec: ChunkSpec, call: str) -> None:
     """For a chunk that is about to start from the last command, for want of a state."""
+    if spec.needs_observed_state:
+        raise ActionCodec2Error(f"{call} needs current_state, since these rows count from it.")
     # A position with an anchor never reads the state.
     moving = spec.engine.space.moving
     if lags(spec.engine) and any(part.is_position and not part.starts_nowhere for part in moving):
@@ -140,7 +142,7 @@ class ActionStream:
         return ActionStream(self.spec, start, self.dtype)
 
     def _decode_again(self) -> None:
-        self._decoder = decoder_for(self.spec.engine, self.start, self.spec.fps, self._actions)
+        self._decoder = self.spec.decoder(self.start, self._actions)
         self._released = max(map(self._decoder.push, self._tokens), default=0)
 
     def _end(self, whole: bool) -> Reals:

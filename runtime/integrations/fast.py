@@ -1,4 +1,4 @@
-"""The codec behind FAST's interface, for hosts that pass normalised chunks and no state."""
+"""The codec behind FAST's interface, for hosts that pass normalised chunks."""
 
 from __future__ import annotations
 
@@ -8,21 +8,36 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..arrays import Reals, Rows, as_reals, plain_row, split_rows
+from ..arrays import Floats, Reals, Rows, as_reals, plain_row, split_rows
 from ..checks import check_fingerprint, one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
+from ..engine.features import CLOSES, ENDS_TRACK
 from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
+from ..generation.calls import processor_for
+from ..generation.ids import IdMap, read_id_map
+from ..generation.penalties import Penalties
+from ..generation.stream import ActionStream
 from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
 from ..remote import importable
 from ..spaces.component import Start
 from ..storage import place_artifact
 from ..storage.loading import load_adapter_artifact
-from .adapted import Adapted, Shape, normalised_space, read_shape
+from ..tokens.grammar import Grammar
+from .adapted import PRIMITIVES, Adapted, Shape, normalised_space, read_shape
+from .anchoring import Anchoring, read_states
+from .framed import FramedConstraint, FramedSpec
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
+    from ..generation.logits import ActionLogitsProcessor
+
+# What openpi and LeRobot generate by default, and the most ids that either puts around a row.
+HOST_STEPS, FRAMING_IDS = 256, 6
+# Over FAST's `scale`, the tolerance that gives about FAST's RMSE.
+_TOLERANCE_AT_SCALE_1 = {"step": 0.25, "ramp": 0.4}
 _ON_CUT = ("raise", "hold")
 _FIT_OPTIONS = ("max_memory", "seed", "threads", "progress")
 # Five ids of a policy's can state a shape that takes a gigabyte to decode.
@@ -35,13 +50,15 @@ _BAD_ROW_REMEDY = (
 class FastAdapter:
     """Turns normalised chunks of any width into rows of ids, and back.
 
-    A row opens with its shape and ends in a terminator id, since hosts check neither.
+    A row ends in a terminator id and, unless the adapter has only one shape, opens with its
+    shape, since hosts check neither.
 
     It has none of FAST's inner attributes (`bpe_tokenizer`, `scale`, `min_token`) on purpose:
     a host that reads them runs FAST's inverse transform itself, and must fail.
 
     Args:
         tolerance: The bound on each decoded value, in the chunks' own units.
+        primitives: "step", or "ramp" for smoother motion in shorter rows.
         time_horizon, action_dim: The shape that `decode` requires by default.
         on_cut: For a row with no terminator: "raise", or "hold" to warn and repeat its last final
             frame. Holding suits positions only: a repeated increment keeps moving. It is not saved.
@@ -55,8 +72,10 @@ class FastAdapter:
         action_dim: int | None = None,
         on_cut: str = "raise",
         backend: str = "auto",
+        primitives: str = "step",
     ) -> None:
-        adapted = Adapted.bundled(positive_number("tolerance", tolerance), backend)
+        one_of("primitives", primitives, PRIMITIVES)
+        adapted = Adapted.bundled(positive_number("tolerance", tolerance), primitives, backend)
         self._set_up(adapted, read_shape(time_horizon, action_dim), on_cut)
 
     def _set_up(self, adapted: Adapted, shape: Shape, on_cut: str) -> None:
@@ -92,6 +111,12 @@ class FastAdapter:
         self._shape = read_shape(self.time_horizon, value)
 
     @property
+    def state_dim(self) -> int | None:
+        """The columns, S, of the state that rows count from; None if they need no state."""
+        anchoring = self._adapted.anchoring
+        return None if anchoring is None else anchoring.state_dim
+
+    @property
     def tolerance(self) -> float:
         """The bound on each value's error, in the host's normalised units."""
         return float(self._adapted.codec.action_space.tolerances[0])
@@ -111,14 +136,20 @@ class FastAdapter:
         """A SHA-256 digest of all that decides ids and values. No plain codec has the same."""
         return self._adapted.fingerprint
 
-    def _codec(self, width: int) -> ActionCodec2:
+    def codec(self, width: int) -> ActionCodec2:
+        """What codes a row's inner ids. It serves the library, and may change."""
         if width not in self._codecs:
             whole_number("The number of columns", width, 1, MAX_COLUMNS)
             self._codecs[width] = self._adapted.at_width(width)
         return self._codecs[width]
 
-    def __call__(self, action_chunk: Any) -> Rows:
-        """A row for each chunk of (B, T, D), or a list of one row for (T, D)."""
+    def __call__(self, action_chunk: Any, *, state: Any = None) -> Rows:
+        """A row for each chunk of (B, T, D), or a list of one row for (T, D).
+
+        Args:
+            state: The host's normalised state at the start of each chunk, (B, S) or (S,). It is
+                read only if the adapter has a `state_dim`.
+        """
         chunks = as_reals("action_chunk", action_chunk)
         if chunks.ndim not in (2, 3):
             raise ActionCodec2Error(
@@ -126,25 +157,39 @@ class FastAdapter:
                 "(batch, frames, columns)."
             )
         frames, width = chunks.shape[-2:]
-        rows = self._codec(width).encode(chunks)
+        anchors = self._anchors(state, len(chunks) if chunks.ndim == 3 else 1)
+        rows = self.codec(width).encode(chunks, anchors)
         opening, terminator = self._openings.of(frames, width), self.terminator_id
         return [[*opening, *row, terminator] for row in rows]
 
+    def _anchors(self, state: Any, batch: int) -> Floats | None:
+        anchoring = self._adapted.anchoring
+        return None if anchoring is None else anchoring.anchors(state, batch)
+
+    def _wanted(self, time_horizon: int | None, action_dim: int | None) -> Shape:
+        return read_shape(
+            self.time_horizon if time_horizon is None else time_horizon,
+            self.action_dim if action_dim is None else action_dim,
+        )
+
     def decode(
-        self, tokens: Any, *, time_horizon: int | None = None, action_dim: int | None = None
+        self,
+        tokens: Any,
+        *,
+        time_horizon: int | None = None,
+        action_dim: int | None = None,
+        state: Any = None,
     ) -> Reals:
         """Chunks (B, T, D). A row that is bad, or codes another shape, raises.
 
         A side that neither the arguments nor the attributes give is that of the first row.
+        `state` is as in encoding.
         """
-        wanted = read_shape(
-            self.time_horizon if time_horizon is None else time_horizon,
-            self.action_dim if action_dim is None else action_dim,
-        )
+        wanted = self._wanted(time_horizon, action_dim)
         given = [self._unpadded(index, row) for index, row in enumerate(split_rows(tokens))]
         rows, whole = [row for row, _ in given], [ended for _, ended in given]
         frames, width = self._filled_in(wanted, rows[0])
-        engine, opening = self._codec(width).engine, self._openings.of(frames, width)
+        engine, opening = self.codec(width).engine, self._openings.of(frames, width)
         for index, row in enumerate(rows):
             if row[: len(opening)] != opening:
                 own_frames, own_width = self._shape_of(index, row)
@@ -155,10 +200,9 @@ class FastAdapter:
                 )
             del row[: len(opening)]
         complete = None if all(whole) else np.array(whole)
+        start = Start(self._anchors(state, len(rows)))
         try:
-            chunks, final = engine.decode(
-                rows, frames, complete, Start(), engine.definition.dtype, 1
-            )
+            chunks, final = engine.decode(rows, frames, complete, start, engine.definition.dtype, 1)
         except RowError as error:
             at = len(rows[error.row]) if error.position is None else error.position
             raise ActionCodec2Error(
@@ -221,6 +265,69 @@ class FastAdapter:
                 "repeat the last of them."
             )
 
+    def spec(self, time_horizon: int | None = None, action_dim: int | None = None) -> FramedSpec:
+        """What all generated rows of one shape share. It serves the library, and may change."""
+        frames, width = self._wanted(time_horizon, action_dim).values()
+        if frames is None or width is None:
+            raise ActionCodec2Error(
+                f"time_horizon is {frames} and action_dim is {width}; generating needs both. Pass "
+                "them, or set the adapter's attributes."
+            )
+        engine, opening = self.codec(width).engine, tuple(self._openings.of(frames, width))
+        return FramedSpec(engine, frames, None, None, opening, self._adapted.anchoring, self.on_cut)
+
+    def grammar(self, time_horizon: int | None = None, action_dim: int | None = None) -> Grammar:
+        """The ids that may follow each prefix of a row of this shape, up to its terminator."""
+        return self.spec(time_horizon, action_dim).grammar
+
+    def stream(
+        self,
+        time_horizon: int | None = None,
+        action_dim: int | None = None,
+        *,
+        state: Any = None,
+    ) -> ActionStream:
+        """A decoder for one row, fed id by id. The terminator releases the last frames.
+
+        Args:
+            state: The host's normalised state, (S,), if the adapter has a `state_dim`.
+        """
+        spec = self.spec(time_horizon, action_dim)
+        return ActionStream(spec, spec.start(state, None, 1), spec.dtype(None))
+
+    def logits_processor(
+        self,
+        prompt_length: int,
+        eos_token_id: Any,
+        token_offset: int = 0,
+        *,
+        time_horizon: int | None = None,
+        action_dim: int | None = None,
+        id_map: IdMap | None = None,
+        start_marker: Any = None,
+        penalties: Penalties | None = None,
+    ) -> ActionLogitsProcessor:
+        """As `ActionCodec2.logits_processor`. It allows `eos_token_id` only after the terminator.
+
+        Its `decode` and `streamer` take the host's normalised state, and keep to `on_cut`.
+        """
+        spec = self.spec(time_horizon, action_dim)
+        ids = read_id_map(self.vocab_size, token_offset, id_map)
+        constraint = FramedConstraint(spec, ids, eos_token_id, start_marker, penalties)
+        return processor_for(constraint, prompt_length)
+
+    def token_features(self, action_dim: int | None = None) -> NDArray[np.float32]:
+        """What each id does, (vocab_size, frames, 2 * D + 2), as `ActionCodec2.token_features`.
+
+        The terminator moves nothing, closes every frame and ends a track. An id that can also open
+        a row has the features of its motion.
+        """
+        if (width := self._wanted(None, action_dim)["action_dim"]) is None:
+            raise ActionCodec2Error("token_features needs action_dim; pass it, or set it.")
+        features = np.pad(self.codec(width).token_features(), ((0, 1), (0, 0), (0, 0)))
+        features[-1, :, CLOSES] = features[-1, 0, ENDS_TRACK] = 1
+        return features
+
     @classmethod
     def fit(
         cls,
@@ -232,33 +339,60 @@ class FastAdapter:
         action_dim: int | None = None,
         tolerance: float | None = None,
         backend: str = "auto",
+        primitives: str = "step",
+        states: Any = None,
+        max_decoding_steps: int | None = HOST_STEPS,
         **options: Any,
     ) -> FastAdapter:
         """A new adapter for chunks like these, each (T, D). It takes nothing from an instance.
 
         Args:
             scale: FAST's measure of precision, 10 unless `tolerance` is given instead. The
-                tolerance is 0.25 / scale, which at 10 gives about FAST's mean error.
+                tolerance is 0.25 / scale for steps and 0.4 / scale for ramps, which at 10 gives
+                about FAST's mean error.
             vocab_size: All the ids, the terminator included. A small corpus may not fill it.
+            primitives: "step", or "ramp" for smoother motion in shorter rows. With ramps or a
+                state, chunks of one length give an adapter that codes only that length.
+            states: The host's normalised state at the start of each chunk, (N, S). Rows then count
+                from it, in the columns that it predicts, so encoding and decoding need `state`.
+            max_decoding_steps: It warns of rows that a host with this limit could not generate.
             options: `max_memory`, `seed`, `threads` and `progress`, as in `ActionCodec2.fit`.
         """
+        unit = _TOLERANCE_AT_SCALE_1[one_of("primitives", primitives, PRIMITIVES)]
+        if max_decoding_steps is not None:
+            whole_number("max_decoding_steps", max_decoding_steps, 1, 2**31)
         if tolerance is None:
-            tolerance = 0.25 / positive_number("scale", 10 if scale is None else scale)
+            tolerance = unit / positive_number("scale", 10 if scale is None else scale)
         elif scale is not None:
-            raise ActionCodec2Error("Pass scale or tolerance, not both; tolerance = 0.25 / scale.")
+            raise ActionCodec2Error(
+                f"Pass scale or tolerance, not both; tolerance = {unit} / scale."
+            )
         size = whole_number("vocab_size", vocab_size, 2, MAX_VOCAB_SIZE)
         for name in options:
             one_of("An option of fit", name, _FIT_OPTIONS)
         chunks = _read_corpus(action_data)
         shape = _fitted_shape(chunks, read_shape(time_horizon, action_dim))
-        space = normalised_space(chunks[0].shape[1], positive_number("tolerance", tolerance))
-        codec = ActionCodec2(space, backend)
+        anchoring = None
+        if states is not None:
+            states = read_states("states", states, len(chunks))
+            anchoring = Anchoring.fit(states, np.array([chunk[0] for chunk in chunks], np.float64))
+        if anchoring is not None:
+            pairs = zip(anchoring.anchors(states, len(chunks)), chunks, strict=True)
+            options["states"] = (np.broadcast_to(anchor, chunk.shape) for anchor, chunk in pairs)
+        width, tolerance = chunks[0].shape[1], positive_number("tolerance", tolerance)
+        codec = ActionCodec2(
+            normalised_space(width, tolerance, primitives, bool(anchoring)), backend
+        )
         try:
             # No chunk is longer than the horizon, so each is one training window.
             codec.fit(chunks, horizon=max(map(len, chunks)), vocab_size=size - 1, **options)
         except TooFewIdsError as error:
             raise TooFewIdsError(size, error.needed + 1) from None
-        return _assembled(cls, Adapted.fitted(codec), shape, "raise")
+        # Plain steps were released with an opening, and keep it.
+        is_fixed = (primitives != "step" or anchoring) and len(set(map(len, chunks))) == 1
+        adapted = Adapted.fitted(codec, len(chunks[0]) if is_fixed else None, anchoring)
+        _warn_of_long_rows(adapted, max_decoding_steps)
+        return _assembled(cls, adapted, shape, "raise")
 
     def save_pretrained(
         self,
@@ -329,6 +463,18 @@ def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: 
     adapter = kind.__new__(kind)
     adapter._set_up(adapted, shape, on_cut)  # noqa: SLF001
     return adapter
+
+
+def _warn_of_long_rows(adapted: Adapted, steps: int | None) -> None:
+    if steps is None or (fit := adapted.codec.fit_summary) is None:
+        return
+    opening = adapted.openings.of(fit.horizon, adapted.codec.action_space.width)
+    if (longest := len(opening) + fit.max_tokens + 1) + FRAMING_IDS > steps:
+        warn(
+            f"The longest row has {longest} ids, and a host adds up to {FRAMING_IDS}, but "
+            f"max_decoding_steps is {steps}. A policy would learn rows that it can never finish. "
+            "Raise that limit in the host and here, or use a shorter horizon or a wider tolerance."
+        )
 
 
 def _read_corpus(action_data: Any) -> list[Reals]:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..arrays import as_row
 from ..checks import show
 from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap
+from ..tokens.grammar import GrammarState
 from .fast import FastAdapter
+from .framed import FramedConstraint, FramedSpec
 
 
 class TextTokenizer:
@@ -54,6 +59,13 @@ class Framing:
                     f"{first + adapter.vocab_size - 1} are actions. Fit with a smaller vocab_size."
                 )
 
+    def steps_for(self, row: list[int]) -> int:
+        """How many ids a policy must generate to reach the end of this row."""
+        return len(self._opening) + len(row)
+
+    def guide(self, spec: FramedSpec) -> Guide:
+        return Guide(spec, self._ids, self._opening, self._closing)
+
     def wrap(self, row: list[int]) -> list[int]:
         return [*self._opening, *self._ids.to_model(row), *self._closing]
 
@@ -68,3 +80,64 @@ class Framing:
             f"The policy's output {show(ids)} has no 'Action: ' followed by an action id. Check "
             "that it was trained with this tokenizer; stop the robot or generate again."
         )
+
+
+class Guide:
+    """Keeps the output of a host's own decoding loop within the grammar, with no framework.
+
+    A grammar makes a valid row of anything, even the output of a policy that was trained with
+    another tokenizer or shape. So the policy must write `Action: ` and the opening by itself, and
+    may write `|` too soon. One that was trained on these rows never errs there; others are refused.
+    """
+
+    def __init__(
+        self, spec: FramedSpec, ids: IdMap, opening: list[int], closing: list[int]
+    ) -> None:
+        self._constraint = FramedConstraint(spec, ids, closing, None, None)
+        self._lead, self._closing = [*opening, *ids.to_model(spec.opening)], closing
+        self._last_ids = {*ids.to_model([spec.terminator]), *closing[:1], closing[-1]}
+        self._initial = spec.grammar.initial()
+        for token in spec.opening:
+            self._initial = spec.grammar.advance(self._initial, token)
+        # The last call's states, by output; the next call's outputs add one id to them.
+        self._states: dict[tuple[int, ...], GrammarState | None] = {}
+
+    def has_ended(self, output: list[int]) -> bool:
+        """Whether no later id can add to the row."""
+        return not self._last_ids.isdisjoint(output)
+
+    def bias(self, outputs: list[list[int]], width: int) -> NDArray[np.float32]:
+        """What to add to the logits (B, width) that follow these outputs: 0, or -inf to ban."""
+        self._constraint.check_width(width)
+        bias, known = np.zeros((len(outputs), width), np.float32), self._states
+        states = {output: self._state_of(output, known) for output in map(tuple, outputs)}
+        for own, output in zip(bias, outputs, strict=True):
+            if (closing := self._closing_after(output)) is not None:
+                own[:], own[closing] = -np.inf, 0
+            elif (state := states[tuple(output)]) is not None:
+                self._constraint.bias(state, own)
+                own[self._closing[0]] = 0
+        self._states = states
+        return bias
+
+    def _closing_after(self, output: list[int]) -> int | None:
+        """The id that is due once the row has ended. The last is repeated for ever."""
+        end = next((at for at, token in enumerate(output) if token in self._last_ids), None)
+        if end is None:
+            return None
+        written = len(output) - end - (output[end] not in self._closing)
+        return self._closing[min(written, len(self._closing) - 1)]
+
+    def _state_of(
+        self, output: tuple[int, ...], known: dict[tuple[int, ...], GrammarState | None]
+    ) -> GrammarState | None:
+        """None before the opening, and for an output that has left the grammar."""
+        size = len(self._lead)
+        if list(output[:size]) != self._lead:
+            return None
+        if len(output) > size and output[:-1] in known:
+            return self._constraint.after(known[output[:-1]], output[-1])
+        state: GrammarState | None = self._initial
+        for model_id in output[size:]:
+            state = self._constraint.after(state, model_id)
+        return state

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS, MAX_HORIZON
 
 # These are part of the format, so they do not follow the limits.
@@ -19,10 +20,14 @@ _LONG_WIDTHS, _LONG_NUMBERS = 1024, 2**27
 
 @dataclass(frozen=True)
 class Openings:
-    """Written in the ids below `base`. One id is enough for a short chunk of any of `widths`."""
+    """Written in the ids below `base`. One id is enough for a short chunk of any of `widths`.
+
+    With `frames`, the adapter has one shape, which its fingerprint covers, and no row states it.
+    """
 
     base: int
     widths: range
+    frames: int | None = None
 
     @property
     def _escape(self) -> int:
@@ -36,6 +41,13 @@ class Openings:
         return places
 
     def of(self, frames: int, width: int) -> list[int]:
+        if self.frames is not None:
+            if frames != self.frames:
+                raise ActionCodec2Error(
+                    f"This adapter was fitted on chunks of {self.frames} frames, and cannot code "
+                    f"{frames}. Use that horizon, or fit an adapter on chunks of {frames} frames."
+                )
+            return []
         if width in self.widths:
             number = (frames - 1) * len(self.widths) + self.widths.index(width)
             if number < self._escape:
@@ -45,6 +57,8 @@ class Openings:
 
     def shape(self, row: list[int]) -> tuple[int, int] | None:
         """The (frames, columns) that the row opens with, if any."""
+        if self.frames is not None:
+            return self.frames, self.widths[0]
         if not row:
             return None
         if row[0] == self._escape:
