@@ -1,6 +1,6 @@
 """Writes a small codec and what it gives, for the compatibility tests to check for ever.
 
-python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--space NAME | --adapters]
+python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--space NAME | --adapters [KIND]]
 """
 
 from __future__ import annotations
@@ -97,25 +97,37 @@ def expectations(codec: ActionCodec2) -> dict[str, Any]:
     }
 
 
-def write_adapters(folder: Path) -> None:
-    """A fitted one and one for any width, with shapes that take both kinds of opening."""
+def write_adapters(folder: Path, primitives: str) -> None:
+    """A fitted one and one for any width, with shapes that take both kinds of opening.
+
+    With ramps, the fitted one has one shape, and counts from a state.
+    """
 
     def chunk(frames: int, width: int, seed: int = 0) -> Any:
         return (episode(ActionSpace([Linear(range(width), 1)]), frames, seed) * 5 + 0.3).round(3)
 
+    def state_of(actions: Any) -> Any:
+        return (2 * actions[0, ::-2] - 1).round(2).tolist()
+
     training = [chunk(HORIZON, 9, seed) for seed in range(1, 40)]
-    fitted = FastAdapter.fit(training, vocab_size=256, backend="numpy", progress=False)
+    options: dict[str, Any] = {"backend": "numpy", "primitives": primitives}
+    training = [each + seed / 40 * (primitives == "ramp") for seed, each in enumerate(training)]
+    states = [state_of(each) for each in training] if primitives == "ramp" else None
+    fitted = FastAdapter.fit(training, vocab_size=256, states=states, progress=False, **options)
     for name, adapter, shapes in [
-        ("fitted", fitted, [(HORIZON, 9), (3, 9)]),
-        ("any_width", FastAdapter(backend="numpy"), [(HORIZON, 7), (4, 19), (2, 33), (70, 1)]),
+        ("fitted", fitted, [(HORIZON, 9)] if states else [(HORIZON, 9), (3, 9)]),
+        ("any_width", FastAdapter(**options), [(HORIZON, 7), (4, 19), (2, 33), (70, 1)]),
     ]:
         artifact = adapter._adapted.to_artifact(adapter._shape, name)  # noqa: SLF001
         save_artifact(artifact, folder / name, code=False)
         cases = []
         for frames, width in shapes:
-            (row,) = adapter(actions := chunk(frames, width))
-            (decoded,) = adapter.decode([row], time_horizon=frames).astype(float).round(6)
-            cases.append({"actions": actions.tolist(), "row": row, "decoded": decoded.tolist()})
+            actions = chunk(frames, width)
+            state = {"state": state_of(actions)} if adapter.state_dim else {}
+            (row,) = adapter(actions, **state)
+            (decoded,) = adapter.decode([row], time_horizon=frames, **state).astype(float).round(6)
+            case = {"actions": actions.tolist(), "row": row, "decoded": decoded.tolist()}
+            cases.append(case | state)
         expected = {"fingerprint": adapter.fingerprint, "cases": cases}
         (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
 
@@ -125,13 +137,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("--space", choices=SPACES, default="steps")
-    kinds.add_argument("--adapters", action="store_true")
+    kinds.add_argument("--adapters", nargs="?", const="step", choices=("step", "ramp"))
     options = parser.parse_args()
     folder, space = options.folder, SPACES[options.space]
     if folder.exists():
         parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
     if options.adapters:
-        return write_adapters(folder)
+        return write_adapters(folder, options.adapters)
     episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
     codec = ActionCodec2(space, "numpy")
     codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)

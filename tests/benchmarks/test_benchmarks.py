@@ -171,13 +171,14 @@ def test_real_corpora_give_the_recorded_test_chunks(test_data):
 def test_the_adapter_is_scored_on_normalised_chunks(data):
     adapter = pytest.importorskip("benchmarks.adapter")
     split = protocol.load_split(data, "arm")
-    for relative, table in zip([False, True], run(adapter, data, "--corpus", "arm"), strict=True):
-        training, _ = adapter.host_chunks(split, relative)
-        ends = np.quantile(training, [0.01, 0.99], axis=(0, 1))
+    for relative in (False, True):
+        ends = np.quantile(adapter.host_chunks(split, relative)[0].actions, [0.01, 0.99], (0, 1))
         np.testing.assert_allclose(ends, [[-1, -1], [1, 1]], atol=1e-6)
-        (row,) = table["rows"]
-        assert 0 < row["fitted_rmse"] < row["fitted_worst"] <= 0.025 < row["fast_worst"]
-        assert row["unfitted_worst"] <= 0.025 and row["fitted_tokens"] > 2
+    (table,) = run(adapter, data, "--corpus", "arm")
+    (row,) = table["rows"]
+    assert 0 < max(row[f"{name}_rmse"] for name in ("ramps", "state")) <= row["fast_rmse"]
+    assert row["steps_worst"] <= 0.025 < row["fast_worst"]
+    assert 1 < row["state_tokens"] < row["ramps_tokens"] < row["unfitted_tokens"]
 
 
 def test_the_motion_benchmark_sets_ramps_beside_fast(data, native):

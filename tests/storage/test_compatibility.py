@@ -71,13 +71,15 @@ def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
 
 
 @pytest.mark.parametrize("name", ["fitted", "any_width"])
-def test_adapters_give_the_same_rows_and_motion(backend, name):
-    folder = FIXTURE.with_name("format_1_adapters") / name
+@pytest.mark.parametrize("kind", ["format_1_adapters", "format_1_ramp_adapters"])
+def test_adapters_give_the_same_rows_and_motion(backend, kind, name):
+    folder = FIXTURE.with_name(kind) / name
     saved = json.loads((folder / "expected.json").read_text())
     adapter = FastAdapter.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
     for case in saved["cases"]:
-        assert adapter(case["actions"]) == [case["row"]]
-        (back,) = adapter.decode([case["row"]], time_horizon=len(case["actions"]))
+        state = case.get("state")
+        assert adapter(case["actions"], state=state) == [case["row"]]
+        (back,) = adapter.decode([case["row"]], time_horizon=len(case["actions"]), state=state)
         np.testing.assert_allclose(back, case["decoded"], rtol=0, atol=1e-6)
 
 

@@ -16,8 +16,11 @@ class PI0ActionCodec2Config(PI0FastConfig):  # type: ignore[misc]
         action_tokenizer_fingerprint: Filled in when the policy is first built. From then on, an
             adapter with any other is refused.
         on_cut: As in `FastAdapter`.
+        token_features: Add the training kit's embeddings and output weights, which are made from
+            each id's motion.
     """
 
     action_tokenizer_name: str = ""
     action_tokenizer_fingerprint: str | None = None
     on_cut: str = "raise"
+    token_features: bool = False

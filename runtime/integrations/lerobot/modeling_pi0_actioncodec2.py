@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
+from lerobot.utils.constants import (
+    ACTION,
+    OBS_LANGUAGE_ATTENTION_MASK,
+    OBS_LANGUAGE_TOKENS,
+    OBS_STATE,
+)
 
 from ...errors import ActionCodec2Error, warn
+from ...generation.ids import IdMap
 from ...storage.hub import DOWNLOAD_OPTIONS
+from ...training.aids import ModelAids
+from ...training.lm_hooks import Hooks
 from ..framing import Framing, TextTokenizer
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
+from .guiding import generate
 from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
+
+_AIDS = "actioncodec2_aids"
 
 
 class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
-    """The network and its weights are pi0_fast's. Only what the action ids mean differs."""
+    """pi0_fast's network, with other action ids, which it generates under their grammar."""
 
     config_class = PI0ActionCodec2Config
     name = "pi0_actioncodec2"
@@ -38,12 +52,35 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
                 f"{config.max_action_tokens}, so the policy may learn rows that it cannot finish. "
                 "Raise max_decoding_steps to match."
             )
+        if action := (config.output_features or {}).get(ACTION):
+            adapter.spec(config.chunk_size, action.shape[0])
         with naming_a_blank_tokenizer(config):
             super().__init__(config, **options)
         self.action_tokenizer = adapter
         text = TextTokenizer(self._paligemma_tokenizer)
         self._framing = Framing(adapter, text, config.fast_skip_tokens)
         self._weights_fault: str | None = "model.safetensors is missing or unreadable"
+        if config.token_features:
+            self._add_aids(text.vocab_size)
+
+    @property
+    def _language_model(self) -> Any:
+        return self.model.paligemma_with_expert.paligemma
+
+    @property
+    def _action_dim(self) -> int:
+        return int(self.config.output_features[ACTION].shape[0])
+
+    def _add_aids(self, text_size: int) -> None:
+        """They add nothing until they are trained, so pretrained weights behave as before."""
+        codec = self.action_tokenizer.codec(self._action_dim)
+        weight = self._language_model.get_input_embeddings().weight
+        aids = ModelAids(codec, weight.shape[1]).to(weight.device)
+        for parameter in (*aids.inputs[-1].parameters(), *aids.outputs[-1].parameters()):
+            torch.nn.init.zeros_(parameter)
+        self.model.add_module(_AIDS, aids)
+        ids = IdMap.reversed_tail(codec.vocab_size, text_size, self.config.fast_skip_tokens)
+        Hooks(self._language_model, aids, ids)
 
     @classmethod
     def from_pretrained(
@@ -70,27 +107,53 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
             )
         return policy
 
-    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any
+    ) -> Any:
+        if not any(_AIDS in name for name in state_dict):  # Fine-tuning may add the aids.
+            new = {name: value for name, value in self.state_dict().items() if _AIDS in name}
+            state_dict = {**state_dict, **new}
         try:
-            result = super().load_state_dict(*arguments, **options)
+            result = super().load_state_dict(state_dict, *arguments, **options)
         except RuntimeError as error:
             self._weights_fault = str(error)
             raise
         self._weights_fault = None
         return result
 
+    @torch.no_grad()
+    def predict_action_chunk(self, batch: dict[str, torch.Tensor], **_: Any) -> torch.Tensor:
+        """Normalised actions (B, chunk_size, D). Generation stops at the last row's terminator."""
+        self.eval()
+        config, model, prompts = self.config, self.model, batch[OBS_LANGUAGE_TOKENS]
+        loop = partial(
+            model.sample_actions_fast_kv_cache
+            if config.use_kv_cache
+            else model.sample_actions_fast,
+            *self._preprocess_images(batch),
+            prompts,
+            batch[OBS_LANGUAGE_ATTENTION_MASK],
+            max_decoding_steps=config.max_decoding_steps,
+            temperature=config.temperature,
+        )
+        shape = config.chunk_size, self._action_dim
+        guide = self._framing.guide(self.action_tokenizer.spec(*shape))
+        tokens = torch.tensor(generate(loop, self._language_model, guide), device=prompts.device)
+        return self.detokenize_actions(tokens, *shape, batch.get(OBS_STATE))
+
     def detokenize_actions(
-        self, tokens: torch.Tensor, action_horizon: int, action_dim: int
+        self, tokens: torch.Tensor, action_horizon: int, action_dim: int, state: Any = None
     ) -> torch.Tensor:
         """All `chunk_size` frames of each generated row. A bad row raises.
 
         pi0_fast passes `n_action_steps` as the horizon. But the rows were made from whole chunks,
         LeRobot's server requires whole chunks, and `select_action` takes its own slice.
+        `state` is the normalised one, (B, S), for an adapter whose rows count from it.
         """
         rows = [self._framing.unwrap(ids) for ids in torch.atleast_2d(tokens).tolist()]
         self.action_tokenizer.on_cut = self.config.on_cut
         chunks = self.action_tokenizer.decode(
-            rows, time_horizon=self.config.chunk_size, action_dim=action_dim
+            rows, time_horizon=self.config.chunk_size, action_dim=action_dim, state=state
         )
         actions = torch.from_numpy(chunks).to(tokens.device)
         return actions[0] if tokens.dim() == 1 else actions

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry
+from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry, TransitionKey
+from lerobot.utils.constants import OBS_STATE
 
 from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
@@ -45,8 +47,11 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
             raise ActionCodec2Error(
                 f"The action has shape {tuple(action.shape)}; pass (batch, frames, columns)."
             )
+        # LeRobot frames one chunk at a time and passes no state, so a copy hands it finished rows.
+        rows, framer = iter(self.action_tokenizer(action.cpu(), **self._anchored())), copy(self)
+        framer.action_tokenizer = lambda _: [next(rows)]
         try:
-            return super()._tokenize_action(action)
+            return super(ActionCodec2ProcessorStep, framer)._tokenize_action(action)
         except ValueError as error:
             if "max_action_tokens" not in str(error):
                 raise
@@ -54,6 +59,13 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
                 f"{error} Rows are never cut: raise it and max_decoding_steps, or use a wider "
                 "tolerance."
             ) from None
+
+    def _anchored(self) -> dict[str, Any]:
+        # An adapter that runs its own saved code may be older than states.
+        if getattr(self.action_tokenizer, "state_dim", None) is None:
+            return {}
+        observation = (self._current_transition or {}).get(TransitionKey.OBSERVATION) or {}
+        return {"state": observation.get(OBS_STATE)}
 
     def get_config(self) -> dict[str, Any]:
         name = self.action_tokenizer_name

@@ -1,0 +1,102 @@
+"""From a dataset to the chunks that a host would tokenize, and to an adapter for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Integers
+from ..checks import whole_number
+from ..data.episode import EpisodeSource
+from ..errors import ActionCodec2Error, about
+from ..limits import MAX_HORIZON
+from ..reservoir import Reservoir
+from .fast import FastAdapter
+from .normalising import Statistics
+
+# How many values are kept for fitting, and how many are normalised at once.
+_SAMPLED_VALUES, _BATCH_VALUES = 1 << 23, 1 << 19
+
+
+class Batch(NamedTuple):
+    """Normalised chunks (B, T, D) of one episode, and their states (B, S) if those are read."""
+
+    episode: str
+    chunks: Floats
+    states: Floats | None
+
+
+@dataclass(frozen=True)
+class HostChunks:
+    """A chunk from every frame. As in both hosts, one that passes the end repeats the last action.
+
+    Attributes:
+        states: The same episodes, read with the state's fields as their action.
+        relative: The columns from which the host subtracts the same column of the state.
+    """
+
+    actions: EpisodeSource
+    states: EpisodeSource | None
+    statistics: Statistics
+    horizon: int
+    relative: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        whole_number("The horizon", self.horizon, 1, MAX_HORIZON)
+        if self.relative and self.states is None:
+            raise ActionCodec2Error("Relative columns need the state; name it with --state-column.")
+        width = min(source.width for source in (self.actions, self.states) if source is not None)
+        for column in self.relative:
+            whole_number("A relative column", column, 0, width - 1)
+
+    def __iter__(self) -> Iterator[Batch]:
+        scaled, relative = self.statistics.actions(self.actions.width), sorted(set(self.relative))
+        scaled_state = None if self.states is None else self.statistics.states(self.states.width)
+        size = max(1, _BATCH_VALUES // (self.horizon * self.actions.width))
+        observed: Any = repeat(None) if self.states is None else self.states
+        for episode, seen in zip(self.actions, observed, strict=self.states is not None):
+            frames = len(episode.actions)
+            if seen is not None and len(seen.actions) != frames:
+                raise ActionCodec2Error(
+                    f"Episode {episode.name} has {frames} actions and {len(seen.actions)} states; "
+                    "name a field that has a state for each action."
+                )
+            for first in range(0, frames, size):
+                starts, states = np.arange(first, min(first + size, frames)), None
+                places = np.minimum(starts[:, None] + np.arange(self.horizon), frames - 1)
+                chunks = episode.actions[places].astype(np.float64)
+                if scaled_state is not None:
+                    chunks[:, :, relative] -= seen.actions[starts][:, None, relative]
+                    states = scaled_state(seen.actions[starts])
+                yield Batch(episode.name, scaled(chunks), states)
+
+    def fit(self, anchored: bool, seed: int = 0, **options: Any) -> FastAdapter:
+        """On a uniform sample, with the states if `anchored`. `options` are `FastAdapter.fit`'s."""
+        sample: Reservoir[tuple[Floats, Any]] = Reservoir(seed, _SAMPLED_VALUES)
+        for batch in self:
+
+            def copied(at: int, batch: Batch = batch) -> tuple[int, tuple[Floats, Any]]:
+                state = None if batch.states is None else batch.states[at].copy()
+                return batch.chunks[at].size + 64, (batch.chunks[at].copy(), state)
+
+            sample.offer(len(batch.chunks), copied)
+        if not (items := sample.items()):
+            raise ActionCodec2Error("The dataset has no frames; name one with episodes.")
+        chunks = [chunk for chunk, _ in items]
+        self.statistics.actions(self.actions.width).warn_if_unlike(np.concatenate(chunks))
+        states = np.array([s for _, s in items]) if anchored and self.states is not None else None
+        return FastAdapter.fit(chunks, states=states, seed=seed, **options)
+
+    def measure(self, adapter: FastAdapter) -> tuple[Integers, float]:
+        """The length of every chunk's row, and the worst error in normalised units."""
+        lengths, worst = [], 0.0
+        for episode, chunks, states in self:
+            with about(f"Episode {episode}"):
+                rows = adapter(chunks, state=states)
+            lengths.append(np.array([len(row) for row in rows]))
+            worst = max(worst, float(np.abs(adapter.decode(rows, state=states) - chunks).max()))
+        return np.concatenate(lengths), worst
