@@ -12,9 +12,10 @@ from ..checks import whole_number
 from ..data.loading import load_episodes
 from ..errors import warn
 from ..integrations.adapted import PRIMITIVES
-from ..integrations.fast import FRAMING_IDS, HOST_STEPS
+from ..integrations.fast_fitting import FRAMING_IDS, HOST_STEPS
 from ..integrations.host_data import HostChunks
 from ..integrations.normalising import MODES, Statistics
+from ..storage.destination import checked_folder
 from .common import add_backend_argument, positive, tell
 
 # The settings in each host that must leave room for a row.
@@ -67,7 +68,10 @@ def add_parser(subparsers: Any) -> None:
 def run(options: argparse.Namespace) -> dict[str, Any]:
     budget = whole_number("--max-tokens", options.max_tokens, 1, 2**31)
     seed = whole_number("--seed", options.seed, 0, 2**64)
-    statistics = Statistics(options.stats, options.normalization)
+    folder, statistics = (
+        checked_folder(options.out),
+        Statistics(options.stats, options.normalization),
+    )
     actions = load_episodes(options.data, options.column, revision=options.revision)
     states = None
     if options.state_column:
@@ -77,7 +81,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     settings = {name: getattr(options, name) for name in names}
     adapter = chunks.fit(not options.no_anchor, seed, max_decoding_steps=None, **settings)
     lengths, worst = chunks.measure(adapter)
-    adapter.save_pretrained(options.out)
+    adapter.save_pretrained(folder)
 
     longest, over = int(lengths.max()), int((lengths + FRAMING_IDS > budget).sum())
     p99 = int(np.quantile(lengths, 0.99, method="higher"))
@@ -88,9 +92,12 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         f"{statistics.mode} as in {statistics.host}",
         Rows=f"{lengths.mean():.1f} ids on average, {p99} at p99, {longest} at most; they {state}",
         Error=f"at most {worst:.3g}, within the tolerance of {adapter.tolerance:g}",
-        Budget=f"{over:,} rows are over {budget} ids; all fit {needed}",
+        Budget=f"{over:,} rows are over {budget} ids, with the {FRAMING_IDS} that the host adds",
+        Needs=needed,
         Saved=f"{options.out}, with {adapter.vocab_size} ids and fingerprint {adapter.fingerprint}",
     )
+    if statistics.host == "openpi" and adapter.state_dim is not None:
+        tell(Next="make ExtractFASTActions pass the state on, or fit again with --no-anchor")
     if over:
         warn(
             f"{over / len(lengths):.1%} of the rows do not fit {budget} ids. Give the host "

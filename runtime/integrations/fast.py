@@ -11,22 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Reals, Rows, as_reals, plain_row, split_rows
-from ..checks import check_fingerprint, one_of, positive_number, show, whole_number
+from ..checks import check_fingerprint, one_of, optional, positive_number, show, whole_number
 from ..codec import ActionCodec2
 from ..engine.features import CLOSES, ENDS_TRACK
-from ..errors import ActionCodec2Error, RowError, TooFewIdsError, warn
-from ..generation.calls import processor_for
+from ..errors import ActionCodec2Error, RowError, warn
 from ..generation.ids import IdMap, read_id_map
 from ..generation.penalties import Penalties
 from ..generation.stream import ActionStream
-from ..limits import MAX_COLUMNS, MAX_VOCAB_SIZE
+from ..limits import MAX_COLUMNS
 from ..remote import importable
 from ..spaces.component import Start
 from ..storage import place_artifact
 from ..storage.loading import load_adapter_artifact
 from ..tokens.grammar import Grammar
-from .adapted import PRIMITIVES, Adapted, Shape, normalised_space, read_shape
-from .anchoring import Anchoring, read_states
+from .adapted import PRIMITIVES, Adapted, Shape, read_shape
+from .fast_fitting import HOST_STEPS, AdapterSettings, fitted_shape, read_corpus, warn_of_long_rows
 from .framed import FramedConstraint, FramedSpec
 
 if TYPE_CHECKING:
@@ -34,12 +33,7 @@ if TYPE_CHECKING:
 
     from ..generation.logits import ActionLogitsProcessor
 
-# What openpi and LeRobot generate by default, and the most ids that either puts around a row.
-HOST_STEPS, FRAMING_IDS = 256, 6
-# Over FAST's `scale`, the tolerance that gives about FAST's RMSE.
-_TOLERANCE_AT_SCALE_1 = {"step": 0.25, "ramp": 0.4}
 _ON_CUT = ("raise", "hold")
-_FIT_OPTIONS = ("max_memory", "seed", "threads", "progress")
 # Five ids of a policy's can state a shape that takes a gigabyte to decode.
 _MOST_UNASKED_VALUES = 1_000_000
 _BAD_ROW_REMEDY = (
@@ -274,7 +268,8 @@ class FastAdapter:
                 "them, or set the adapter's attributes."
             )
         engine, opening = self.codec(width).engine, tuple(self._openings.of(frames, width))
-        return FramedSpec(engine, frames, None, None, opening, self._adapted.anchoring, self.on_cut)
+        framing = opening, self.terminator_id, self._adapted.anchoring, self.on_cut
+        return FramedSpec(engine, frames, None, None, *framing)
 
     def grammar(self, time_horizon: int | None = None, action_dim: int | None = None) -> Grammar:
         """The ids that may follow each prefix of a row of this shape, up to its terminator."""
@@ -286,14 +281,16 @@ class FastAdapter:
         action_dim: int | None = None,
         *,
         state: Any = None,
+        last_command: Any = None,
     ) -> ActionStream:
         """A decoder for one row, fed id by id. The terminator releases the last frames.
 
         Args:
             state: The host's normalised state, (S,), if the adapter has a `state_dim`.
+            last_command: What `on_cut="hold"` holds if the row is cut before its first frame, (D,).
         """
         spec = self.spec(time_horizon, action_dim)
-        return ActionStream(spec, spec.start(state, None, 1), spec.dtype(None))
+        return ActionStream(spec, spec.start(state, None, 1, last_command), spec.dtype(None))
 
     def logits_processor(
         self,
@@ -309,12 +306,17 @@ class FastAdapter:
     ) -> ActionLogitsProcessor:
         """As `ActionCodec2.logits_processor`. It allows `eos_token_id` only after the terminator.
 
-        Its `decode` and `streamer` take the host's normalised state, and keep to `on_cut`.
+        Its `decode` and `streamer` take the host's normalised state, and keep to `on_cut`, which
+        also says whether a streamer may repeat a command while a frame is late.
         """
         spec = self.spec(time_horizon, action_dim)
         ids = read_id_map(self.vocab_size, token_offset, id_map)
         constraint = FramedConstraint(spec, ids, eos_token_id, start_marker, penalties)
-        return processor_for(constraint, prompt_length)
+        for needed in ("torch", "transformers"):
+            optional(needed, "logits_processor")
+        from .framed_logits import FramedLogitsProcessor
+
+        return FramedLogitsProcessor(constraint, prompt_length)
 
     def token_features(self, action_dim: int | None = None) -> NDArray[np.float32]:
         """What each id does, (vocab_size, frames, 2 * D + 2), as `ActionCodec2.token_features`.
@@ -324,7 +326,8 @@ class FastAdapter:
         """
         if (width := self._wanted(None, action_dim)["action_dim"]) is None:
             raise ActionCodec2Error("token_features needs action_dim; pass it, or set it.")
-        features = np.pad(self.codec(width).token_features(), ((0, 1), (0, 0), (0, 0)))
+        inner = self.codec(width).token_features()
+        features = np.pad(inner, ((0, self.vocab_size - len(inner)), (0, 0), (0, 0)))
         features[-1, :, CLOSES] = features[-1, 0, ENDS_TRACK] = 1
         return features
 
@@ -358,40 +361,14 @@ class FastAdapter:
             max_decoding_steps: It warns of rows that a host with this limit could not generate.
             options: `max_memory`, `seed`, `threads` and `progress`, as in `ActionCodec2.fit`.
         """
-        unit = _TOLERANCE_AT_SCALE_1[one_of("primitives", primitives, PRIMITIVES)]
+        settings = AdapterSettings.read(scale, tolerance, vocab_size, primitives, backend, options)
         if max_decoding_steps is not None:
             whole_number("max_decoding_steps", max_decoding_steps, 1, 2**31)
-        if tolerance is None:
-            tolerance = unit / positive_number("scale", 10 if scale is None else scale)
-        elif scale is not None:
-            raise ActionCodec2Error(
-                f"Pass scale or tolerance, not both; tolerance = {unit} / scale."
-            )
-        size = whole_number("vocab_size", vocab_size, 2, MAX_VOCAB_SIZE)
-        for name in options:
-            one_of("An option of fit", name, _FIT_OPTIONS)
-        chunks = _read_corpus(action_data)
-        shape = _fitted_shape(chunks, read_shape(time_horizon, action_dim))
-        anchoring = None
-        if states is not None:
-            states = read_states("states", states, len(chunks))
-            anchoring = Anchoring.fit(states, np.array([chunk[0] for chunk in chunks], np.float64))
-        if anchoring is not None:
-            pairs = zip(anchoring.anchors(states, len(chunks)), chunks, strict=True)
-            options["states"] = (np.broadcast_to(anchor, chunk.shape) for anchor, chunk in pairs)
-        width, tolerance = chunks[0].shape[1], positive_number("tolerance", tolerance)
-        codec = ActionCodec2(
-            normalised_space(width, tolerance, primitives, bool(anchoring)), backend
-        )
-        try:
-            # No chunk is longer than the horizon, so each is one training window.
-            codec.fit(chunks, horizon=max(map(len, chunks)), vocab_size=size - 1, **options)
-        except TooFewIdsError as error:
-            raise TooFewIdsError(size, error.needed + 1) from None
-        # Plain steps were released with an opening, and keep it.
-        is_fixed = (primitives != "step" or anchoring) and len(set(map(len, chunks))) == 1
-        adapted = Adapted.fitted(codec, len(chunks[0]) if is_fixed else None, anchoring)
-        _warn_of_long_rows(adapted, max_decoding_steps)
+        chunks = read_corpus(action_data)
+        shape = fitted_shape(chunks, read_shape(time_horizon, action_dim))
+        adapted = settings.fit(chunks, states)
+        if max_decoding_steps is not None:
+            warn_of_long_rows(adapted, max_decoding_steps)
         return _assembled(cls, adapted, shape, "raise")
 
     def save_pretrained(
@@ -463,44 +440,3 @@ def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: 
     adapter = kind.__new__(kind)
     adapter._set_up(adapted, shape, on_cut)  # noqa: SLF001
     return adapter
-
-
-def _warn_of_long_rows(adapted: Adapted, steps: int | None) -> None:
-    if steps is None or (fit := adapted.codec.fit_summary) is None:
-        return
-    opening = adapted.openings.of(fit.horizon, adapted.codec.action_space.width)
-    if (longest := len(opening) + fit.max_tokens + 1) + FRAMING_IDS > steps:
-        warn(
-            f"The longest row has {longest} ids, and a host adds up to {FRAMING_IDS}, but "
-            f"max_decoding_steps is {steps}. A policy would learn rows that it can never finish. "
-            "Raise that limit in the host and here, or use a shorter horizon or a wider tolerance."
-        )
-
-
-def _read_corpus(action_data: Any) -> list[Reals]:
-    is_iterable = isinstance(action_data, Iterable) and getattr(action_data, "ndim", None) != 0
-    given = action_data if is_iterable else ()
-    chunks = [as_reals(f"Chunk {index}", chunk) for index, chunk in enumerate(given)]
-    if not chunks:
-        raise ActionCodec2Error(f"action_data is {show(action_data)}; pass at least one chunk.")
-    for index, chunk in enumerate(chunks):
-        if chunk.ndim != 2 or not chunk.size or chunk.shape[1] != chunks[0].shape[1]:
-            raise ActionCodec2Error(
-                f"Chunk {index} has shape {chunk.shape}; action_data must hold chunks "
-                "(frames, columns) that all have the same columns."
-            )
-    return chunks
-
-
-def _fitted_shape(chunks: list[Reals], given: Shape) -> Shape:
-    lengths, width = {len(chunk) for chunk in chunks}, chunks[0].shape[1]
-    frames = given["time_horizon"]
-    if frames not in (None, *lengths):
-        raise ActionCodec2Error(
-            f"time_horizon is {frames}; the chunks' lengths are {show(sorted(lengths))}."
-        )
-    if given["action_dim"] not in (None, width):
-        raise ActionCodec2Error(
-            f"action_dim is {given['action_dim']}; the chunks have {width} columns."
-        )
-    return read_shape(len(chunks[0]) if len(lengths) == 1 else frames, width)

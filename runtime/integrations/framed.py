@@ -32,24 +32,27 @@ class FramedGrammar(Grammar):
     It has no `max_tokens`: a terminator that was forced would pass a cut row off as a whole one.
     """
 
-    def __init__(self, rows: NumpyRows, horizon: int, opening: tuple[int, ...]) -> None:
+    def __init__(
+        self, rows: NumpyRows, horizon: int, opening: tuple[int, ...], terminator: int
+    ) -> None:
         super().__init__(rows, horizon)
-        self.opening, self._terminator = opening, self.vocab_size
-        self.vocab_size += 1
+        self.opening, self._terminator = opening, terminator
+        self.vocab_size = terminator + 1
 
     @cached_property
     def key(self) -> tuple[Any, ...]:
-        return self._rows.format.digest, self._horizon, self.opening
+        return self._rows.format.digest, self._horizon, self.opening, self._terminator
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importable((type(self), (self._rows, self._horizon, self.opening)))
+        return importable((type(self), (self._rows, self._horizon, self.opening, self._terminator)))
 
     def mask(self, state: GrammarState) -> Flags:
         place, allowed = self._place(state), np.zeros(self.vocab_size, bool)
         if len(state) < len(self.opening):
             allowed[self.opening[len(state)]] = True
         elif not self.is_complete(state):
-            allowed[:-1], allowed[-1] = place.mask(False), not place.owed
+            allowed[: self._rows.format.vocab_size] = place.mask(False)
+            allowed[self._terminator] = not place.owed
         return allowed
 
     def fill_bitmask(self, state: GrammarState, out: NDArray[np.int32]) -> None:
@@ -93,26 +96,29 @@ class FramedGrammar(Grammar):
 
 @dataclass(frozen=True)
 class FramedSpec(ChunkSpec):
-    """A row is whole if it has its terminator, and `current_state` is the host's own state."""
+    """A row is whole if it has its terminator, and `current_state` is the host's own state.
+
+    Attributes:
+        terminator: It may not be the id after the engine's last, since an adapter for any width
+            keeps the id that ends a track even where one track is enough.
+    """
 
     opening: tuple[int, ...] = ()
+    terminator: int = 0
     anchoring: Anchoring | None = None
     on_cut: str = "raise"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importable((_restored, (self._plain, self.opening, self.anchoring, self.on_cut)))
+        framing = self.opening, self.terminator, self.anchoring, self.on_cut
+        return importable((_restored, (self._plain, *framing)))
 
     @cached_property
     def _plain(self) -> ChunkSpec:
         return ChunkSpec(self.engine, self.horizon)
 
-    @property
-    def terminator(self) -> int:
-        return self.engine.rows.format.vocab_size
-
     @cached_property
     def grammar(self) -> FramedGrammar:
-        return FramedGrammar(self.engine.rows, self.horizon, self.opening)
+        return FramedGrammar(self.engine.rows, self.horizon, self.opening, self.terminator)
 
     @property
     def longest_row(self) -> int:

@@ -87,7 +87,8 @@ class Guide:
 
     A grammar makes a valid row of anything, even the output of a policy that was trained with
     another tokenizer or shape. So the policy must write `Action: ` and the opening by itself, and
-    may write `|` too soon. One that was trained on these rows never errs there; others are refused.
+    may write `|` too soon. One that was trained on these rows never errs there, and others mostly
+    do. Where rows have no opening, only the fingerprint is sure to tell them apart.
     """
 
     def __init__(

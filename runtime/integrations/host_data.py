@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Integers
 from ..checks import whole_number
-from ..data.episode import EpisodeSource
+from ..data.episode import Episode, EpisodeSource
 from ..errors import ActionCodec2Error, about
 from ..limits import MAX_HORIZON
 from ..reservoir import Reservoir
@@ -57,22 +57,30 @@ class HostChunks:
         scaled, relative = self.statistics.actions(self.actions.width), sorted(set(self.relative))
         scaled_state = None if self.states is None else self.statistics.states(self.states.width)
         size = max(1, _BATCH_VALUES // (self.horizon * self.actions.width))
-        observed: Any = repeat(None) if self.states is None else self.states
-        for episode, seen in zip(self.actions, observed, strict=self.states is not None):
+        for episode, seen in self._episodes():
             frames = len(episode.actions)
-            if seen is not None and len(seen.actions) != frames:
-                raise ActionCodec2Error(
-                    f"Episode {episode.name} has {frames} actions and {len(seen.actions)} states; "
-                    "name a field that has a state for each action."
-                )
             for first in range(0, frames, size):
                 starts, states = np.arange(first, min(first + size, frames)), None
                 places = np.minimum(starts[:, None] + np.arange(self.horizon), frames - 1)
                 chunks = episode.actions[places].astype(np.float64)
-                if scaled_state is not None:
+                if scaled_state is not None and seen is not None:
                     chunks[:, :, relative] -= seen.actions[starts][:, None, relative]
                     states = scaled_state(seen.actions[starts])
                 yield Batch(episode.name, scaled(chunks), states)
+
+    def _episodes(self) -> Iterator[tuple[Episode, Episode | None]]:
+        """Each episode's actions and its states, which are read apart and so must be matched."""
+        if self.states is None:
+            yield from ((episode, None) for episode in self.actions)
+            return
+        for episode, seen in zip_longest(self.actions, self.states):
+            own, other = (each and (each.name, len(each.actions)) for each in (episode, seen))
+            if own != other:
+                raise ActionCodec2Error(
+                    f"The actions and states differ in episode and frames: {own} and {other}. "
+                    "Give --state-column a field that has a state for each action."
+                )
+            yield episode, seen
 
     def fit(self, anchored: bool, seed: int = 0, **options: Any) -> FastAdapter:
         """On a uniform sample, with the states if `anchored`. `options` are `FastAdapter.fit`'s."""

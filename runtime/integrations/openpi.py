@@ -12,7 +12,8 @@ from ..arrays import Flags, Integers, Reals, as_reals, require_finite
 from ..checks import check_fingerprint, optional, show, whole_number
 from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_COLUMNS
-from .fast import HOST_STEPS, FastAdapter
+from .fast import FastAdapter
+from .fast_fitting import HOST_STEPS
 from .framing import Framing, TextTokenizer
 
 _STATE_BIN_EDGES = np.linspace(-1, 1, 256, endpoint=False)
@@ -157,8 +158,8 @@ class OpenPiTokenizer:
             # The length is left out so that Python shows the warning once, not for each chunk.
             warn(
                 f"A row needs more than max_decoding_steps={self._steps} ids, so the policy will "
-                "learn rows that it can never finish. Raise that here and in the policy's "
-                "sample_kwargs, or use a shorter horizon or a wider tolerance."
+                "learn rows that it can never finish. Raise that here and in openpi's "
+                "Pi0FAST.sample_actions, or use a shorter horizon or a wider tolerance."
             )
         return self._framing.wrap(row)
 

@@ -49,7 +49,7 @@ def test_any_width_works_unfitted_within_2048_ids(width, backend):
 def test_the_tracks_of_each_width_are_fixed_by_the_format():
     adapter = FastAdapter()
     for width, sizes in [(8, [8]), (9, [5, 4]), (14, [7, 7]), (26, [7, 7, 6, 6])]:
-        tracks = adapter._codec(width).engine.definition.tracks
+        tracks = adapter.codec(width).engine.definition.tracks
         assert [len(track.columns) for track in tracks] == sizes
         assert [column for track in tracks for column in track.columns] == list(range(width))
 
@@ -206,7 +206,7 @@ def test_a_cut_row_raises_unless_asked_to_hold_its_last_final_frame(width):
     for length in range(len(row)):
         with refused("no terminator"):
             strict.decode([row[:length]])
-        if not (final := len(holding._codec(width).decode_prefix(row[1:length], 30))):
+        if not (final := len(holding.codec(width).decode_prefix(row[1:length], 30))):
             with refused("no position to hold" if length else "does not open with a shape"):
                 holding.decode([row[:length]])
             continue
