@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils.hub import cached_file
 
-from ...checks import check_fingerprint
+from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
 from ..fast import FastAdapter
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
@@ -70,7 +70,21 @@ def adapter_for(config: PI0ActionCodec2Config, checkpoint: Checkpoint | None) ->
     check_fingerprint(adapter, config.action_tokenizer_fingerprint)
     for _, settings in saved:
         check_fingerprint(adapter, settings.get("action_tokenizer_fingerprint"))
+        _check_skip(config, adapter, settings)
     return adapter
+
+
+def _check_skip(config: PI0ActionCodec2Config, adapter: FastAdapter, settings: Any) -> None:
+    """Shifted ids spoil an opening. With none, the grammar would make other motion of them."""
+    trained = settings.get("fast_skip_tokens", config.fast_skip_tokens)
+    has_opening = adapter._adapted.frames is None  # noqa: SLF001
+    if has_opening or not settings.get("action_tokenizer_fingerprint"):
+        return
+    if trained != config.fast_skip_tokens:
+        raise ActionCodec2Error(
+            f"fast_skip_tokens is {config.fast_skip_tokens}, but the checkpoint was trained with "
+            f"{show(trained)}, so its ids would mean other motion. Use that value."
+        )
 
 
 def _saved_copy(

@@ -42,6 +42,11 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
         # LeRobot does not check that the action ids fit among the text tokenizer's.
         Framing(adapter, TextTokenizer(self._paligemma_tokenizer), self.fast_skip_tokens)
 
+    def action(self, action: torch.Tensor) -> Any:
+        """It has no observation, and must not take the state of an earlier call's."""
+        self._current_transition = None
+        return super().action(action)
+
     def _tokenize_action(self, action: torch.Tensor) -> Any:
         if action.dim() != 3:
             raise ActionCodec2Error(
