@@ -1,6 +1,6 @@
 """Writes a small codec and what it gives, for the compatibility tests to check for ever.
 
-python -m scripts.build_format_fixture tests/fixtures/NEW_NAME [--space NAME | --adapters [KIND]]
+python -m scripts.build_format_fixture FOLDER [--space NAME | --adapters [KIND] | --family]
 """
 
 from __future__ import annotations
@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from actioncodec2 import ActionCodec2, ActionSpace, FastAdapter, Levels, Linear, Rotation
+from actioncodec2 import (
+    ActionCodec2,
+    ActionSpace,
+    CodecFamily,
+    FastAdapter,
+    Levels,
+    Linear,
+    Rotation,
+)
 from actioncodec2.storage import save_artifact
 from actioncodec2.storage.sealing import sealed
 from fuzz.subjects import episode, rest
@@ -132,18 +140,38 @@ def write_adapters(folder: Path, primitives: str) -> None:
         (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def write_family(folder: Path) -> None:
+    """A robot with one track, and one with two that joins it later."""
+
+    def robot(*components: Any) -> dict[str, Any]:
+        space = ActionSpace(components)
+        episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
+        return {"action_space": space, "episodes": episodes, "fps": 10, "horizon": HORIZON}
+
+    arm = robot(Linear([0, 1], 0.002), Levels([2], [0, 1]))
+    family = CodecFamily.fit({"arm": arm}, 640, primitives="ramp", backend="numpy", progress=False)
+    family.join("hand", progress=False, **robot(Linear(range(9), 0.004, "delta")))
+    family.save_pretrained(folder, code=False)
+    robots = {name: expectations(codec) for name, codec in family.items()}
+    expected = {"fingerprint": family.fingerprint, "robots": robots}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     kinds = parser.add_mutually_exclusive_group()
     kinds.add_argument("--space", choices=SPACES, default="steps")
     kinds.add_argument("--adapters", nargs="?", const="step", choices=("step", "ramp"))
+    kinds.add_argument("--family", action="store_true")
     options = parser.parse_args()
     folder, space = options.folder, SPACES[options.space]
     if folder.exists():
         parser.error(f"{folder} exists, and a fixture never changes; name a new folder.")
     if options.adapters:
         return write_adapters(folder, options.adapters)
+    if options.family:
+        return write_family(folder)
     episodes = [episode(space, 64, seed).astype(np.float32) for seed in range(4)]
     codec = ActionCodec2(space, "numpy")
     codec.fit(episodes, fps=10, horizon=HORIZON, vocab_size=512, progress=False)

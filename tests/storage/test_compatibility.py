@@ -15,7 +15,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, FastAdapter, SparseLayout
+from actioncodec2 import (
+    ActionCodec2,
+    ActionCodec2Error,
+    ActionSpace,
+    CodecFamily,
+    FastAdapter,
+    SparseLayout,
+)
 from actioncodec2.storage import serialization
 from actioncodec2.storage.serialization import fingerprint_of
 from actioncodec2.tokens.merges import Vocabulary
@@ -62,6 +69,22 @@ def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
     folder = FIXTURE.with_name(name)
     saved = json.loads((folder / "expected.json").read_text())
     codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    assert_gives_what_it_did(codec, saved)
+
+
+def test_a_family_gives_the_ids_and_motion_that_it_did(backend):
+    folder = FIXTURE.with_name("format_1_family")
+    saved = json.loads((folder / "expected.json").read_text())
+    family = CodecFamily.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    assert list(family) == list(saved["robots"]) == ["arm", "hand"]
+    for name, own in saved["robots"].items():
+        alone = ActionCodec2.from_pretrained(folder, robot=name, backend=backend)
+        assert family[name].fingerprint == alone.fingerprint == own["fingerprint"]
+        assert family.vocab_size == own["vocab_size"]
+        assert_gives_what_it_did(family[name], own)
+
+
+def assert_gives_what_it_did(codec, saved):
     for parse, rows in saved["rows"].items():
         assert codec.encode(saved["actions"], saved["state"], parse=parse) == rows
     whole, cut = saved["rows"]["shortest"], saved["cut_rows"]
@@ -81,6 +104,14 @@ def test_adapters_give_the_same_rows_and_motion(backend, kind, name):
         assert adapter(case["actions"], state=state) == [case["row"]]
         (back,) = adapter.decode([case["row"]], time_horizon=len(case["actions"]), state=state)
         np.testing.assert_allclose(back, case["decoded"], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "primitives"), [("format_1_adapters", "step"), ("format_1_ramp_adapters", "ramp")]
+)
+def test_an_unfitted_adapter_is_still_the_one_that_was_saved(kind, primitives):
+    saved = json.loads((FIXTURE.with_name(kind) / "any_width" / "expected.json").read_text())
+    assert FastAdapter(primitives=primitives).fingerprint == saved["fingerprint"]
 
 
 def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):
