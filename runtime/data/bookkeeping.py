@@ -14,6 +14,7 @@ from . import clocks, fields
 from .layout import Batches, Table
 
 SAMPLE_ROWS = 300
+_CLOCK = "it is a clock"
 GUESSED = "it rises as steadily as a clock"
 _COUNT_WORD = re.compile(r"(^|_)(seq\w*|frames?|steps?|count\w*|iter\w*|cycle|i|k|n|no|num)(_|$)")
 _MOTION_WORD = re.compile(r"(^|_)(d?r?[xyz]|[jq]|joint|pos\w*|roll|pitch|yaw|angle)\d*(_|$)")
@@ -61,7 +62,7 @@ def flags_among(names: Iterable[str]) -> tuple[str, ...]:
 def judge(names: Sequence[str], sample: Table, batches: Batches | None = None) -> Bookkeeping:
     """`sample` has the first rows of the columns of single numbers, and of the episode's.
 
-    With `batches`, a column that only its values mark as a clock must be one to the end.
+    With `batches`, a column whose name leaves a doubt must be a clock or a counter to the end.
     """
     episode = fields.find(fields.EPISODE, names)
     keys = Keys(episode, None, () if episode else flags_among(sample))
@@ -76,27 +77,63 @@ def judge(names: Sequence[str], sample: Table, batches: Batches | None = None) -
         for name, values in columns.items()
         if (reason := _why_a_clock(name, values, labels, names))
     }
-    if batches and (guessed := [name for name in ticking if ticking[name] == GUESSED]):
-        parts = list(batches(guessed))
-        for name in guessed:
-            values = np.concatenate([part[name].ravel() for part in parts])
-            if not clocks.keeps_its_pace(np.diff(values.astype(np.float64))):
-                del ticking[name]
+    for name in _moving_later(ticking, columns, names, batches) if batches else ():
+        del ticking[name]
     if not set(names) - {*reasons, *ticking}:  # Then it is the motion itself that is steady.
         ticking = {name: reason for name, reason in ticking.items() if reason != GUESSED}
-    reasons = {k: v for k, v in reasons.items() if not fields.is_doubtful(k)} | ticking
-    kept = [name for name in columns if name in reasons]
+    masks = (name for name in columns if fields.find(fields.MASK, [name]))
+    unlike_masks = [name for name in masks if _is_continuous(columns[name])]
+    reasons = {
+        name: reason
+        for name, reason in reasons.items()
+        if not fields.is_doubtful(name) and name not in unlike_masks
+    } | ticking
+    times = [name for name in columns if name in reasons and fields.is_time(name)]
+    times += [name for name in ticking if ticking[name] == _CLOCK and name not in times]
+    kept = [name for name in columns if name in ticking or name in times]
     # A stamp's nanoseconds start again every second.
     whole = [name for name in ticking if not re.search(r"n(ano)?secs?$", fields.plain(name))]
     orders = (fields.find(role, kept) for role in (fields.FRAME, fields.ROW, fields.TIME))
     order = next(filter(None, (*orders, *whole)), None)
     rates = (
         clocks.rate_of(name, columns[name], steps)
-        for name in kept
-        if fields.is_time(name)
+        for name in times
         for steps in (clocks.steps_of(columns[name], labels, sort) for sort in (False, True))
     )
     return Bookkeeping(keys._replace(order=order), next(filter(None, rates), None), reasons)
+
+
+def _is_continuous(values: NDArray[Any]) -> bool:
+    return len(np.unique(values[values % 1 > 0])) > 10
+
+
+def _moving_later(
+    ticking: dict[str, str], columns: Table, names: Sequence[str], batches: Batches
+) -> Iterator[str]:
+    """Those that would otherwise be in the action, and that rise steadily only at first."""
+    has_action = any(map(fields.is_action, names))
+    doubted = [
+        name
+        for name, values in columns.items()
+        if ticking.get(name) == GUESSED
+        or (
+            name in ticking
+            and len(values) >= SAMPLE_ROWS
+            and (fields.is_action(name) or not has_action)
+            and (fields.is_doubtful(name) or not fields.is_bookkeeping(name))
+            and not fields.is_surely_time(name)
+            and (np.diff(values) > 0).all()
+        )
+    ]
+    parts = list(batches(doubted)) if doubted else []
+    for name in doubted:
+        steps = np.diff(np.concatenate([part[name].ravel() for part in parts]).astype(np.float64))
+        if (
+            not clocks.keeps_its_pace(steps)
+            if ticking[name] == GUESSED
+            else clocks.turns_round(steps)
+        ):
+            yield name
 
 
 def _why_a_clock(
@@ -105,18 +142,28 @@ def _why_a_clock(
     text, steps = fields.plain(name), clocks.steps_of(values, labels)
     is_whole = not np.nansum(values % 1)
     if fields.FRAME.fullmatch(text):
-        return "it counts the frames" if is_whole else None
+        is_still = len(steps) >= 19 and not steps.any()
+        moves = clocks.turns_round(steps) and not _is_shuffled(values, labels, steps)
+        is_counter = not (moves if fields.is_doubtful(name) else is_still)
+        return "it counts the frames" if is_whole and is_counter else None
     if fields.ROW.fullmatch(text):
         is_counter = not len(steps) or clocks.counts(steps) or _is_shuffled(values, labels, steps)
         return "it counts the rows" if is_whole and is_counter else None
+    only_rises = steps.any() and steps.min() >= 0
+    if only_rises and clocks.are_dates(values) and not _names_motion(name, names):
+        return _CLOCK
     if fields.is_time(name):
-        rises = not len(steps) or (steps.min() >= 0 and np.mean(steps > 0) > 0.5)
+        is_sure = fields.is_surely_time(name)
+        rises = not len(steps) or (only_rises and (is_sure or np.mean(steps > 0) > 0.5))
         is_mixed = (steps > 0).any() and _is_shuffled(values, labels, steps)
         ticks = rises or is_mixed or clocks.is_steady(steps)
+        ticks = ticks and (is_sure or not clocks.glides(steps))
         if clocks.keeps_its_pace(steps) if _names_motion(name, names) else ticks:
-            return "it is a clock"
+            return _CLOCK
     if _COUNT_WORD.search(text) and is_whole and clocks.counts(steps):
         return "it counts the frames"
+    if re.search(r"_(id|idx|index)$", text) and len(steps) >= 19 and (steps == 1).all():
+        return "it counts the rows"
     if fields.is_bookkeeping(name) or _names_motion(name, names):
         return None
     return GUESSED if clocks.keeps_its_pace(steps) else None

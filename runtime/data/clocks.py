@@ -62,6 +62,33 @@ def keeps_its_pace(steps: Floats) -> bool:
     return bool(np.ptp(paces) <= 0.01 * ticks.mean() + 5 * noise)
 
 
+def turns_round(steps: Floats) -> bool:
+    """Whether it often goes back by an ordinary step. A counter goes back only to start again."""
+    if len(steps) < 19 or not steps.any():
+        return False
+    usual = np.median(np.abs(steps[steps != 0]))
+    return bool(np.sum((steps < 0) & (steps > -3 * usual)) > max(4, 0.03 * np.sum(steps != 0)))
+
+
+def glides(steps: Floats) -> bool:
+    """Whether its pace keeps changing by more than jitter explains, as a joint's does."""
+    if len(steps) < 19:
+        return False
+    changes = np.abs(np.diff([part.mean() for part in np.array_split(steps, 6)]))
+    noise = np.diff(steps).std() / np.sqrt(len(steps) / 6)
+    return bool(np.median(changes) > 0.01 * steps.mean() + 3 * noise)
+
+
+def is_date(value: float, unit: float) -> bool:
+    """Whether it could be a recording's time since 1970."""
+    return unit <= 1 and 1e9 < value * unit < 4e9
+
+
+def are_dates(values: NDArray[Any]) -> bool:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    return any(is_date(low, unit) and is_date(high, unit) for unit in _UNITS)
+
+
 def rate_of(name: str, values: NDArray[Any], steps: Floats) -> float | None:
     """Frames a second, from a steady clock whose name or size gives its unit."""
     if len(steps) < 3 or not is_steady(steps):
@@ -69,7 +96,7 @@ def rate_of(name: str, values: NDArray[Any], steps: Floats) -> float | None:
     ticks, words = _ticks(steps), re.findall(r"[^\W\d_]+", name.lower())
     step, size = float(ticks.mean()), float(np.nanmedian(values))
     named = [unit for unit, text in _UNITS.items() if any(re.fullmatch(text, w) for w in words)]
-    since_1970 = [unit for unit in _UNITS if unit <= 1 and 1e9 < size * unit < 4e9]
+    since_1970 = [unit for unit in _UNITS if is_date(size, unit)]
     units = named or [unit for unit in _UNITS if unit <= 1]
     unit = next((unit for unit in units if 0.0005 <= step * unit <= 0.5001), None)
     is_guess = not named and unit not in (1, *since_1970)

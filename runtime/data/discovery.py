@@ -28,7 +28,7 @@ SUFFIXES = {
 }
 # Where a folder holds several formats, the first of these is the data and the rest are its notes.
 FORMATS = ("lerobot", "rlds", "datasets", "zarr", "hdf5", "parquet", "numpy", "csv", "json")
-_ALONE = {".zip": "zarr", ".txt": "csv", ".arrow": "datasets"}
+_ALONE = {".zip": "zarr", ".txt": "csv", ".arrow": "datasets", ".feather": "datasets"}
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 _READABLE = "LeRobot, RLDS, saved datasets, zarr, HDF5, parquet, NumPy, CSV and JSON can be read."
 # By a part of their files' names: formats that are known but not read, and the way out.

@@ -53,7 +53,13 @@ class Shard:
                     continue
                 _require_one_length(name, table)
                 states = _joined(name, table, self._states) if self._states else None
-                yield Episode(name, _joined(name, table, self._actions), states)
+                actions = _joined(name, table, self._actions)
+                if _is_transposed(actions):
+                    warn(
+                        f"{self.name} is read with a row for each frame, but its values move "
+                        "smoothly along each row. If a row is a joint, save its transpose."
+                    )
+                yield Episode(name, actions, states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +106,13 @@ def as_source(episodes: Any, states: Any) -> EpisodeSource:
     observed = () if own[0].states is None else ("the state",)
     fps, names = getattr(episodes, "fps", None), getattr(episodes, "names", None)
     return EpisodeSource("arrays", (), fps, names, own[0].actions.shape[1], observed, (), (own,))
+
+
+def _is_transposed(actions: Reals) -> bool:
+    if not 1 < len(actions) < actions.shape[1] / 2 or actions.shape[1] < 32:
+        return False
+    down, across = (np.abs(np.diff(actions, axis=axis)).mean() for axis in (0, 1))
+    return bool(2 * across < down)
 
 
 def _require_one_length(name: str, table: Table) -> None:

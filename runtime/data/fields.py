@@ -18,16 +18,22 @@ TIME = re.compile(
     r"(t|time|time_?stamps?|stamp|elapsed(_time)?|date_?time|seconds|secs)"
     r"(_(s|sec|secs|seconds|ms|us|ns|utc))?"
 )
-_TIME_WORD = re.compile(r"(^|_)(t|ts|\w*time|\w*stamps?|clock|elapsed|epoch|\w*secs?|[mun]s)(_|$)")
-FIRST = re.compile(r"is_first|(is_)?(new_episode|episode_start)")
+_TIME_WORD = re.compile(r"((^|_)(ts|\w*time|\w*stamps?|clock|elapsed|epoch)|^secs?|^seconds)(_|$)")
+# Also in the names of a wrist's axis, a speed and a servo's pulse.
+_TIME_HINT = re.compile(r"(^|_)(t|\w*secs?|[mun]s)(_|$)")
+FIRST = re.compile(r"((steps?|info)_)?(is_?first|(is_?)?(new_?episode|episode_?start))")
 LAST = re.compile(
-    r"(next_|is_|episode_)?(dones?|terminals?|terminat(ed|ions?)|truncat(ed|ions?)|timeouts)|is_last"
-    r"|episode_end|end_of_episode"
+    r"((steps?|info|next)_)?((is_?|episode_?)?(dones?|terminals?|terminat(ed|ions?)"
+    r"|truncat(ed|ions?)|timeouts?)|is_?last|episode_?end|end_of_episode)"
+)
+MASK = re.compile(
+    r"(.*_)?(is_pad(ded|ding)?|padding|masks?|is_valid)(_\d+)?|(actions?_)?(pad|padded|valid)"
+    r"|not_dones?"
 )
 _OTHER = re.compile(
     r"id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|episode_(ends|starts|lengths)"
-    r"|(next_|is_)?(rewards?|success)|discount|(.*_)?(header_.*|(time)?stamps?(_[a-z]*secs?)?)"
-    r"|(.*_)?(is_pad(ded|ding)?|padding|masks?|is_valid)(_\d+)?|(actions?_)?(pad|padded|valid)"
+    r"|(next_|is_)?(rewards?|success)|discount|(.*_)?(time)?stamps?(_[a-z]*secs?)?"
+    r"|(.*_)?header_(seq|frame_id|(time)?stamp.*)"
 )
 # A finger, a temperature or a stride may have these names too.
 _DOUBTFUL = re.compile(r"t|index|idx|row|step|tick|sample")
@@ -54,7 +60,7 @@ def find(role: re.Pattern[str], names: Iterable[str]) -> str | None:
 
 
 def is_bookkeeping(name: str) -> bool:
-    roles = EPISODE, FRAME, ROW, TIME, FIRST, LAST, _OTHER
+    roles = EPISODE, FRAME, ROW, TIME, FIRST, LAST, MASK, _OTHER
     return any(role.fullmatch(plain(name)) for role in roles)
 
 
@@ -64,7 +70,11 @@ def is_doubtful(name: str) -> bool:
 
 
 def is_time(name: str) -> bool:
-    return bool(TIME.fullmatch(plain(name)) or _TIME_WORD.search(plain(name)))
+    return is_surely_time(name) or bool(_TIME_HINT.search(plain(name)))
+
+
+def is_surely_time(name: str) -> bool:
+    return bool(_TIME_WORD.search(plain(name)))
 
 
 def orders(name: str | None) -> bool:

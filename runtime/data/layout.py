@@ -47,6 +47,8 @@ class Layout:
     text_fields: tuple[str, ...] = ()
     # Names that two columns share.
     repeated: tuple[str, ...] = ()
+    # What each field holds that is named like the action, but has no row of numbers for each frame.
+    unfit: dict[str, str] = field(default_factory=dict)
     # Why some fields are no part of the action, or None if only their names can tell.
     bookkeeping: dict[str, str] | None = None
 

@@ -139,6 +139,7 @@ def _default_columns(
     """The action's fields, and why each of the others is left out."""
     text = dict.fromkeys(key for layout in layouts for key in layout.text_fields)
     reasons = {key: reason for key in widths if (reason := _bookkeeping(layouts, key))}
+    _refuse_unfit_actions(layouts, [key for key in widths if key not in reasons])
     columns = fields.choose_action(widths, all(own.is_spreadsheet for own in layouts), reasons)
     guessed = [repr(key) for key, reason in reasons.items() if reason == GUESSED]
     if guessed and not any(map(fields.is_action, columns)):
@@ -151,6 +152,17 @@ def _default_columns(
         warn(f"These columns hold no numbers, and are not part of the action: {some(unread)}.")
     others = (key for key in widths if key not in columns)
     return columns, {key: reasons.get(key, "it is not named as the action") for key in others}
+
+
+def _refuse_unfit_actions(layouts: list[Layout], usable: list[str]) -> None:
+    """So that no other field is read in the place of an action that cannot be."""
+    for key, held in (item for layout in layouts for item in layout.unfit.items()):
+        is_exact = fields.plain(key) in ("action", "actions")
+        if key not in usable and (is_exact or not any(map(fields.is_action, usable))):
+            raise ActionCodec2Error(
+                f"{key!r} holds {held}, and an action needs one row of numbers for each frame. "
+                "Save it so, or name another field with column= or --column."
+            )
 
 
 def _require_one_width(layouts: dict[Path, Layout], keys: Sequence[str]) -> None:

@@ -34,6 +34,7 @@ SAME = {
     "thousands": EUROPEAN.replace(";120", ";1.20"),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "comma and space": CLEAN.replace(",", ", ").replace("\n", ",\n"),
+    "quotes after spaces": '"' + CLEAN.replace(",", '"; "').replace("\n", '"\n"')[:-1],
     "a name twice": "reward,reward," + HEADER + "".join(f"0,1,{line}" for line in LINES),
     "spaces and decimal commas": EUROPEAN.replace(";", " "),
     "spaces": CLEAN.replace(",", "  "),
@@ -92,6 +93,10 @@ FAULTS = {
     "two columns named 'x'": "episode,time,x,x\n" + BODY,
     "'1,234'": "x;y\n1,234;5\n2,345;6\n",
     "'1,5'": "x\n1,5\n2,5\n",
+    "'3,25'": "3,25\n3,05\n",
+    "'1,25'": "1,25, 2,5\n-0,75, 2,5\n",
+    r"'\[0.5' under 'column_0'": "[0.5, 1.5, 2.5]\n[0.6, 1.6, 2.6]\n",
+    "'2.5;' under 'column_2'": "0.5,1.5,2.5;\n0.6,1.6,2.6;\n",
     "'frame' 0 twice": "frame,x\n0,1\n1,2\n0,3\n",
     "scattered": "episode,x\n0,1\n1,2\n0,3\n",
     "not clear which": "x,state\n1,2\n",
@@ -109,6 +114,15 @@ def test_a_fault_is_named(read, message):
 def test_three_decimals_before_a_comma_are_no_thousands(read, end):
     text = end.join(["a, b, c", "3.125, 2.789, 32.746", "3.146, 2.792, 32.754", ""])
     assert read(text) == [[[3.125, 2.789, 32.746], [3.146, 2.792, 32.754]]]
+
+
+def test_commas_with_no_header_are_judged_by_the_values(read):
+    waves = 300 + 90 * np.sin(np.arange(40)[:, None] / [9, 13])
+    pixels = waves.astype(int).tolist()
+    assert read("".join(f"{x},{y}\n" for x, y in pixels)) == [pixels]
+    with pytest.warns(ActionCodec2Warning, match="whether that mark is a decimal one"):
+        read("".join(f"{x:.1f}\n" for x in waves[:, 0]).replace(".", ","))
+    assert read('"0,5","1,25"\n"0,75","1,5"\n') == [[[0.5, 1.25], [0.75, 1.5]]]
 
 
 def test_episodes_run_across_batches(read):

@@ -53,6 +53,9 @@ def frames_of(source):
         ({"time (ms)": FRAME * 100 // 3}, 30),
         ({"recv_time": 17 * 10**11 + FRAME * 40}, 25),
         ({"action_time": FRAME / 10}, 10),
+        ({"wall": 1.7e9 + FRAME / 30}, 30),
+        ({"sec": 5 + FRAME // 25, "nanosec": FRAME % 25 * 4e7}, 25),
+        ({"action_id": FRAME, "frame_id": 0 * FRAME, "not_done": FRAME < 119}, None),
         ({"t": FRAME, "index": FRAME + 500}, None),
         ({"action_is_pad": FRAME > 110, "loop_counter": FRAME * 4}, None),
     ],
@@ -81,12 +84,23 @@ def test_what_only_the_values_suggest_is_said(load):
         ("step", MOTION[:, 2]),
         ("lift", np.sin(FRAME / 80)),
         ("T", 1 - FRAME / 200),
+        ("T", (FRAME / 50) ** 2),
+        ("servo_us", 1000 + FRAME**2 // 20),
+        ("step", np.rint(MOTION[:, 0] * 1000)),
+        ("pad", MOTION[:, 0]),
+        ("header_height", MOTION[:, 0]),
         ("x", FRAME / 100),
         ("joint_3", FRAME / 100),
     ],
 )
 def test_motion_is_kept_in_its_order_whatever_its_name(load, name, values):
     assert frames_of(load(JOINTS | {name: values})) == np.column_stack([MOTION, values]).tolist()
+
+
+@pytest.mark.parametrize("name", ["T", "index", "step", "encoder_count"])
+def test_a_counter_that_turns_round_late_is_motion(load, name):
+    columns = {"x": np.sin(np.arange(480) / 9), name: 320 - np.abs(320 - np.arange(480))}
+    assert frames_of(load(columns)) == np.column_stack([*columns.values()]).tolist()
 
 
 def test_a_long_move_at_constant_speed_is_no_clock(load):
@@ -108,6 +122,8 @@ def test_only_a_counter_reorders_rows(load):
     "flags",
     [
         {"done": np.isin(FRAME, [49, 119]).astype(int)},
+        {"isDone": FRAME == 49, "timeout": FRAME == 119},
+        {"steps/is_first": FRAME == 50},
         {"next.done": (FRAME > 45) & (FRAME < 50)},
         {"is_first": np.isin(FRAME, [0, 50]), "step": FRAME - 50 * (FRAME >= 50)},
         {"terminated": FRAME == 119, "truncated": FRAME == 49, "is_first": FRAME == 50},
@@ -136,6 +152,54 @@ def test_a_list_of_frames_has_a_rate_and_names_a_bad_frame(tmp_path):
         list(load_episodes(path))
     with pytest.raises(ActionCodec2Error, match="not a list of frames"):
         load_episodes(tmp_path / "notes.json")
+
+
+def test_json_lines_in_any_file_with_dates_and_untidy_notes(tmp_path):
+    frames = [
+        {"time": f"2024-01-01T00:00:{t / 10:06.3f}Z", "action": row, "note": t or "start"}
+        for t, row in enumerate(MOTION.tolist())
+    ]
+    (path := tmp_path / "a.json").write_text("\n".join(map(json.dumps, frames)))
+    assert (frames_of(load_episodes(path)), load_episodes(path).fps) == (MOTION.tolist(), 10)
+    path.write_text(json.dumps([*frames, {"action": "stop"}]))
+    with pytest.raises(ActionCodec2Error, match="'action' holds values of several kinds"):
+        load_episodes(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("action", {"x": 1.0}), ("actions.arm", [[1.0], [2.0]]), ("frames", [{"action": [1.0]}])],
+)
+def test_no_other_field_stands_in_for_a_nested_action(tmp_path, name, cell):
+    pq.write_table(pa.table({name: [cell] * 3, "length": [4, 2, 5]}), tmp_path / "a.parquet")
+    with pytest.raises(ActionCodec2Error, match=f"'{name}' holds .* one row of numbers"):
+        load_episodes(tmp_path)
+    assert frames_of(load_episodes(tmp_path, "length")) == [[4], [2], [5]]
+
+
+@pytest.mark.parametrize("name", ["a.arrow", "a.feather"])
+def test_an_arrow_file_reads_like_a_stream(tmp_path, name):
+    table = pa.table({"timestamp": FRAME / 30, "action": MOTION.tolist()})
+    pytest.importorskip("pyarrow.feather").write_feather(table, tmp_path / name, chunksize=50)
+    source = load_episodes(tmp_path / name)
+    assert (frames_of(source), source.fps) == (MOTION.tolist(), 30)
+
+
+def test_the_axes_of_arrays_are_told_apart(tmp_path):
+    def shapes(**arrays):
+        np.savez(tmp_path / "a.npz", **arrays)
+        return [episode.actions.shape for episode in load_episodes(tmp_path)]
+
+    assert shapes(action=MOTION, episode_id=[3], done=[True]) == [(120, 3)]
+    assert shapes(action=np.stack([MOTION[:20]] * 40)) == [(20, 3)] * 40
+    with pytest.warns(ActionCodec2Warning, match="side by side"):
+        assert shapes(action=MOTION[:, None] + np.arange(5)[:, None]) == [(120, 15)]
+    with pytest.warns(ActionCodec2Warning, match="transpose"):
+        shapes(action=MOTION.T)
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
+        file["action"], file["qpos"] = MOTION.reshape(20, 2, 3, 3), MOTION[:20]
+    with pytest.raises(ActionCodec2Error, match=r"'action' holds .* \(20, 2, 3, 3\)"):
+        load_episodes(tmp_path / "a.h5")
 
 
 def test_files_whose_clocks_jitter_share_a_rate(tmp_path):

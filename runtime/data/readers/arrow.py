@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -49,6 +50,11 @@ def _sketch(file: Path) -> tables.TableFile:
         for batch in _batches(file, [*dict.fromkeys(filter(None, (*own, episode)))], SAMPLE_ROWS):
             if sum(map(len, head := [*head, batch[:SAMPLE_ROWS]])) >= SAMPLE_ROWS:
                 break
+        unfit = {
+            item.name: f"{str(item.type)[:100]} in each row of {file}"
+            for item in schema
+            if item.name not in numeric and _holds_actions(item)
+        }
         if not head:
             return tables.TableFile(file, [], {}, {}, partial(_read, file, {}))
         widths = dict.fromkeys(numeric, 1)
@@ -62,7 +68,7 @@ def _sketch(file: Path) -> tables.TableFile:
     fps, names = rate_and_names(schema)
     named = {"action": names} if len(names) == widths.get("action") else {}
     read = partial(_read, file, widths)
-    return tables.TableFile(file, schema.names, widths, sample, read, not lists, fps, named)
+    return tables.TableFile(file, schema.names, widths, sample, read, not lists, fps, named, unfit)
 
 
 def _read(file: Path, widths: dict[str, int], keys: Sequence[str]) -> Iterator[Table]:
@@ -82,8 +88,16 @@ def _is_list(kind: Any) -> bool:
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
+def _holds_actions(item: Any) -> bool:
+    """Whether it has numbers within lists or structs, under a name like the action's."""
+    text = str(item.type)
+    is_named = fields.is_action(item.name) or re.search(r"\bactions?:", text)
+    return bool(is_named and item.type.num_fields and re.search(r": (u?int|float|double)", text))
+
+
 def _is_numeric(key: str, kind: Any) -> bool:
-    if _is_list(kind) and fields.plain(key) in ("action", "actions"):
+    is_flat_list = _is_list(kind) and not kind.value_type.num_fields
+    if is_flat_list and fields.plain(key) in ("action", "actions"):
         return True  # If it is not, it must be refused, and nothing else read in its place.
     name = str(kind.value_type if _is_list(kind) else kind)
     return name.startswith(("int", "uint", "float", "half", "double", "bool", "timestamp", "dur"))
@@ -114,9 +128,12 @@ def _values(file: Path, batch: Any, key: str, width: int, first_row: int) -> NDA
 
 def _open(file: Path) -> tuple[Any, Any]:
     """The schema, and a reader."""
-    if file.suffix == ".arrow":  # It is mapped, so other columns are never touched.
-        reader = optional("pyarrow").ipc.open_stream(optional("pyarrow").memory_map(str(file)))
-        return reader.schema, reader
+    if file.suffix.lower() in (".arrow", ".feather"):
+        arrow = optional("pyarrow")
+        mapped = arrow.memory_map(str(file))  # So that other columns are never touched.
+        if mapped.read_at(6, 0) == b"ARROW1":  # A file is a stream between a mark and an index.
+            mapped.seek(8)
+        return (reader := arrow.ipc.open_stream(mapped)).schema, reader
     if file.suffix.lower() != ".parquet":
         return (table := json_frames.read_table(file)).schema, table.to_reader()
     with file.open("rb") as stream:

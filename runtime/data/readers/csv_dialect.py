@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
@@ -23,6 +25,11 @@ _TYPED = str.maketrans("\u2212\u2013", "--", "\u00a0\u202f\u2009'\u2019")
 _TYPED |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 # In a line such as "1,5 2,5" the commas belong to the numbers.
 _SPACED = re.compile(r"^ *([-+]?\d+(,\d[-+\de]*)?( +|$)){2,}$", re.MULTILINE)
+_HALVES = re.compile(r"([-+]?(0|[1-9][0-9]*)\|[0-9]+([eE][-+]?[0-9]+)?\|)+")
+_UNCLEAR = (
+    "{} has numbers such as {!r}, and nothing shows whether that mark is a decimal one. Save it "
+    "with decimal points, commas between cells and a header."
+)
 _OTHER_MARK = {".": ",", ",": "."}
 # Only a fraction, or a second group, shows that a mark stands between thousands.
 _GROUPED = {
@@ -81,6 +88,7 @@ def sniff(path: Path) -> Dialect:
         lines = list(islice(file, SAMPLE_ROWS))
     # The last lines, since titles and comments stand first.
     text = "".join([line for line in lines if re.search(r"\d", line)][-20:])
+    text = re.sub(r'"[^"\n]*"', "0", text)  # What is quoted parts no cells.
     text = _SPACED.sub(lambda line: line[0].replace(",", "."), text)
     found = optional("clevercsv").Sniffer().sniff(text, delimiters=",;\t| ")
     delimiter = getattr(found, "delimiter", "") or ","
@@ -96,7 +104,9 @@ def sniff(path: Path) -> Dialect:
         )
     header, first_line = _header(path, rows, numeric)
     data = [cells for line, cells in rows if line >= first_line]
-    decimal = _decimal_mark(path, data, delimiter, not header and first_line > 1)
+    decimal = _decimal_mark(path, data, delimiter)
+    if delimiter == "," and not header:
+        _doubt_commas(path, data, first_line > 1)
     labels = header + [""] * (width - len(header))
     names = [label or f"column_{index}" for index, label in enumerate(labels)]
     if header and not header[0]:
@@ -120,7 +130,7 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith(("# ", "```"))
 
 
-def _decimal_mark(path: Path, rows: list[list[str]], delimiter: str, has_title: bool) -> str:
+def _decimal_mark(path: Path, rows: list[list[str]], delimiter: str) -> str:
     """The mark that most numbers show. It raises where 1,234 or 1.234 could be either."""
     cells = [cell for row in rows for cell in row]
     unclear = [cell for cell in cells if re.fullmatch(r"[-+]?[1-9]\d?\d?[.,]\d{3}", cell)]
@@ -130,18 +140,27 @@ def _decimal_mark(path: Path, rows: list[list[str]], delimiter: str, has_title: 
         return max(votes, key=votes.__getitem__)
     if delimiter != ";" or not any(cell.lstrip("-").isdigit() for cell in cells):
         unclear = [cell for cell in unclear if "," in cell]
-    if (
-        has_title
-        and delimiter == ","
-        and all(re.fullmatch(r"-?\d+,\d[-+\de]*", ",".join(r)) for r in rows)
-    ):
-        unclear = [",".join(rows[0])]
     if unclear:
-        raise ActionCodec2Error(
-            f"{path} has numbers such as {unclear[0]!r}, and nothing shows whether that mark is a "
-            "decimal one. Save it with decimal points, commas between cells and a header."
-        )
+        raise ActionCodec2Error(_UNCLEAR.format(path, unclear[0]))
     return "."
+
+
+def _doubt_commas(path: Path, rows: list[list[str]], has_title: bool) -> None:
+    """With no header to count the columns, each two of them may be one number's two halves."""
+    if len(set(map(len, rows))) > 1 or not all(_HALVES.fullmatch("|".join(r) + "|") for r in rows):
+        return
+    cells = np.array(rows)
+    wholes, fractions = cells[:, ::2], cells[:, 1::2]
+    # No whole number is written as -0, 05 or 2e-05.
+    is_odd = "-0" in wholes or any(re.match(r"0\d|.*[eE]", cell) for cell in fractions.flat)
+    message = _UNCLEAR.format(path, ",".join(rows[0][:2]))
+    if is_odd or (has_title and cells.shape[1] == 2):
+        raise ActionCodec2Error(message)
+    # A fraction jumps when the whole part changes, and a column of its own does not.
+    jumps = np.abs(np.diff(np.char.add("0.", fractions).astype(float), axis=0)) >= 0.4
+    changes = wholes[1:] != wholes[:-1]
+    if len(rows) >= 20 and ((jumps & changes).sum(0) >= 0.1 * changes.sum(0)).all():
+        warn(f"{message} Until then, each comma is taken to part two cells.")
 
 
 def _header(path: Path, rows: list[Row], numeric: list[int]) -> tuple[list[str], int]:

@@ -20,6 +20,8 @@ from . import tables
 from .csv_dialect import Dialect, Row, is_number, parse, sniff
 
 _BATCH_ROWS = 4096
+# Numbers that the delimiter has not parted from each other, or from the ends of a printed list.
+_BADLY_PARTED = re.compile(r"[-+\d.e]+( +[-+\d.e]+)+|[\[(]+[-+\d.e]+|[-+\d.e]+[\]);]+")
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|min|max|count|std):?", re.I)
 
 
@@ -40,8 +42,7 @@ def _is_numeric(name: str, cells: list[str]) -> bool:
     """One number is enough, so that a column with mistakes is refused rather than left out."""
     if fields.is_action(name):  # Even blank, with units or as lists: anything but words.
         return not all(cell[:1].isalpha() and not is_number(cell) for cell in cells)
-    # Numbers with spaces between them are cells that the delimiter has not parted.
-    return any(is_number(cell) or re.fullmatch(r"[-+\d.e]+( +[-+\d.e]+)+", cell) for cell in cells)
+    return any(is_number(cell) or _BADLY_PARTED.fullmatch(cell) for cell in cells)
 
 
 def _read(dialect: Dialect, names: Sequence[str]) -> Iterator[Table]:

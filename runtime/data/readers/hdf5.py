@@ -31,7 +31,8 @@ def describe(path: Path) -> Layout:
         filled = ({key: a for key, a in arrays.items() if a.shape and len(a)} for arrays in each)
         arrays = next(filter(None, filled), {}) if groups else _arrays(file)
         widths, fps = stacked.widths(arrays, bool(groups)), _rate(file) or stacked.rate(arrays)
-        return Layout(widths, [ShardPlan("", [path], partial(_read, path))], fps)
+        shards = [ShardPlan("", [path], partial(_read, path))]
+        return Layout(widths, shards, fps, unfit=stacked.unfit(path, arrays, widths))
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:

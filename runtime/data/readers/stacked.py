@@ -32,6 +32,15 @@ def widths(arrays: Mapping[str, Any], is_episode: bool = False) -> dict[str, int
     }
 
 
+def unfit(place: object, arrays: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str, str]:
+    """As for `Layout`."""
+    return {
+        name: f"numbers of shape {tuple(array.shape)} in {place}"
+        for name, array in arrays.items()
+        if name not in widths and fields.is_action(name) and len(array.shape or ()) > 2
+    }
+
+
 def rate(arrays: Mapping[str, Any]) -> float | None:
     """From a clock among them."""
     times = [k for k in widths(arrays, True) if fields.is_time(k) and _is_vector(arrays[k])]
@@ -59,8 +68,13 @@ def _frames_come_first(arrays: Mapping[str, Any]) -> bool:
     if not 0 < parts < min(count, _MOST_PARTS + 1) or not 0 < parts * columns <= _MOST_VALUES:
         return False
     values = np.asarray(array[:SAMPLE_ROWS], np.float64)
-    # Motion is smooth in time, and two or three frames are no episode.
-    return parts < 4 or bool(2 * np.diff(values, axis=0).std() < np.diff(values, axis=1).std())
+    if parts < 4:  # Two or three frames are no episode.
+        return True
+    # Motion is smooth in time. Scripted episodes may be all alike, but then are smooth within too.
+    down, across, bends = (
+        np.abs(np.diff(values, order, axis)).mean() for order, axis in ((1, 0), (1, 1), (2, 1))
+    )
+    return bool(2 * down < across and (parts < 8 or 2 * bends > across))
 
 
 def episodes(
@@ -106,6 +120,7 @@ def _marker(arrays: Mapping[str, Any]) -> str | None:
     for name in ("episode_ends", "episode_lengths", "episode_starts"):
         if name in lists:
             return name
+    lists = [name for name in lists if arrays[name].shape[0] != 1]  # One value is a file's note.
     return fields.find(fields.EPISODE, lists) or next(iter(flags_among(lists)), None)
 
 
@@ -130,7 +145,7 @@ def _ends(place: object, arrays: Mapping[str, Any], frames: int) -> list[int]:
         ends = np.array([len(values)])
     else:
         if not fields.find(fields.EPISODE, [name]):
-            flags = flags_among(key for key in arrays if _is_vector(arrays[key]))
+            flags = flags_among(k for k, a in arrays.items() if _is_vector(a) and a.shape[0] != 1)
             values = next(Keys(flags=flags).labelled([{key: arrays[key][:] for key in flags}]))[0]
         ends = np.array([rows.stop for _, rows in runs(values)])
         if len(ends) != len(np.unique(values)):

@@ -29,6 +29,7 @@ class TableFile:
     is_flat: bool = True
     fps: float | None = None
     column_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    unfit: dict[str, str] = field(default_factory=dict)
 
 
 def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[Any]]:
@@ -38,7 +39,7 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
     rates, homes, totals = {}, dict[Any, list[Path]](), Counter[Any]()
     for file in files:
         counted[file.path] = file.batches, {}
-        if not file.widths:
+        if not file.widths and not file.unfit:
             continue
         with reading(file.path):
             found = judge(file.names, file.sample, file.batches)
@@ -50,7 +51,7 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
                 "Keep each kind of recording in a folder of its own."
             )
         rates[file.path] = file.fps or found.fps
-        counts = _count_rows(file, keys)
+        counts = _count_rows(file, keys) if file.widths else {}
         counted[file.path] = file.batches, counts
         totals.update(counts)
         for label in counts:
@@ -70,7 +71,7 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
             rows = _Rows({home: counted[home][0] for home in own}, counts, keys, prefix, is_text)
             parts.append(ShardPlan(name, own, rows))
     layout = Layout(first.widths, parts, clocks.common_rate(rates), first.column_names)
-    layout.is_spreadsheet, layout.bookkeeping = first.is_flat, reasons
+    layout.is_spreadsheet, layout.bookkeeping, layout.unfit = first.is_flat, reasons, first.unfit
     layout.text_fields = tuple(n for n in first.names if n not in {*first.widths, *first.sample})
     layout.repeated = tuple(name for name, count in Counter(first.names).items() if count > 1)
     return layout, totals

@@ -49,7 +49,8 @@ def describe(path: Path) -> Layout:
     # Pictures are most of a store's files, and no concern of its stamp.
     folders = [arrays[key].folder for key in widths if path.is_dir()]
     files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
-    return Layout(widths, [ShardPlan("", files or [path], partial(_read, path))], fps)
+    shards = [ShardPlan("", files or [path], partial(_read, path))]
+    return Layout(widths, shards, fps, unfit=stacked.unfit(path, arrays, widths))
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
