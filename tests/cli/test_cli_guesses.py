@@ -47,6 +47,23 @@ def test_nameless_columns_get_a_guess_each(capsys, tmp_path):
     assert modes(fitted) == ["absolute"] * 4 + ["velocity"] * 2
 
 
+def test_nameless_arms_and_hands_are_guessed_as_runs_of_columns(capsys, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(5, 80, 6))
+    slow = np.stack(arm(3)) - 3 + 0.15 * noise[..., :3]
+    hand = np.maximum(np.stack(arm(4, seed=1)) - 3, 0)
+    side = np.concatenate([slow, noise[..., 3:], hand], axis=2)
+    data = saved(tmp_path / "data", np.concatenate([side, side], axis=2))
+    _, fitted = copied(capsys, "fit", data, "--out", tmp_path / "codec", "--fps=10", "--horizon=4")
+    assert modes(fitted) == (["delta"] * 6 + ["absolute"] * 4) * 2
+
+
+def test_a_joint_that_idles_about_zero_is_not_guessed_to_be_a_velocity(capsys, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 1e-4, (5, 80, 1))
+    data = saved(tmp_path / "data", np.concatenate([arm(), noise], axis=2))
+    _, fitted = copied(capsys, "fit", data, "--out", tmp_path / "codec", "--fps=10")
+    assert modes(fitted) == ["absolute"] * 4
+
+
 def test_modes_by_name_and_what_is_left_out(capsys, tmp_path):
     values = np.column_stack([np.arange(200), arm(2, 1, 200)[0], pushes(2, 1, 200)[0]])
     header = "seq,lift,elbow,base_a,base_b"

@@ -76,10 +76,11 @@ def from_values(stretches: Sequence[Floats]) -> Clue | None:
 def leaning(stretches: Sequence[Floats], beside_deltas: bool) -> str:
     """The likelier mode, however little the values show."""
     values, steps = np.concatenate(stretches), np.concatenate([np.diff(run) for run in stretches])
-    is_restless = len(steps) and (steps.std() > 0.5 * values.std() or np.mean(values == 0) > 0.1)
-    is_centred = beside_deltas and abs(values.mean()) < 0.5 * values.std()
-    is_signed = values.min() < 0 < values.max()
-    return "delta" if is_signed and (is_restless or is_centred) else "absolute"
+    if not len(steps) or not values.min() < 0 < values.max():
+        return "absolute"
+    # Beside plain increments, it is enough to be rougher than a joint's position is.
+    is_rough = steps.std() > (0.2 if beside_deltas else 0.5) * values.std()
+    return "delta" if is_rough or np.mean(values == 0) > 0.1 else "absolute"
 
 
 def _rests_in_many_places(runs: Sequence[Floats]) -> bool:

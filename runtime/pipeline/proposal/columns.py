@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -179,16 +180,26 @@ class Columns:
             if self._clues[column]
         }
         has_deltas = 4 * sum(clue.is_rate for clue in heard.values()) >= len(voters)
-        leanings = {column: clues.leaning(self._runs[column], has_deltas) for column in voters}
-        votes = [heard[column].mode if column in heard else leanings[column] for column in voters]
-        rest = max(("absolute", "delta"), key=votes.count)
-        # Beside an arm's positions, nameless rates are mostly a base's velocities.
-        own = {
-            column: "velocity" if clue.is_rate and clue.weight < FIRM else clue.mode
-            for column, clue in heard.items()
-            if clue.mode != rest
-        }
+        votes = {c: clues.leaning(self._runs[c], has_deltas) for c in voters}
+        votes |= {column: clue.mode for column, clue in heard.items()}
+        rest, own = max(("absolute", "delta"), key=list(votes.values()).count), {}
+        # An arm, a hand or a base is a run of columns, so one that only leans is not enough.
+        for mode, columns in groupby(voters, votes.__getitem__):
+            run = list(columns)
+            for column in run if mode != rest else ():
+                is_firm = column in heard and heard[column].weight == FIRM
+                if mode == "delta" and len(run) < 3 and not is_firm and self._jitters(column):
+                    continue
+                if column in heard or (has_deltas and len(run) >= 3):
+                    # Nameless rates that are too few for a pose are mostly a base's velocities.
+                    is_base = mode == "delta" and len(run) < 6 and not is_firm
+                    own[column] = "velocity" if is_base else mode
         return Modes(rest, own)
+
+    def _jitters(self, column: int) -> bool:
+        """As an idle joint does about 0, where a base that is idle would rest at exactly 0."""
+        is_small = column in self._survey.ranges("absolute", {}).idle
+        return is_small and bool(np.mean(self._survey.values[:, column] == 0) < 0.5)
 
     def warn_of_doubts(self, space: ActionSpace) -> None:
         """Warn of each way in which the data contradicts the space's modes."""
