@@ -1,12 +1,16 @@
 """The class for openpi's tokenizer hook, against the layout that openpi's own class builds."""
 
 import pickle
+import sys
+import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
 from actioncodec2.integrations.openpi import OpenPiTokenizer
+from tests.integrations.adapters import HORIZON, case, refused
 from tests.motion import episodes_of
 from tests.text_tokenizers import (
     SIZE,
@@ -86,6 +90,73 @@ def test_a_model_that_is_wider_than_its_data_is_refused(adapter):
     tokens = plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0]
     with pytest.raises(ActionCodec2Error, match="7 columns, .* action_dim is 8"):
         plain(adapter).extract_actions(tokens, 16, 8)
+
+
+@pytest.mark.parametrize("fill", [0.0, -1.0])
+@pytest.mark.parametrize("kind", ["unfitted_steps", "steps_with_state"])
+def test_padded_columns_cost_no_ids_and_decode_as_zeros(kind, fill):
+    adapter, chunks, states = case(kind)
+    tokenizer = plain(adapter, action_dim=3)
+    actions = np.pad(chunks[0], ((0, 0), (0, 29)), constant_values=fill)
+    state = np.pad(states[0], (0, 28), constant_values=fill)
+    tokens, _, _, loss = tokenizer.tokenize(PROMPT, state, actions)
+    bare, _, _, bare_loss = plain(adapter).tokenize(PROMPT, states[0], chunks[0])
+    assert np.array_equal(tokens[loss], bare[bare_loss])
+    back = tokenizer.extract_actions(tokens, HORIZON, 32, state)
+    assert back.shape == (HORIZON, 32) and not back[:, 3:].any()
+    assert np.abs(back[:, :3] - chunks[0]).max() <= adapter.tolerance
+
+
+def test_a_column_that_moves_is_never_dropped_as_padding(adapter):
+    with refused("Column 6 of actions is not padding"):
+        plain(adapter, action_dim=6).tokenize(PROMPT, STATE, ACTIONS)
+    with refused("actions has 7 columns, and needs 8"):
+        plain(adapter, action_dim=8).tokenize(PROMPT, STATE, ACTIONS)
+    tokens = plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0]
+    with refused("The model's action_dim is 6"):
+        plain(adapter, action_dim=7).extract_actions(tokens, 16, 6)
+
+
+def test_rows_that_count_from_the_state_are_not_read_without_it():
+    adapter, chunks, states = case("ramps_with_state")
+    state = states[0] / np.float64(1 + 1e-7)
+    tokens = plain(adapter).tokenize(PROMPT, state, chunks[0])[0]
+    # openpi builds a second tokenizer to read with, and by then the state is in float32.
+    reader = plain(adapter)
+    assert reader.needs_state and not plain(case("ramps").adapter).needs_state
+    back = reader.extract_actions(tokens, HORIZON, 9, state.astype(np.float32))
+    assert np.abs(back - chunks[0]).max() <= adapter.tolerance + 1e-6
+    with refused("ExtractFASTActions"):
+        reader.extract_actions(tokens, HORIZON, 9)
+    with refused("state has 9 columns, and needs 10"):
+        reader.extract_actions(tokens, HORIZON, 9, state[:9])
+
+
+def test_a_row_that_openpi_could_not_generate_warns(adapter):
+    noise = np.random.default_rng(0).uniform(-1, 1, (16, 14))
+    with pytest.warns(ActionCodec2Warning, match="max_decoding_steps=256"):
+        tokens, _, _, loss = plain(adapter, 2000).tokenize(PROMPT, STATE, noise)
+    steps = int(loss.sum()) - 2  # `|` and EOS are not needed.
+    assert plain(adapter).extract_actions(tokens[loss][:steps], 16, 14).shape == (16, 14)
+    with pytest.warns(ActionCodec2Warning, match="never finish"):
+        plain(adapter, 2000, max_decoding_steps=steps - 1).tokenize(PROMPT, STATE, noise)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        plain(adapter, 2000, max_decoding_steps=steps).tokenize(PROMPT, STATE, noise)
+
+
+def test_the_text_tokenizer_comes_from_openpis_cache_by_default(adapter, tmp_path, monkeypatch):
+    pytest.importorskip("sentencepiece")
+    monkeypatch.setitem(sys.modules, "openpi.shared.download", None)
+    with refused("pass text_tokenizer"):
+        OpenPiTokenizer(250, adapter=adapter)
+    text, path = sentencepiece_tokenizer(), tmp_path / "paligemma_tokenizer.model"
+    path.write_bytes(text.serialized_model_proto())
+    cache = {"gs://big_vision/paligemma_tokenizer.model": path}
+    download = SimpleNamespace(maybe_download=lambda url, gs: cache[url])
+    monkeypatch.setitem(sys.modules, "openpi.shared.download", download)
+    made = [OpenPiTokenizer(250, adapter=adapter, text_tokenizer=own) for own in (None, text)]
+    assert np.array_equal(*(each.tokenize(PROMPT, STATE, ACTIONS)[0] for each in made))
 
 
 def test_a_saved_adapter_is_loaded_and_pinned(adapter, tmp_path):
