@@ -20,7 +20,7 @@ from .engine.definition import Definition, FitSummary
 from .engine.features import token_features
 from .engine.padding import as_batch, as_tensors
 from .engine.transcoding import decode_rows, encode_chunks, hold_unmoved
-from .errors import ActionCodec2Error
+from .errors import ActionCodec2Error, warn
 from .fitting.evaluation import Evaluation, measure_episodes
 from .fitting.fitter import fit_definition, read_sample
 from .fitting.knots import with_knots
@@ -401,6 +401,7 @@ class ActionCodec2(GenerationCalls):
         else:
             spacings = (part.knot_spacing for part in definition.space.moving)
             space = with_knots(space, next(filter(None, spacings), None))
+            _warn_of_other_primitives(definition.space, space)
         if space != definition.space:
             other = over_seating(space, seating, self._codec_fps, definition.fit is None)
             definition = replace(other, in_family=definition.in_family)
@@ -497,6 +498,17 @@ class ActionCodec2(GenerationCalls):
     def __repr__(self) -> str:
         state = "fitted" if self.fit_summary else "not fitted"
         return f"<ActionCodec2: {self._space.width} columns, {state}, backend {self.backend}>"
+
+
+def _warn_of_other_primitives(old: ActionSpace, new: ActionSpace) -> None:
+    """A preset's name means steps, even to a codec that was fitted on that preset as ramps."""
+    had, has = (any(part.primitives == "ramp" for part in each.moving) for each in (old, new))
+    if had != has and not all(part.quantum for part in new.moving):
+        warn(
+            f"This codec has {'' if had else 'no '}ramps and the new action space has "
+            f"{'none' if had else 'some'}, so the same ids now mean other motion. "
+            + ('Pass primitives="ramp".' if had else "For ramps, make a new ActionCodec2.")
+        )
 
 
 def restored(kind: type[ActionCodec2], backend: str, text: str) -> ActionCodec2:

@@ -13,6 +13,8 @@ from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
 from ..errors import ActionCodec2Error, TooFewIdsError, about
 from ..progress import progress_bar
 from ..quantize.kinds import kind_of
+from ..quantize.rotation_steps import TURN_OUT_OF_REACH
+from ..quantize.steps import OUT_OF_REACH
 from ..tokens.backends import train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import moves_together
@@ -120,6 +122,12 @@ def fit_together(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list
 
 def join(fitter: Fitter, seating: Seating) -> Definition:
     """One more robot, in the layout that suits the vocabulary best."""
-    options = (seated(fitter, seating, groups) for groups in layouts(fitter, seating))
-    best = min(options, key=lambda each: fitter.cost(each, fitter.trial_windows()[0]))
-    return fitter.summarised(best, fitter.cells(best, fitter.sample.batches()))
+    try:
+        options = [seated(fitter, seating, groups) for groups in layouts(fitter, seating)]
+        best = min(options, key=lambda each: fitter.cost(each, fitter.trial_windows()[0]))
+        return fitter.summarised(best, fitter.cells(best, fitter.sample.batches()))
+    except ActionCodec2Error as error:
+        # The usual remedy, to fit the codec, would take it out of the family.
+        remedy = "Raise that tolerance, or fit the family again with this robot in it."
+        reason = str(error).replace(OUT_OF_REACH, remedy).replace(TURN_OUT_OF_REACH, remedy)
+        raise ActionCodec2Error(reason) from None

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Integers, Reals
+from ..errors import ChunkError
 from ..spaces.component import Start
 from ..spaces.linear import Linear
 from . import segments
 from .lines import Lines
 from .moves import JUST_UNDER, shortened
 from .primitive import KernelSpec, Seen
+from .steps import OUT_OF_REACH
 from .tables import Channel
 
 # In tolerances. With a knot on every frame there are no lines to place, so the coarsest will do.
@@ -70,8 +72,32 @@ class Ramps(Lines):
         steps = np.clip(cells, -reach, reach) * self._grid
         path = self.decode(steps, start)
         self._check_rounding(actions, path, start)
-        self._check_reached(target, path)
+        try:
+            self._check_reached(target, path)
+        except ChunkError as error:
+            at = self.part.columns.index(error.column)
+            clipped = np.abs(cells[error.chunk, :, at]) > reach[at]
+            frames = segments.around(error.frame, len(clipped), self.part.knots_apart)
+            if clipped[frames].any():
+                self._refuse_segment(target, error.chunk, frames, at)
+            raise
         return np.asarray(steps)
+
+    def _refuse_segment(self, target: Floats, chunk: int, frames: slice, at: int) -> None:
+        """A segment that its table cannot hold misses from its start, so find what is to blame."""
+        moves = np.diff(target[chunk, :, at], prepend=0)
+        frame = frames.start + int(np.abs(moves[frames]).argmax())
+        limit, scale = self.tables[at].reach[1], self.part.scale[at]
+        if abs(moves[frame]) > min(limit, self.caps[min(frame, 1), at]):
+            path = target.copy()
+            path[chunk, frame, at] = np.inf
+            self._check_reached(target, path)
+        reason = (
+            f"it moves {np.abs(moves[frames]).sum() * scale:g} in the {len(moves[frames])} frames "
+            f"between two knots, which is past the table's limit of {limit * scale:g}. "
+            f"{OUT_OF_REACH}"
+        )
+        raise ChunkError(chunk, frame, self.part.columns[at], reason) from None
 
     def _cheapest(self, positions: Floats) -> Floats:
         """The cells for (B, columns, T), by Viterbi's algorithm. Ties go to the lower point."""

@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from ..arrays import Flags, Floats, Integers, Reals
+from ..errors import ChunkError
 from ..spaces import so3
 from ..spaces.component import Start
 from ..spaces.rotation import Rotation
@@ -69,7 +70,19 @@ class RotationRamps(RotationSteps):
             best = cells[np.arange(len(cells)), cost.argmin(axis=1)]
             steps[:, frames] = np.clip(best, -reach, reach) * self._grid
             knot = so3.compose(knot, so3.exp(steps[:, frames.start, None]), side)
-        self._check(actions, target, self.decode(steps, start), start)
+        try:
+            self._check(actions, target, self.decode(steps, start), start)
+        except ChunkError as error:
+            # A segment that its table cannot hold misses before the turn that is too fast.
+            frames = segments.around(error.frame, steps.shape[1], self.part.knots_apart)
+            if (np.abs(steps[error.chunk, frames]) >= reach * self._grid).any():
+                path = target.copy()
+                before = np.concatenate([so3.IDENTITY[None], target[error.chunk, :-1]])
+                turns = so3.distance(before[frames], target[error.chunk, frames])
+                frame = frames.start + int(turns.argmax())
+                path[error.chunk, frame] = before[frame]
+                self._check(actions, target, path, start)
+            raise
         return steps
 
     def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:

@@ -22,6 +22,7 @@ from .tables import Channel
 _MAGNITUDE = 32.0
 # Keeps a request of zero, give or take rounding, between the same two entries on every machine.
 _BIAS = 1e-13
+TURN_OUT_OF_REACH = "Fit the codec, or widen the table."
 
 
 class RotationSteps(Moves[Rotation]):
@@ -123,9 +124,7 @@ class RotationSteps(Moves[Rotation]):
             reason += f"{name} of {getattr(part, name):g}, or too near it. Slow down or raise it."
         else:
             reach = min(min(-low, high) for low, high in (table.reach for table in self.tables))
-            reason += (
-                f"table's limit of {reach:g} about an axis. Fit the codec, or widen the table."
-            )
+            reason += f"table's limit of {reach:g} about an axis. {TURN_OUT_OF_REACH}"
         raise ChunkError(chunk, frame, part.columns[0], reason)
 
 

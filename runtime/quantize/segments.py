@@ -48,6 +48,11 @@ def whole_segments(closed: Integers, horizon: int, spacing: int) -> Integers:
     return np.where(closed == horizon, horizon, np.maximum(closed - (closed - 1) % spacing, 0))
 
 
+def around(frame: int, horizon: int, spacing: int) -> slice:
+    """The segment that holds this frame."""
+    return next(frames for frames in segments(horizon, spacing) if frame < frames.stop)
+
+
 @cache
 def halvings(length: int) -> list[tuple[int, int, int]]:
     """For each correction in turn, the times of its line's start, middle and end."""

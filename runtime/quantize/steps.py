@@ -22,6 +22,7 @@ from .tables import Channel
 
 # In tolerances: the jump that a codec which has seen no data can make in one frame.
 UNFITTED_REACH = 2000
+OUT_OF_REACH = "Check current_state and the units, or fit the codec on such data."
 
 
 class Steps(Moves[Linear]):
@@ -186,7 +187,7 @@ class Steps(Moves[Linear]):
         scale, name = part.scale[at], "max_step" if frame else "max_first_step"
         move = target[chunk, frame, at] - (path[chunk, frame - 1, at] if frame else 0.0)
         low, high = np.multiply(table.reach, scale)
-        remedy = "Check current_state and the units, or fit the codec on such data."
+        remedy = OUT_OF_REACH
         if abs(move) > cap and part.max_action:
             limit = f"is past the max_action of {cap:g}, which is {cap * scale:g} after scale"
             remedy = "Clip the actions as the controller does."

@@ -92,7 +92,8 @@ def _score(
 
 def codec_score(coder: WindowCoder, tested: list[Chunks]) -> tuple[Score, list[Floats]]:
     """A codec's own, and its errors (B, T, D) on each group of chunks."""
-    space, got, lengths = coder.space, [], []
+    space, got = coder.space, []
+    lengths: list[int] = []
     for chunks, start in tested:
         rows = encode_chunks(coder.engine, chunks, start, coder.fps, True, 1)
         decoded = coder.decoded(rows, chunks.shape[1], start, coder.definition.dtype)

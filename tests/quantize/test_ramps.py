@@ -226,3 +226,30 @@ def test_bad_options_are_named(make, message):
 def test_a_smooth_selection_says_when_it_has_no_effect(primitives):
     with pytest.warns(ActionCodec2Warning, match="has no effect on columns"):
         Linear([0], 0.1, selection="smooth", primitives=primitives)
+
+
+@pytest.mark.parametrize(
+    ("part", "moves", "message"),
+    [
+        (ramp([0], 0.01), [0, 0, 0, 0, 90, 0], "frame 4.*a move of 90 in one frame"),
+        (ramp([0], 0.01, max_step=0.1), [0, 0, 0, 0, 3, 0], "frame 4.*max_step"),
+        (ramp([0], 0.01), [0, 20, 20, 20, 20, 20], "moves 100 in the 5 frames between two knots"),
+        (
+            ramp(range(3), 0.01, kind=Rotation, max_step=0.05),
+            [0, 0, 0, 0, 3, 0],
+            "frame 4.*max_step",
+        ),
+    ],
+)
+def test_a_refusal_names_the_move_that_is_to_blame(backend, part, moves, message):
+    actions = np.zeros((6, len(part.columns)))
+    actions[:, 0] = np.cumsum(moves)
+    with pytest.raises(ActionCodec2Error, match=message):
+        ActionCodec2(ActionSpace([part]), backend).encode(actions, actions[0])
+
+
+def test_a_vocabulary_that_is_taken_to_another_primitive_says_so():
+    with pytest.warns(ActionCodec2Warning, match='other motion. Pass primitives="ramp"'):
+        ActionCodec2("aloha", primitives="ramp").for_action_space("aloha")
+    with pytest.warns(ActionCodec2Warning, match="has no ramps"):
+        ActionCodec2("aloha").for_action_space(ActionSpace([ramp([0], 0.01)]))
