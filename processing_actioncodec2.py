@@ -72,8 +72,8 @@ class ActionCodec2Processor(_EntryPoint):
         folder, options = _locate(source, options)
         library = _import_library(folder)
         kind = library.FastAdapter if _holds(folder, "adapter") else library.ActionCodec2
-        if _holds(folder, "robots") and "robot" not in options:
-            kind = library.CodecFamily
+        if _holds(folder, "robots") and options.get("robot") is None:
+            kind, options = library.CodecFamily, {k: v for k, v in options.items() if k != "robot"}
         return kind.from_pretrained(source, **_codec_options(options))
 
 

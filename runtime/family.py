@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from .fitting.evaluation import Evaluation
 from .fitting.fitter import Fitter, read_sample
 from .fitting.knots import with_knots
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
+from .generation.per_row import MOST_ROWS, check_shared, per_row
 from .limits import MAX_ROBOTS
 from .remote import importable
 from .spaces.component import USUAL_KNOT_SPACING
@@ -30,8 +32,8 @@ from .spaces.presets import resolve_space
 from .spaces.space import ActionSpace
 from .storage import load_artifact
 from .storage.artifact import Artifact
-from .storage.card import with_family_card
-from .storage.families import FAMILY_FIELD, joined, members_of, read_robot_name
+from .storage.card import check_evaluation, with_family_card
+from .storage.families import FAMILY_FIELD, evaluation_of, joined, members_of, read_robot_name
 from .storage.placing import place_artifact
 from .storage.sealing import sealed
 from .storage.serialization import vocabulary_fingerprint
@@ -43,14 +45,14 @@ if TYPE_CHECKING:
 
 _NEEDED = ["action_space", "episodes"]
 _OPTIONAL = ["fps", "horizon", "states", "stride", "gripper", "codec_fps"]
-_MOST_ROWS = 2**24
 
 
 def _fitter(robot: Mapping[str, Any], primitives: Any, spacing: int, **shared: Any) -> Fitter:
     """Reads the robot's episodes, once."""
     space = resolve_space(robot["action_space"], robot.get("gripper"), primitives)
     rate = robot.get("codec_fps")
-    own = {"stride": robot.get("stride"), "codec_fps": rate and positive_number("codec_fps", rate)}
+    rate = None if rate is None else positive_number("codec_fps", rate)
+    own: dict[str, Any] = {"stride": robot.get("stride"), "codec_fps": rate}
     settings = FitSettings(robot.get("fps"), robot.get("horizon"), **own, **shared)
     read = recordings(robot["episodes"], robot.get("states"), space.width)
     sample = read_sample(space, read, settings)
@@ -65,7 +67,12 @@ class CodecFamily(Mapping[str, ActionCodec2]):
     """
 
     def __init__(self, members: Mapping[str, ActionCodec2]) -> None:
-        self._members = dict(members)
+        if not isinstance(members, Mapping) or not members:
+            raise ActionCodec2Error(f"members is {show(members)}; use CodecFamily.fit.")
+        whole_number("The number of robots", len(members), 1, MAX_ROBOTS)
+        self._members = {read_robot_name(name): codec for name, codec in members.items()}
+        # The held-out figures that were last saved or loaded, which the next card keeps.
+        self._evaluations: dict[str, Evaluation] = {}
         self._check_members()
 
     @classmethod
@@ -137,18 +144,19 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         whole_number("The number of robots", len(self) + 1, 1, MAX_ROBOTS)
         fields(f"The robot {name!r}", robot, _NEEDED, _OPTIONAL)
         first, spacing = self._first(), self._spacing()
-        shared = {"max_memory": max_memory, "seed": seed, "threads": threads, "progress": progress}
-        shared |= {"vocab_size": self.vocab_size, "backend": first.backend}
+        shared: dict[str, Any] = {"max_memory": max_memory, "seed": seed, "threads": threads}
+        shared |= {"vocab_size": self.vocab_size, "backend": first.backend, "progress": progress}
         primitives = "ramp" if primitives is None and spacing else primitives
         fitter = _fitter(robot, primitives, spacing or USUAL_KNOT_SPACING, **shared)
-        self._members[name] = first.with_definition(
-            sharing.join(fitter, self.engine.definition.seatings[0])
-        )
+        definition = sharing.join(fitter, self.engine.definition.seatings[0])
+        self._members[name] = first.with_definition(definition)
         return self[name]
 
     def __getitem__(self, name: str) -> ActionCodec2:
         if name not in self:
             raise _NoSuchRobot(f"The family has no robot {show(name)}, but {', '.join(self)}.")
+        if not self._members[name].engine.definition.in_family:
+            self._check_members()
         return self._members[name]
 
     def __contains__(self, name: object) -> bool:
@@ -171,6 +179,16 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         return self._first().vocab_size
 
     @property
+    def pad_token_id(self) -> int:
+        """The id that pads a batch, which is the same for every member."""
+        return self.vocab_size
+
+    @property
+    def library(self) -> ModuleType:
+        """The `actioncodec2` package, as `ActionCodec2.library` gives it."""
+        return self._first().library
+
+    @property
     def fingerprint(self) -> str:
         """A SHA-256 digest of the vocabulary. It stays the same when a robot joins."""
         return vocabulary_fingerprint(self.engine.definition)
@@ -188,22 +206,51 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         level = Levels([lanes], range(levels), tolerance=1.0)
         return first.for_action_space(ActionSpace([motion, level])).token_features()
 
-    def encode(self, robots: Any, actions: Any, current_states: Any = None, **options: Any) -> Rows:
+    @overload
+    def encode(
+        self,
+        robots: Any,
+        actions: Any,
+        current_states: Any = None,
+        *,
+        overflow: Literal["shorten"],
+        **more: Any,
+    ) -> tuple[Rows, list[int]]: ...
+
+    @overload
+    def encode(
+        self, robots: Any, actions: Any, current_states: Any = None, **more: Any
+    ) -> Rows: ...
+
+    def encode(  # type: ignore[misc]
+        self,
+        robots: Any,
+        actions: Any,
+        current_states: Any = None,
+        *,
+        previous_first_orders: Any = None,
+        **options: Any,
+    ) -> Rows | tuple[Rows, list[int]]:
         """A row for each of the chunks `actions`, which are (T, D) for the robot of that place.
 
         Args:
             robots: A name for each chunk.
-            current_states: For each chunk, a state (D,) or None.
+            current_states, previous_first_orders: For each chunk, (D,) or None.
             options: As for `ActionCodec2.encode`. `fps` is by default the rate that was fitted.
         """
+        check_shared(options)
         members = self._each(robots)
-        chunks = self._per_row("actions", actions, len(members))
-        states = self._per_row("current_states", current_states, len(members))
-        rows: Rows = []
-        for index, (codec, chunk, state) in enumerate(zip(members, chunks, states, strict=True)):
+        given = {"actions": actions, "current_states": current_states}
+        given |= {"previous_first_orders": previous_first_orders}
+        each = zip(members, *(per_row(*pair, len(members)) for pair in given.items()), strict=True)
+        coded: list[Any] = []
+        for index, (codec, chunk, state, step) in enumerate(each):
             with about(f"Chunk {index}, of {robots[index]!r}"):
-                rows += codec.encode([chunk], state, **_rate(codec) | options)
-        return rows
+                how = _rate(codec) | options | {"previous_first_order": step}
+                coded.append(codec.encode([chunk], state, **how))
+        if options.get("overflow") == "shorten":
+            return [row for (row,), _ in coded], [frames for _, (frames,) in coded]
+        return [row for (row,) in coded]
 
     def decode(
         self,
@@ -212,26 +259,30 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         horizons: Any = None,
         current_states: Any = None,
         *,
+        attention_mask: Any = None,
         complete: Any = True,
+        last_commands: Any = None,
+        previous_first_orders: Any = None,
         **options: Any,
     ) -> list[Reals]:
         """A chunk (T, D) for each row, as a list, since their shapes differ.
 
         Args:
             horizons: One for all rows, or one for each. By default, each robot's fitted horizon.
-            complete: As for `ActionCodec2.decode`, which also takes the `options`.
+            current_states, last_commands, previous_first_orders: For each row, (D,) or None.
+            attention_mask, complete: As for `ActionCodec2.decode`, which also takes the `options`.
         """
+        check_shared(options)
         members = self._each(robots)
         given = {"rows": rows, "horizons": horizons, "current_states": current_states}
-        each = (
-            self._per_row(*pair, len(members)) for pair in (*given.items(), ("complete", complete))
-        )
+        given |= {"attention_mask": attention_mask, "complete": complete}
+        given |= {"last_commands": last_commands, "previous_first_orders": previous_first_orders}
+        each = zip(members, *(per_row(*pair, len(members)) for pair in given.items()), strict=True)
         chunks = []
-        for index, (codec, row, horizon, state, whole) in enumerate(
-            zip(members, *each, strict=True)
-        ):
+        for index, (codec, row, horizon, state, mask, whole, last, step) in enumerate(each):
+            how = _rate(codec) | options | {"last_command": last, "previous_first_order": step}
+            how |= {"attention_mask": None if mask is None else [mask], "complete": whole}
             with about(f"Row {index}, of {robots[index]!r}"):
-                how = _rate(codec) | options | {"complete": whole}
                 chunks.append(codec.decode([row], _horizon(codec, horizon), state, **how)[0])
         return chunks
 
@@ -251,7 +302,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
             horizons: As for `decode`.
         """
         members, made = self._each(robots), {}
-        frames = self._per_row("horizons", horizons, len(members))
+        frames = per_row("horizons", horizons, len(members))
         kinds = [
             (codec, _horizon(codec, horizon))
             for codec, horizon in zip(members, frames, strict=True)
@@ -270,16 +321,20 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         save_directory: str | os.PathLike[str],
         *,
         evaluations: Mapping[str, Evaluation] | None = None,
+        variant: str | None = None,
         subfolder: str | None = None,
         code: bool = True,
     ) -> list[str]:
         """Write one folder for the whole family, as `ActionCodec2.save_pretrained` does.
 
         Args:
-            evaluations: By robot, what its codec's `evaluate` returned, for the model card.
+            evaluations: By robot, what its codec's `evaluate` returned, for the model card. A
+                robot that is left out keeps the figures that it was last saved or loaded with.
         """
-        artifact = self._with_card(evaluations) if code else self._artifact()
-        return place_artifact(artifact, save_directory, subfolder=subfolder, code=code)
+        self._note(evaluations)
+        artifact = self._with_card() if code else self._artifact()
+        place = {"variant": variant, "subfolder": subfolder}
+        return place_artifact(artifact, save_directory, **place, code=code)
 
     def push_to_hub(
         self, repo_id: str, *, evaluations: Mapping[str, Evaluation] | None = None, **options: Any
@@ -288,7 +343,8 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         from .storage.pushing import push_artifact  # The Hub's client is slow to load.
 
         place = {key: str(options[key]) for key in ("subfolder", "variant") if options.get(key)}
-        return push_artifact(partial(self._with_card, evaluations, **place), repo_id, **options)
+        self._note(evaluations)
+        return push_artifact(partial(self._with_card, **place), repo_id, **options)
 
     @classmethod
     def from_pretrained(
@@ -306,16 +362,19 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         members = members_of(artifact).items()
         family = cls({name: ActionCodec2.from_artifact(own, backend) for name, own in members})
         check_fingerprint(family, fingerprint)
+        for name, codec in family.items():
+            if found := evaluation_of(artifact, name, codec.fingerprint, codec.action_space.width):
+                family._evaluations[name] = found
         return family
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importable((type(self), (self._members,)))
+        return importable((type(self), (self._members,), {"_evaluations": self._evaluations}))
 
     def __repr__(self) -> str:
         return f"<CodecFamily: {self.vocab_size} ids for {', '.join(self)}>"
 
     def _first(self) -> ActionCodec2:
-        return next(iter(self._members.values()))
+        return self[next(iter(self))]
 
     def _spacing(self) -> int | None:
         """The frames between the first robot's knots, or None if it has no ramps."""
@@ -323,6 +382,9 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         return next(filter(None, spacings), None)
 
     def _check_members(self) -> None:
+        for name, codec in self._members.items():
+            if not hasattr(codec, "with_definition"):
+                raise ActionCodec2Error(f"{name!r} is {show(codec)}; use CodecFamily.fit.")
         definitions = [codec.engine.definition for codec in self._members.values()]
         kinds = {(vocabulary_fingerprint(each), each.in_family) for each in definitions}
         if len(kinds) != 1 or not definitions[0].in_family:
@@ -332,29 +394,28 @@ class CodecFamily(Mapping[str, ActionCodec2]):
             )
 
     def _each(self, robots: Any) -> list[ActionCodec2]:
-        names = listed("robots, which has a name for each row,", robots, _MOST_ROWS)
+        names = listed("robots, which has a name for each row,", robots, MOST_ROWS)
         if not names:
             raise ActionCodec2Error("robots is empty; pass a name for each row.")
         return [self[name] for name in names]
 
-    @staticmethod
-    def _per_row(name: str, values: Any, count: int) -> list[Any]:
-        if values is None or isinstance(values, int):
-            return [values] * count
-        if len(own := listed(name, values, _MOST_ROWS)) != count:
-            raise ActionCodec2Error(f"{name} has {len(own)} items, and robots has {count}.")
-        return own
-
     def _artifact(self) -> Artifact:
         self._check_members()
-        return joined({name: sealed(codec.engine) for name, codec in self.items()})
+        return joined(
+            {name: sealed(codec.engine) for name, codec in self.items()}, self._evaluations
+        )
 
-    def _with_card(
-        self, evaluations: Mapping[str, Evaluation] | None, repo_id: str | None = None, **place: str
-    ) -> Artifact:
-        measured = fields("evaluations", {} if evaluations is None else evaluations, [], list(self))
+    def _note(self, evaluations: Mapping[str, Evaluation] | None) -> None:
+        given = fields("evaluations", {} if evaluations is None else evaluations, [], list(self))
+        measured = {name: found for name, found in given.items() if found is not None}
+        for name, found in measured.items():
+            with about(f"Robot {name!r}"):
+                check_evaluation(found, self[name].fingerprint)
+        self._evaluations |= measured
+
+    def _with_card(self, repo_id: str | None = None, **place: str) -> Artifact:
         definitions = {name: codec.engine.definition for name, codec in self.items()}
-        return with_family_card(self._artifact(), definitions, measured, repo_id, **place)
+        return with_family_card(self._artifact(), definitions, self._evaluations, repo_id, **place)
 
 
 class _NoSuchRobot(ActionCodec2Error, KeyError):

@@ -175,7 +175,11 @@ def test_one_id_map_serves_every_member_and_no_other_vocabulary(tmp_path):
     ids = IdMap.appended(family()["arm"], tokenizer)
     tokenizer.save_pretrained(tmp_path)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
-    for codec in (family(), family()["wide"], family()["wide"].for_action_space("pusht")):
+    for codec in (
+        family(),
+        family()["wide"],
+        family()["wide"].for_action_space("pusht", primitives="ramp"),
+    ):
         assert IdMap.appended(codec, tokenizer) == ids and len(tokenizer) == 2 + SIZE
     with pytest.raises(ActionCodec2Error, match="holds the tokens of codec"):
         IdMap.appended(ActionCodec2("pusht"), tokenizer)
@@ -266,3 +270,105 @@ def test_a_model_gets_its_embeddings_from_the_lanes_that_all_robots_share():
         training.attach_aids(model, family(), IdMap(SIZE, 9))
     training.attach_aids(model, family(), IdMap(SIZE, 9), decoder_state=False)
     assert model.actioncodec2_aids.embeddings().shape == (SIZE, 8)
+
+
+def test_a_card_keeps_its_figures_when_a_robot_joins(tmp_path):
+    held = family()["arm"].evaluate(episodes_of(3, seed=5))
+    CodecFamily(family()).save_pretrained(tmp_path, evaluations={"arm": held}, code=False)
+    grown = pickle.loads(pickle.dumps(CodecFamily.from_pretrained(tmp_path)))
+    grown.join("hand", progress=False, **entry("hand", HAND))
+    grown.save_pretrained(tmp_path)
+    assert f"| `arm` | 3 | {held.mean_tokens:.1f} |" in (tmp_path / "README.md").read_text()
+    with pytest.raises(ActionCodec2Error, match="Robot 'wide': This evaluation is of the codec"):
+        grown.save_pretrained(tmp_path, evaluations={"wide": held})
+    saved = (tmp_path / "processor_config.json").read_text()
+    for key, value in [("chunks", "<b>"), ("column_rmse", [1]), ("fingerprint", ""), ("fps", [])]:
+        manifest = json.loads(saved)
+        manifest["codec"]["robots"][0]["evaluation"][key] = value
+        (tmp_path / "processor_config.json").write_text(json.dumps(manifest))
+        with pytest.raises(ActionCodec2Error, match="The evaluation of 'arm'"):
+            CodecFamily.from_pretrained(tmp_path)
+
+
+def test_a_member_is_not_saved_over_its_family(tmp_path):
+    family().save_pretrained(tmp_path, variant="all", code=False)
+    with pytest.raises(ActionCodec2Error, match="would delete the others"):
+        family()["arm"].save_pretrained(tmp_path, variant="all")
+    assert list(CodecFamily.from_pretrained(tmp_path, variant="all")) == ["arm", "wide"]
+
+
+def test_a_member_that_was_fitted_again_is_refused_wherever_it_is_used():
+    broken = pickle.loads(pickle.dumps(family()))
+    broken["arm"].fit(recordings(ARM), 12, vocab_size=200, progress=False)
+    for use in (lambda: broken.vocab_size, lambda: broken.decode(["arm"], [[]])):
+        with pytest.raises(ActionCodec2Error, match="do not call fit on a member"):
+            use()
+    for members in ({}, {"arm": 3}, {"a/b": family()["arm"]}):
+        with pytest.raises(ActionCodec2Error, match="CodecFamily.fit|name 'a/b'"):
+            CodecFamily(members)
+
+
+def test_a_robot_that_cannot_join_is_not_told_to_fit():
+    leap = np.repeat([[0.0], [90.0]], 20, axis=0)
+    space = ActionSpace([Linear([0], 0.001)])
+    with pytest.raises(ActionCodec2Error, match="frame 20.*move of 90.*fit the family again"):
+        family().join("leaper", action_space=space, episodes=[leap], fps=20, progress=False)
+    assert "leaper" not in family()
+
+
+def test_each_row_of_a_batch_has_its_own_options():
+    names = ["wide", "arm"]
+    actions, states = zip(*map(chunk, names), strict=True)
+    rows, frames = family().encode(names, actions, states, max_tokens=25, overflow="shorten")
+    for got, wanted in zip(family().decode(names, rows, frames, states), actions, strict=True):
+        assert np.abs(got - wanted[: len(got)]).max() <= 0.02
+    padded = np.array([row + [SIZE] * (30 - len(row)) for row in rows])
+    masked = family().decode(names, padded, frames, states, attention_mask=padded < SIZE)
+    assert np.array_equal(masked[1], family().decode(names, rows, frames, states)[1])
+    lasts = [chunk[-1] for chunk in actions]
+    held = family().decode(
+        names, [[], []], np.int64(2), states, complete=False, last_commands=lasts
+    )
+    assert all(np.allclose(got, last) for got, last in zip(held, lasts, strict=True))
+    with pytest.raises(ActionCodec2Error, match="Pass last_commands"):
+        family().decode(names, rows, frames, states, last_command=lasts[0])
+
+
+def test_second_order_robots_each_start_from_their_own_step():
+    space = ActionSpace([Linear([0], 0.01, order=2)])
+    robot = {"action_space": space, "episodes": episodes_of(1), "fps": 8}
+    own, steps = CodecFamily.fit({"a": robot}, SIZE, progress=False), [[0.1], [-0.2]]
+    actions = np.arange(1, 9)[:, None] * np.array(steps)[:, None]
+    given = {"current_states": [[0], [0]], "previous_first_orders": steps}
+    assert own.encode(["a", "a"], actions, **given) == [[], []]
+    assert np.allclose(own.decode(["a", "a"], [[], []], **given), actions)
+    pytest.importorskip("torch"), pytest.importorskip("transformers")
+    processor = own.logits_processor(["a", "a"], 1, EOS, token_offset=OFFSET)
+    assert np.allclose(processor.decode([[3, EOS]] * 2, **given)[1].actions, actions[1])
+
+
+def test_a_mixed_processor_follows_its_prompts():
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    processor = family().logits_processor(["wide", "arm"], 1, EOS, token_offset=OFFSET)
+    first = processor(torch.tensor([[3], [4]]), torch.zeros(2, SIZE + OFFSET))
+    processor.prompt_length = 2
+    assert processor(torch.tensor([[3, 3], [4, 4]]), torch.zeros(2, SIZE + OFFSET)).equal(first)
+    with pytest.raises(ActionCodec2Error, match="a name for each prompt"):
+        processor(torch.arange(2, 10).view(4, 2), torch.zeros(4, SIZE + OFFSET))
+
+
+def test_what_serves_one_robot_asks_for_a_member():
+    calls = [ChunkDataset, ChunkDataset.wrap, training.consensus]
+    for call in (*calls, lambda codec, _: training.DecoderState(codec, 5)):
+        with pytest.raises(ActionCodec2Error, match=r"such as family\['arm'\]"):
+            call(family(), [])
+    assert family().library.IdMap is IdMap and family().pad_token_id == SIZE
+
+
+def test_a_mixed_batch_keeps_its_order():
+    own = {n: ChunkDataset(family()[n], recordings(s), state_noise=0) for n, s in SPACES.items()}
+    mixed, indices = MixedDataset(own), [200, 3, -1, 40, 3]
+    for item, index in zip(mixed.__getitems__(indices), indices, strict=True):
+        assert all(np.array_equal(item[key], value) for key, value in mixed[index].items())
+    with pytest.raises(ActionCodec2Error, match="The dataset of 'a'"):
+        MixedDataset({"a": iter([])})

@@ -41,7 +41,7 @@ def with_card(
     """`artifact` with a card. Its snippet loads `repo_id`, at a subfolder or variant `place`."""
     fingerprint = fingerprint_of(definition)
     if evaluation is not None:
-        _check_evaluation(evaluation, fingerprint)
+        check_evaluation(evaluation, fingerprint)
     blocks = [
         CARD_HEAD,
         f"Turns chunks of {definition.space.width}-column robot actions into rows of token ids "
@@ -66,9 +66,7 @@ def with_family_card(
     rows, sections = [], []
     for name, definition in definitions.items():
         figures = ["not measured"] * 3
-        if (result := evaluations.get(name)) is not None:
-            _check_evaluation(result, fingerprint_of(definition))
-        if result is not None and not result.is_training_data:
+        if (result := evaluations.get(name)) is not None and not result.is_training_data:
             figures = [f"{result.mean_tokens:.1f}", f"{result.max_error:.4f}", f"{result.rmse:.4f}"]
         rows.append([_literal(name), str(definition.space.width), *figures])
         own = (
@@ -89,7 +87,7 @@ def with_family_card(
     return replace(artifact, card="\n\n".join(blocks) + "\n")
 
 
-def _check_evaluation(evaluation: object, fingerprint: str) -> None:
+def check_evaluation(evaluation: object, fingerprint: str) -> None:
     # Not isinstance: a codec loaded as remote code has classes of its own.
     if type(evaluation).__name__ != "Evaluation":
         raise ActionCodec2Error(

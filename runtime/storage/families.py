@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import asdict
+from dataclasses import fields as dataclass_fields
 from typing import Any
 
-from ..checks import fields, show, whole_number
-from ..errors import ActionCodec2Error
+from ..checks import fields, finite_number, listed, positive_number, show, whole_number
+from ..errors import ActionCodec2Error, about
+from ..fitting.evaluation import Evaluation
 from ..limits import MAX_ROBOTS
 from .artifact import Artifact
 
@@ -25,13 +28,17 @@ def read_robot_name(name: Any) -> str:
     return name
 
 
-def joined(members: Mapping[str, Artifact]) -> Artifact:
-    """The members all have the same vocabulary."""
+def joined(members: Mapping[str, Artifact], evaluations: Mapping[str, Evaluation]) -> Artifact:
+    """The members all have the same vocabulary. Their figures are kept for the next card."""
     tables = {
         f"{name}/{key}": table for name, own in members.items() for key, table in own.tables.items()
     }
     # A list, since JSON tools may reorder an object's keys.
-    robots = [{"name": name, "codec": own.description} for name, own in members.items()]
+    robots = [
+        {"name": name, "codec": own.description}
+        | ({"evaluation": asdict(evaluations[name])} if name in evaluations else {})
+        for name, own in members.items()
+    ]
     return Artifact({FAMILY_FIELD: robots}, next(iter(members.values())).vocabularies, tables)
 
 
@@ -41,13 +48,46 @@ def members_of(family: Artifact) -> dict[str, Artifact]:
     whole_number("The number of robots", len(robots) if type(robots) is list else 0, 1, MAX_ROBOTS)
     members: dict[str, Artifact] = {}
     for entry in robots:
-        name = read_robot_name(fields("A robot", entry, ["name", "codec"])["name"])
+        name = read_robot_name(fields("A robot", entry, ["name", "codec"], ["evaluation"])["name"])
         if name in members or not isinstance(entry["codec"], dict):
             raise ActionCodec2Error(f"The robot {name!r} is listed twice, or has no codec.")
         own = ((key.partition("/"), table) for key, table in family.tables.items())
         tables = {key: table for (robot, _, key), table in own if robot == name}
         members[name] = Artifact(entry["codec"], family.vocabularies, tables)
     return members
+
+
+def evaluation_of(family: Artifact, name: str, fingerprint: str, width: int) -> Evaluation | None:
+    """The figures that were saved for one of `members_of`, whose codec has this fingerprint."""
+    entry = next(own for own in family.description[FAMILY_FIELD] if own["name"] == name)
+    if "evaluation" not in entry:
+        return None
+    with about(f"The evaluation of {name!r}"):
+        saved = dict(
+            fields("It", entry["evaluation"], [f.name for f in dataclass_fields(Evaluation)])
+        )
+        if saved["fingerprint"] != fingerprint or type(saved["is_training_data"]) is not bool:
+            raise ActionCodec2Error("It is damaged, or of another codec. Save the family again.")
+        for key in ("horizon", "episodes", "frames", "chunks", "p99_tokens", "max_tokens"):
+            whole_number(key, saved[key], 0, 2**63)
+        for key in ("mean_tokens", "max_error", "rmse"):
+            saved[key] = finite_number(key, saved[key])
+        saved["fps"] = None if saved["fps"] is None else positive_number("fps", saved["fps"])
+        for key in ("column_max_error", "column_rmse"):
+            saved[key] = tuple(finite_number(key, each) for each in listed(key, saved[key], width))
+            whole_number(f"The length of {key}", len(saved[key]), width, width)
+    return Evaluation(**saved)
+
+
+def check_not_over_family(
+    previous: Mapping[str, Any], new: Mapping[str, Any], where: object
+) -> None:
+    """A member is loaded from its family's folder, so it is easily saved back into it."""
+    if FAMILY_FIELD in previous and new.get("in_family"):
+        raise ActionCodec2Error(
+            f"{where} holds a family, and saving one member there would delete the others. Save "
+            "the whole CodecFamily, or save into another folder."
+        )
 
 
 def member_of(artifact: Artifact, robot: Any, source: object) -> Artifact:

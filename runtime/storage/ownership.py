@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..errors import ActionCodec2Error
 from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
@@ -64,6 +65,11 @@ class Ownership:
                 if f'"format": "{FORMAT}"'.encode() not in head:
                     raise self._taken(MANIFEST_NAME) from None
                 self._has_unreadable_codec = True
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        """That of the codec which is there, or else nothing."""
+        return {} if self._previous is None else self._previous.description
 
     def writable(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
         """`files` less the optional ones that are someone else's. Refuses if a needed one is."""

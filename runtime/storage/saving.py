@@ -13,6 +13,7 @@ from ..jsonio import MAX_JSON_BYTES
 from ..kernels.project_files import code_files
 from . import staging
 from .artifact import Artifact
+from .families import check_not_over_family
 from .loading import as_folder
 from .manifest import (
     CARD_NAME,
@@ -54,6 +55,7 @@ def save_artifact(
         with staging.exclusive(target):
             staging.settle(target)
             ownership = Ownership(target)
+            check_not_over_family(ownership.description, artifact.description, target)
             files = ownership.writable({**data, **library})
             digests = {name: digest(contents) for name, contents in files.items()}
             manifest = replace(

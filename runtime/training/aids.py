@@ -13,6 +13,7 @@ from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..remote import importable
+from .codecs import require_ids
 from .decoder_state import DecoderState
 
 _HIDDEN = 96
@@ -46,6 +47,7 @@ class ModelAids(nn.Module):
         output_width: int | None = None,
     ) -> None:
         super().__init__()
+        require_ids(codec)
         width = whole_number("width", width, 1, 2**20)
         read = (
             width if output_width is None else whole_number("output_width", output_width, 1, 2**20)

@@ -16,12 +16,14 @@ from torch import Tensor, nn
 from ..checks import check_fingerprint, optional
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
+from ..family import CodecFamily
 from ..generation.ids import IdMap, read_id_map
+from ..storage.serialization import vocabulary_fingerprint
 from .aids import ModelAids
-from .lm_hooks import Hooks
+from .codecs import require_ids
+from .lm_hooks import AIDS_NAME as _NAME
+from .lm_hooks import AttachedHooks
 
-# The name of the aids among a model's modules, and of their settings in its config.
-_NAME = "actioncodec2_aids"
 _HOOKS = "actioncodec2_hooks"
 _WEIGHTS = "model.safetensors"
 
@@ -41,6 +43,7 @@ def attach_aids(
 
     Args:
         horizon, fps: The frames in a chunk and their rate; by default, as the codec was fitted.
+            Pass the dataset's if they differ.
         decoder_state: Whether each action id's embedding also holds the decoder's state after it.
             It helps most on long rows, but `fold_aids` cannot export it.
     """
@@ -48,6 +51,9 @@ def attach_aids(
         raise ActionCodec2Error(
             "This model has aids. If you have just loaded it, use restore_aids."
         )
+    require_ids(codec)
+    if id_map is None:
+        raise ActionCodec2Error("id_map is None; pass the collator's, or IdMap.appended's.")
     if decoder_state and isinstance(codec, Mapping):
         raise ActionCodec2Error(
             "The decoder's state depends on the robot, so a family has none. Pass "
@@ -66,7 +72,7 @@ def attach_aids(
     # A pretrained head reads long vectors, so random output weights would start it far off.
     for parameter in aids.outputs[-1].parameters():
         nn.init.zeros_(parameter)
-    _install(model, aids, ids)
+    _install(model, aids, ids, are_new=True)
     settings = {
         "fingerprint": codec.fingerprint,
         "id_map": asdict(ids),
@@ -85,6 +91,7 @@ def restore_aids(
     """Put back the aids that a model was saved with. `from_pretrained` alone leaves them out.
 
     Args:
+        codec: What `attach_aids` was given. If that was a family, any member will do.
         source: The model's folder or Hub repository; by default, the one that it came from.
         hub_options: Such as `revision`, `subfolder` and `token`, as the model was loaded with.
     """
@@ -92,17 +99,29 @@ def restore_aids(
     if settings is None or hasattr(model, _NAME):
         state = "was not saved with aids; use attach_aids" if settings is None else "has its aids"
         raise ActionCodec2Error(f"This model {state}.")
-    check_fingerprint(codec, settings["fingerprint"])
-    aids = _new_aids(model, codec, settings["horizon"], settings["fps"])
+    require_ids(codec)
+    given: Any = codec
+    if settings["fingerprint"] == vocabulary_fingerprint(codec.engine.definition):
+        given = codec if isinstance(codec, Mapping) else CodecFamily({"robot": codec})
+    check_fingerprint(given, settings["fingerprint"])
+    aids = _new_aids(model, given, settings["horizon"], settings["fps"])
     where = os.fspath(model.name_or_path if source is None else source)
-    weights = _saved_weights(where, hub_options)
+    if source is None:  # A branch may have moved since the model was loaded.
+        hub_options.setdefault("revision", getattr(model.config, "_commit_hash", None))
+    ids = IdMap(**settings["id_map"])
+    weights = _saved_weights(model, ids, where, hub_options)
     if weights.keys() != aids.state_dict().keys():
         raise ActionCodec2Error(
             f"{where} lacks the weights of the model's aids. Pass the folder that the model's own "
             "save_pretrained wrote, with safetensors."
         )
+    if weights["features"].shape != aids.features.shape:
+        raise ActionCodec2Error(
+            "The saved aids read other features than this codec gives. Pass the codec, or the "
+            "whole family, that attach_aids was given."
+        )
     aids.load_state_dict(weights)
-    _install(model, aids, IdMap(**settings["id_map"]))
+    _install(model, aids, ids, are_new=False)
 
 
 @torch.no_grad()
@@ -112,7 +131,8 @@ def fold_aids(model: Any) -> None:
     The model gives the same logits, and whatever serves its architecture can serve it. If its head
     shared the embeddings' weights, it gets its own.
     """
-    hooks: Hooks | None = getattr(model, _HOOKS, None)
+    _refuse_peft(model, "Call merge_and_unload first, and fold what it returns.")
+    hooks: AttachedHooks | None = getattr(model, _HOOKS, None)
     if hooks is None:
         raise ActionCodec2Error("This model has no aids to fold; see restore_aids.")
     if hooks.aids.decoder_state is not None:
@@ -133,7 +153,16 @@ def fold_aids(model: Any) -> None:
         delattr(owner, name)
 
 
+def _refuse_peft(model: Any, remedy: str) -> None:
+    """What is set on PEFT's wrapper is not saved with it."""
+    if hasattr(type(model), "get_base_model"):
+        raise ActionCodec2Error(f"A {type(model).__name__} wraps the model. {remedy}")
+
+
 def _new_aids(model: Any, codec: ActionCodec2, horizon: int | None, fps: float | None) -> ModelAids:
+    _refuse_peft(
+        model, f"Add the aids before get_peft_model, with {_NAME!r} among its modules_to_save."
+    )
     head = getattr(model, "get_output_embeddings", lambda: None)()
     if head is None or getattr(model.config, "is_encoder_decoder", False):
         raise ActionCodec2Error(
@@ -144,9 +173,9 @@ def _new_aids(model: Any, codec: ActionCodec2, horizon: int | None, fps: float |
     return ModelAids(codec, width, horizon, fps=fps, output_width=head.weight.shape[1])
 
 
-def _install(model: Any, aids: ModelAids, id_map: IdMap) -> None:
+def _install(model: Any, aids: ModelAids, id_map: IdMap, are_new: bool) -> None:
     model.add_module(_NAME, aids.to(model.get_input_embeddings().weight))
-    setattr(model, _HOOKS, Hooks(model, aids, id_map))
+    setattr(model, _HOOKS, AttachedHooks(model, id_map, are_new))
 
 
 def _scale(embedding: nn.Embedding) -> float:
@@ -156,16 +185,45 @@ def _scale(embedding: nn.Embedding) -> float:
     return float(given.norm() / stored.norm())
 
 
-def _saved_weights(source: str, hub_options: dict[str, Any]) -> dict[str, Tensor]:
-    find = optional("transformers.utils", "restore_aids").cached_file
-    options = {**hub_options, "_raise_exceptions_for_missing_entries": False}
-    prefix, names = f"{_NAME}.", {_WEIGHTS}
-    if index := find(source, f"{_WEIGHTS}.index.json", **options):
-        shards = json.loads(Path(index).read_bytes())["weight_map"]
-        names = {shard for key, shard in shards.items() if prefix in key}
+def _saved_weights(
+    model: Any, ids: IdMap, source: str, hub_options: dict[str, Any]
+) -> dict[str, Tensor]:
+    """The aids' weights, from files whose embeddings must be the model's own."""
+    table, prefix = model.get_input_embeddings().weight, f"{_NAME}."
+    table_name = next(name for name, own in model.named_parameters() if own is table)
+    rows = slice(ids.token_offset, ids.token_offset + ids.vocab_size)
     weights: dict[str, Tensor] = {}
-    for path in filter(None, (find(source, name, **options) for name in names)):
+    for path in _files(source, hub_options, [prefix, table_name]):
         with safe_open(path, "pt") as file:
-            keys = [key for key in file.keys() if prefix in key]  # noqa: SIM118
-            weights |= {key.partition(prefix)[2]: file.get_tensor(key) for key in keys}
+            keys = file.keys()
+            weights |= {k.partition(prefix)[2]: file.get_tensor(k) for k in keys if prefix in k}
+            if table_name in keys and not _is_copy(table[rows], file.get_slice(table_name)[rows]):
+                raise ActionCodec2Error(
+                    f"{source} holds other embeddings than the model's, so its aids are those of "
+                    "another checkpoint. Pass the subfolder= or revision= that the model was "
+                    "loaded with, and call restore_aids before changing the model."
+                )
     return weights
+
+
+def _files(source: str, hub_options: dict[str, Any], wanted: list[str]) -> list[str]:
+    """The model's files that may hold a weight with one of these texts in its name."""
+    find = optional("transformers.utils", "restore_aids").cached_file
+    options, names = {**hub_options, "_raise_exceptions_for_missing_entries": False}, {_WEIGHTS}
+    try:
+        if index := find(source, f"{_WEIGHTS}.index.json", **options):
+            shards = json.loads(Path(index).read_bytes())["weight_map"]
+            names = {shard for key, shard in shards.items() if any(text in key for text in wanted)}
+        return list(filter(None, (find(source, name, **options) for name in names)))
+    except OSError as error:
+        raise ActionCodec2Error(
+            f"Cannot read the model's aids from {source!r}; pass its folder as source=. {error}"
+        ) from error
+
+
+def _is_copy(loaded: Tensor, saved: Tensor) -> bool:
+    """Whether loading, at any precision, gives this. Offloaded or quantised weights pass."""
+    precisions = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
+    if loaded.is_meta or loaded.dtype not in precisions or type(loaded) is not Tensor:
+        return True
+    return any(torch.equal(saved.to(each).to(loaded), loaded) for each in precisions)

@@ -14,6 +14,7 @@ from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap, read_id_map
 from ..remote import importable
+from .codecs import require_ids
 
 _REMOVED = "Trainer removes fields unless TrainingArguments has remove_unused_columns=False."
 
@@ -42,6 +43,7 @@ class ChunkCollator:
         max_length: int | None = None,
         return_tensors: str = "pt",
     ) -> None:
+        require_ids(codec)
         if not callable(prompt):
             raise ActionCodec2Error(f"prompt is {show(prompt)}; it must be a function of an item.")
         if getattr(tokenizer, "eos_token_id", None) is None:

@@ -12,6 +12,7 @@ from ..engine.arguments import read_start
 from ..errors import ActionCodec2Error
 from ..spaces.component import Component, Start
 from ..spaces.levels import Levels
+from .codecs import require_one_robot
 
 
 def consensus(
@@ -30,6 +31,7 @@ def consensus(
     Args:
         current_state, previous_first_order: What the samples were decoded with: (D,), or (B, D).
     """
+    require_one_robot(codec, "consensus")
     space, given = codec.action_space, as_reals("samples", samples)
     if given.ndim not in (3, 4) or given.shape[-1] != space.width or not given.size:
         raise ActionCodec2Error(

@@ -13,12 +13,14 @@ from ..arrays import as_array, as_reals
 from ..checks import show
 from ..codec import ActionCodec2
 from ..engine.arguments import read_clock, read_horizon
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, warn
 from ..fitting.pace import steps_before
 from ..fitting.windows import WindowBatch
 from ..remote import importable
 from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings
+from ..spaces.space import ActionSpace
+from .codecs import require_one_robot
 from .transform import ChunkTransform, Item
 
 STATE_NOISE = 1.0
@@ -34,7 +36,10 @@ class ChunkDataset:
     `previous_first_order`.
 
     Args:
-        episodes, states, fps: As `fit` takes them. They are kept in memory.
+        episodes, states: As `fit` takes them. They are kept in memory. With no states,
+            `current_state` is the action before the chunk.
+        fps: Their rate, for a codec with `codec_fps`. By default it is the `fps` of what
+            `load_episodes` returned, or else the rate that the codec was fitted at.
         horizon: The frames in a chunk; by default, those that the codec was fitted with.
         state_noise: The largest standard deviation of the noise, in tolerances: one number, or
             one for each column. Each item takes a share of it, from 0 to 1. Only positions that
@@ -56,9 +61,10 @@ class ChunkDataset:
         fps: float | None = None,
         seed: int = 0,
     ) -> None:
+        require_one_robot(codec, "A ChunkDataset")
         space, fit = codec.action_space, codec.fit_summary
         self._horizon = read_horizon(fit.horizon if horizon is None and fit else horizon)
-        fps = fit.fps if fps is None and fit else fps
+        fps = _rate(codec, episodes, fps)
         read_clock(codec.codec_fps, self._horizon, fps)
         recorded = list(recordings(episodes, states, space.width))
         self._actions = np.concatenate([recording.actions for recording in recorded])
@@ -66,6 +72,12 @@ class ChunkDataset:
         self._steps = _joined([steps_before(space, recording) for recording in recorded])
         self._bounds = np.cumsum([0, *(len(recording.actions) for recording in recorded)])
         has_states = self._states is not None
+        if not has_states and fit and fit.anchored_on == "state" and _counts_from_state(space):
+            warn(
+                "This codec was fitted on observed states, and these episodes have none, so rows "
+                "start from the action before each chunk. Pass states= if the robot will start "
+                "them from its observed state."
+            )
         self._transform = ChunkTransform(codec, has_states, state_noise, parse, fps, seed)
 
     @staticmethod
@@ -88,19 +100,19 @@ class ChunkDataset:
 
         Args:
             action_key: The field with the chunk, (T, D). The frames that `<action_key>_is_pad`
-                marks are replaced by holding still.
+                marks are replaced by holding still. For an offset space it holds positions.
             state_key: The field with the state, (D,), or with a history, (n, D), that ends in it.
-                None suits a space that needs no state.
+                None suits a space that needs no state, and `current_state` is then a constant.
+            fps: By default the dataset's `fps`, or else the rate that the codec was fitted at.
         """
-        fit = codec.fit_summary
-        fps = fit.fps if fps is None and fit else fps
+        require_one_robot(codec, "A ChunkDataset")
+        fps = _rate(codec, dataset, fps)
         transform = ChunkTransform(codec, state_key is not None, state_noise, parse, fps, seed)
         if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
             raise ActionCodec2Error(f"dataset is {show(dataset)}; it must have a length and items.")
-        parts = codec.action_space.components
-        if state_key is None and any(p.needs_state or p.mode == "offset" for p in parts):
+        if state_key is None and _counts_from_state(codec.action_space):
             raise ActionCodec2Error("This action space is measured from the state; pass state_key.")
-        return WrappedDataset(dataset, transform, codec.action_space.width, action_key, state_key)
+        return WrappedDataset(dataset, transform, codec.action_space, action_key, state_key)
 
     def __len__(self) -> int:
         return len(self._actions)
@@ -130,6 +142,18 @@ class ChunkDataset:
         return importable(tuple(super().__reduce_ex__(protocol)))
 
 
+def _counts_from_state(space: ActionSpace) -> bool:
+    return any(part.needs_state or part.mode == "offset" for part in space.components)
+
+
+def _rate(codec: ActionCodec2, data: Any, given: float | None) -> float | None:
+    """One codec with a `codec_fps` serves datasets of several rates."""
+    if given is not None:
+        return given
+    own: float | None = getattr(data, "fps", None) if codec.codec_fps else None
+    return codec.fit_summary.fps if own is None and codec.fit_summary else own
+
+
 def _joined(arrays: list[Any]) -> Any:
     return None if arrays[0] is None else np.concatenate(arrays)
 
@@ -141,11 +165,11 @@ class WrappedDataset:
         self,
         dataset: Any,
         transform: ChunkTransform,
-        width: int,
+        space: ActionSpace,
         action_key: str,
         state_key: str | None,
     ) -> None:
-        self.dataset, self._transform, self._width = dataset, transform, width
+        self.dataset, self._transform, self._space = dataset, transform, space
         self._action_key, self._state_key = action_key, state_key
 
     def __len__(self) -> int:
@@ -172,7 +196,12 @@ class WrappedDataset:
         (item,) = self._transform(
             WindowBatch(episode, frame, actions, before, states, None), is_pad
         )
-        if self._state_key is not None:
+        if self._state_key is None:
+            # The chunk's first action stood in for the state, and a policy must not be shown that.
+            item["current_state"] = np.empty_like(item["current_state"])
+            for part in self._space.components:
+                item["current_state"][list(part.columns)] = part.neutral_state
+        else:
             item[self._state_key] = _ending_in(given[self._state_key], item["current_state"])
         return {**given, **item}
 
@@ -180,13 +209,18 @@ class WrappedDataset:
         return importable(tuple(super().__reduce_ex__(protocol)))
 
     def _field(self, item: Any, key: str, option: str, axes: tuple[int, ...]) -> Any:
+        width, hint = self._space.width, ""
+        if option == "state_key" and not _counts_from_state(self._space):
+            hint = " This action space needs no state, so you can pass state_key=None."
         if not isinstance(item, Mapping) or key not in item:
             held = list(item) if isinstance(item, Mapping) else item
-            raise ActionCodec2Error(f"An item has no {key!r}, but {show(held)}; set {option}.")
+            raise ActionCodec2Error(
+                f"An item has no {key!r}, but {show(held)}; set {option}.{hint}"
+            )
         values = as_reals(key, item[key])
-        if values.ndim not in axes or values.shape[-1] != self._width or not values.size:
-            shape = f"({self._width},)" if 1 in axes else f"(frames, {self._width})"
-            hint = "" if 1 in axes else " Give a LeRobotDataset delta_timestamps for it."
+        if values.ndim not in axes or values.shape[-1] != width or not values.size:
+            shape = f"({width},)" if 1 in axes else f"(frames, {width})"
+            hint = hint if 1 in axes else " Give a LeRobotDataset delta_timestamps for it."
             raise ActionCodec2Error(f"{key} has shape {values.shape}; it must be {shape}.{hint}")
         return values
 
@@ -196,4 +230,8 @@ def _ending_in(history: Any, state: Any) -> Any:
     values = as_reals("The state", history).copy()
     np.atleast_2d(values)[-1] = state
     torch = sys.modules.get("torch")
-    return torch.from_numpy(values).to(history) if torch and torch.is_tensor(history) else values
+    if not torch or not torch.is_tensor(history):
+        return values
+    # Integers and half precision would show another state than the row starts from.
+    dtype = torch.float64 if history.dtype == torch.float64 else torch.float32
+    return torch.from_numpy(values).to(history.device, dtype)

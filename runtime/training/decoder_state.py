@@ -15,6 +15,7 @@ from ..engine.features import CLOSES, ENDS_TRACK
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..remote import importable
+from .codecs import require_one_robot
 
 NO_ROW = -1
 _ENDED = 1 << 30
@@ -36,6 +37,7 @@ class DecoderState:
     """
 
     def __init__(self, codec: ActionCodec2, horizon: int, *, fps: float | None = None) -> None:
+        require_one_robot(codec, "The decoder's state")
         definition, features = codec.engine.definition, codec.token_features()
         width, self._vocab_size = definition.space.width, codec.vocab_size
         self._frames = ChunkSpec(codec.engine, horizon, fps).codec_frames

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import ActionCodec2Error
+from ..errors import ActionCodec2Error, warn
 from ..generation.ids import IdMap
 from .aids import ModelAids
 from .decoder_state import NO_ROW
 
+# The name of the aids among a model's modules, and of their settings in its config.
+AIDS_NAME = "actioncodec2_aids"
 _KEYWORD = "actioncodec2_sequences"
 # With a cache, a model embeds only the newest ids. This holds the whole sequences meanwhile.
 _sequences: ContextVar[Tensor | None] = ContextVar(_KEYWORD, default=None)
@@ -26,12 +29,10 @@ class Hooks:
     """
 
     def __init__(self, model: Any, aids: ModelAids, id_map: IdMap) -> None:
-        self.aids, self.id_map = aids, id_map
+        self._aids, self.id_map = aids, id_map
         self.rows = slice(id_map.token_offset, id_map.token_offset + id_map.vocab_size)
-        self._handles = [
-            model.get_input_embeddings().register_forward_hook(self._embed),
-            model.get_output_embeddings().register_forward_hook(self._score),
-        ]
+        model.get_input_embeddings().register_forward_hook(self._embed)
+        model.get_output_embeddings().register_forward_hook(self._score)
         if aids.decoder_state is not None:
             model.register_forward_pre_hook(self._enter, with_kwargs=True)
             model.register_forward_hook(self._leave, always_call=True)
@@ -39,10 +40,10 @@ class Hooks:
                 model.prepare_inputs_for_generation
             )
 
-    def remove(self) -> None:
-        """Stop adding to the embeddings and the logits."""
-        for handle in self._handles:
-            handle.remove()
+    @property
+    def aids(self) -> ModelAids:
+        """The module whose results are added."""
+        return self._aids
 
     def in_model_order(self, table: Tensor) -> Tensor:
         """A table by the codec's ids, as one by the model's action ids."""
@@ -88,6 +89,58 @@ class Hooks:
 
     def _leave(self, *_: Any) -> None:
         _sequences.set(None)
+
+
+class AttachedHooks(Hooks):
+    """For aids that are one of the model's modules. They follow it when modules are replaced.
+
+    Resizing the embeddings makes a new head, and PEFT trains copies of the modules that it saves.
+
+    Args:
+        are_new: Whether the aids have yet to be trained.
+    """
+
+    def __init__(self, model: Any, id_map: IdMap, are_new: bool) -> None:
+        self._model, self._are_new = model, are_new
+        super().__init__(model, self.aids, id_map)
+
+    @property
+    def aids(self) -> ModelAids:
+        aids: ModelAids = getattr(self._model, AIDS_NAME)
+        return aids
+
+    def remove(self) -> None:
+        """Stop adding to the embeddings and the logits."""
+        for hooks, key in self._within(self._model):
+            del hooks[key]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> AttachedHooks:
+        if id(self._model) not in memo:  # One module is being copied, and it stays in this model.
+            return self
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def _within(self, module: nn.Module) -> list[tuple[dict[int, Any], int]]:
+        tables = (each._forward_hooks for each in module.modules())  # noqa: SLF001
+        return [
+            (hooks, key)
+            for hooks in tables
+            for key, hook in hooks.items()
+            if getattr(hook, "__self__", None) is self
+        ]
+
+    def _embed(self, module: nn.Module, arguments: tuple[Tensor], embedded: Tensor) -> Tensor:
+        if not self._within(head := self._model.get_output_embeddings()):
+            head.register_forward_hook(self._score)
+        if self._are_new and module.training and torch.is_grad_enabled():
+            self._are_new = False
+            if {parameter.requires_grad for parameter in self.aids.parameters()} == {False}:
+                warn(
+                    "The model's aids are new and frozen, so they will not be trained. With PEFT, "
+                    f"add {AIDS_NAME!r} to modules_to_save."
+                )
+        return super()._embed(module, arguments, embedded)
 
 
 class _WithSequences:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
@@ -28,14 +28,15 @@ class MixedDataset:
     def __init__(
         self, datasets: Mapping[str, Any], weights: Mapping[str, float] | None = None
     ) -> None:
-        if (
-            not isinstance(datasets, Mapping)
-            or not datasets
-            or not all(map(len, datasets.values()))
-        ):
+        if not isinstance(datasets, Mapping) or not datasets:
             raise ActionCodec2Error(
                 f"datasets is {show(datasets)}; pass a dict with a dataset for each robot."
             )
+        for name, own in datasets.items():
+            if not isinstance(own, Sized) or not len(own):
+                raise ActionCodec2Error(
+                    f"The dataset of {name!r} is {show(own)}; it must have a length above 0."
+                )
         given = fields("weights", {} if weights is None else weights, [], list(datasets))
         shares = [
             positive_number(f"The weight of {name!r}", given.get(name, 1)) for name in datasets
@@ -50,10 +51,25 @@ class MixedDataset:
         return self._firsts[-1]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        index = range(len(self))[operator.index(index)]
-        which = bisect_right(self._firsts, index) - 1
-        (name, dataset), (first, stop) = self._datasets[which], self._firsts[which : which + 2]
-        return {**dataset[(index - first) * len(dataset) // (stop - first)], "robot": name}
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """Several items, each robot's in one call. torch's loader calls this."""
+        wanted: dict[int, dict[int, int]] = {}
+        for place, given in enumerate(indices):
+            index = range(len(self))[operator.index(given)]
+            which = bisect_right(self._firsts, index) - 1
+            size, (first, stop) = len(self._datasets[which][1]), self._firsts[which : which + 2]
+            wanted.setdefault(which, {})[place] = (index - first) * size // (stop - first)
+        items = {}
+        for which, own in wanted.items():
+            (name, dataset), at = self._datasets[which], list(own.values())
+            read = getattr(dataset, "__getitems__", None)
+            for place, item in zip(
+                own, read(at) if read else [dataset[i] for i in at], strict=True
+            ):
+                items[place] = {**item, "robot": name}
+        return [items[place] for place in sorted(items)]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))

@@ -232,7 +232,8 @@ def test_a_family_and_its_members_load_as_processors_and_models(run, tmp_path):
     family().save_pretrained(tmp_path / "family")
     run(
         f"""
-        whole = load("family", backend="numpy")
+        whole = load("family", backend="numpy", robot=None)
+        assert isinstance(load("family", backend="numpy"), whole.library.CodecFamily)
         assert list(pickle.loads(pickle.dumps(whole))) == ["arm", "wide"]
         for auto in (AutoProcessor, AutoModel):
             member = load("family", auto, robot="wide", backend="numpy")

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
-from actioncodec2 import ActionCodec2Error, IdMap  # noqa: E402
+from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, IdMap  # noqa: E402
 from actioncodec2.training import (  # noqa: E402
     ChunkCollator,
     ChunkDataset,
@@ -18,6 +18,7 @@ from actioncodec2.training import (  # noqa: E402
     restore_aids,
 )
 from tests.small_codecs import recordings, small_codec  # noqa: E402
+from tests.test_family import family as robots  # noqa: E402
 
 SIZES = {"vocab_size": 8, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 WIDE = {"intermediate_size": 32, "num_key_value_heads": 2}
@@ -175,3 +176,84 @@ def test_a_copy_has_aids_of_its_own_and_half_precision_works():
 def test_a_model_with_no_head_is_refused():
     with pytest.raises(ActionCodec2Error, match="no causal language model"):
         attach_aids(new_model().model, small_codec("joints"), IdMap(160, 8))
+
+
+def test_the_aids_need_to_be_told_where_the_ids_are():
+    with pytest.raises(ActionCodec2Error, match="id_map is None"):
+        attach_aids(new_model(), small_codec("joints"), None)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_aids_outlast_a_new_head(family):
+    model, _, batch = aided(family, decoder_state=False)
+    expected = model(batch).logits
+    model.resize_token_embeddings(expected.shape[-1] + 3, mean_resizing=False)
+    torch.testing.assert_close(model(batch).logits[..., :-3], expected)
+    model.set_output_embeddings(copy.deepcopy(model.get_output_embeddings()))
+    torch.testing.assert_close(model(batch).logits[..., :-3], expected)
+    fold_aids(model)
+    torch.testing.assert_close(model(batch).logits[..., :-3], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shard", ["20KB", "1GB"])
+def test_the_aids_of_another_checkpoint_are_refused(shard, tmp_path):
+    (model, _, _), codec = aided(), small_codec("tracks")
+    model.save_pretrained(tmp_path / "early", max_shard_size=shard)
+    model.get_input_embeddings().weight.data += 0.01
+    model.save_pretrained(tmp_path, max_shard_size=shard)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, subfolder="early").half()
+    with pytest.raises(ActionCodec2Error, match="another checkpoint"):
+        restore_aids(loaded, codec)
+    with pytest.raises(ActionCodec2Error, match="pass its folder as source="):
+        restore_aids(loaded, codec, tmp_path / "missing")
+    restore_aids(loaded, codec, subfolder="early")
+
+
+def test_one_member_restores_the_aids_of_its_family(tmp_path):
+    model, batch = new_model(), torch.tensor([[3, 20, 400]])
+    attach_aids(model, robots(), IdMap(robots().vocab_size, 8), decoder_state=False)
+    model.save_pretrained(tmp_path)
+    for codec in (robots(), robots()["wide"]):
+        loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+        restore_aids(loaded, codec)
+        torch.testing.assert_close(loaded(batch).logits, model(batch).logits)
+
+
+def test_new_aids_that_are_frozen_get_a_warning():
+    model, _, batch = aided()
+    with pytest.warns(ActionCodec2Warning, match="modules_to_save"):
+        model.requires_grad_(False).train()(batch)
+
+
+@pytest.mark.parametrize("tables", [[], ["embed_tokens", "lm_head"]])
+@pytest.mark.parametrize("family", ["llama", "gemma"])
+def test_peft_trains_the_aids_and_saves_them(family, tables, tmp_path):
+    peft = pytest.importorskip("peft")
+    new_model(family).save_pretrained(tmp_path / "base")
+    (_, ids, batch), codec = aided(family), small_codec("tracks")
+
+    def base():
+        model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+        attach_aids(model, codec, ids)
+        return model
+
+    saved = ["actioncodec2_aids", *tables]
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM", target_modules=["q_proj"], modules_to_save=saved
+    )
+    model = peft.get_peft_model(base(), config)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    model(input_ids=batch, labels=batch).loss.backward()
+    optimizer.step()
+    assert model.actioncodec2_aids.output_weights().any()
+    expected = model.eval()(input_ids=batch).logits
+    model.save_pretrained(tmp_path / "lora")
+    loaded = peft.PeftModel.from_pretrained(base(), tmp_path / "lora")
+    torch.testing.assert_close(loaded(input_ids=batch).logits, expected)
+    torch.testing.assert_close(
+        loaded.merge_and_unload()(batch).logits, expected, atol=1e-4, rtol=1e-4
+    )
+    with pytest.raises(ActionCodec2Error, match="before get_peft_model"):
+        attach_aids(
+            peft.get_peft_model(new_model(), peft.LoraConfig(target_modules=["q_proj"])), codec, ids
+        )

@@ -5,7 +5,14 @@ import pickle
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear, Rotation
+from actioncodec2 import (
+    ActionCodec2,
+    ActionCodec2Error,
+    ActionCodec2Warning,
+    ActionSpace,
+    Linear,
+    Rotation,
+)
 from actioncodec2.spaces.component import Start
 from actioncodec2.training import ChunkDataset
 from tests.motion import episodes_of
@@ -168,3 +175,40 @@ def test_bad_input_is_named(changes, options, message):
     codec = small_codec("joints")
     with pytest.raises(ActionCodec2Error, match=message):
         ChunkDataset.wrap(codec, [lerobot_item(codec) | changes], **options)[0]
+
+
+def test_a_dataset_that_knows_its_rate_is_resampled_from_that():
+    class Timed(list):
+        fps = 2 * FPS
+
+    codec = small_codec("resampled")
+    episodes = Timed(recordings(codec.action_space))
+    frames = Timed([{"action": episodes[0][5:15], "observation.state": episodes[0][4]}])
+    for item in (ChunkDataset(codec, episodes)[5], ChunkDataset.wrap(codec, frames)[0]):
+        rows = codec.encode(item["actions"], item["current_state"], fps=2 * FPS, parse="merge")
+        assert [item["input_ids"]] == rows
+
+
+def test_forgotten_states_get_a_warning():
+    episodes = episodes_of(2, count=2, frames=30)
+    codec = ActionCodec2(ActionSpace([Linear([0, 1], 0.02)]))
+    codec.fit(episodes, horizon=8, vocab_size=200, states=episodes, progress=False)
+    with pytest.warns(ActionCodec2Warning, match="Pass states="):
+        ChunkDataset(codec, episodes)
+
+
+def test_with_no_state_an_item_does_not_give_its_first_action_away():
+    codec, actions = ActionCodec2("libero_v2"), np.tile([0.1, 0, 0, 0, 0, 0, 1], (5, 1))
+    items = [{"action": sign * actions, "observation.state": np.zeros(8)} for sign in (1, -1)]
+    assert not states_of(ChunkDataset.wrap(codec, items, state_key=None)).any()
+    with pytest.raises(ActionCodec2Error, match="pass state_key=None"):
+        ChunkDataset.wrap(codec, items)[0]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bfloat16"])
+def test_a_coarse_state_is_shown_as_it_was_used(dtype):
+    torch = pytest.importorskip("torch")
+    state = torch.tensor([300, 400], dtype=getattr(torch, dtype))
+    given = {"action": np.tile([310.0, 390.0], (4, 1)), "observation.state": state}
+    (item,) = ChunkDataset.wrap(ActionCodec2("pusht"), [given])
+    assert (item["observation.state"].numpy() == item["current_state"]).all()

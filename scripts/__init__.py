@@ -1,0 +1,1 @@
+"""What makes the bundled codecs, the fixtures and the API reference."""
