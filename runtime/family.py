@@ -222,7 +222,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         self, robots: Any, actions: Any, current_states: Any = None, **more: Any
     ) -> Rows: ...
 
-    def encode(  # type: ignore[misc]
+    def encode(
         self,
         robots: Any,
         actions: Any,

@@ -43,7 +43,7 @@ def imagined(corpus: Corpus, width: int, fps: int, has_gripper: bool) -> Iterato
     random, skip = np.random.default_rng([width, fps]), round(corpus.fps / fps)
     firsts, length = np.append(0, corpus.ends[:-1]), (SECONDS * fps + 1) * skip
     for episode in random.choice(np.flatnonzero(corpus.ends - firsts > length), EPISODES):
-        start = random.integers(firsts[episode], corpus.ends[episode] - length)
+        start = int(random.integers(firsts[episode], corpus.ends[episode] - length))
         frames = np.arange(start, start + length, skip)
         first = random.integers(corpus.positions.shape[1] - width + 1)
         columns = first + random.permutation(width)

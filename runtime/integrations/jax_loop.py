@@ -22,7 +22,7 @@ def constraint_for(guide: Guide, eos: int) -> Any:
             outputs = np.asarray(tokens)[:, : int(count)].astype(np.int64).tolist()
             return guide.bias(outputs, width) == 0
 
-        shape = jax.ShapeDtypeStruct((batch, width), jnp.bool_)
+        shape = jax.ShapeDtypeStruct((batch, width), jnp.bool_)  # type: ignore[no-untyped-call, unused-ignore]
         allowed = jax.pure_callback(allowed_after, shape, output_tokens, step)
         kept = jnp.where(allowed.reshape(logits.shape), logits, -jnp.inf)
         # Compiled code cannot raise. So NaN ends the output, and the row is refused as cut.
@@ -33,4 +33,4 @@ def constraint_for(guide: Guide, eos: int) -> Any:
         return jnp.where(is_sound, kept, ending)
 
     # A Partial is a pytree with no leaves, so `jit` takes it without being told that it is static.
-    return jax.tree_util.Partial(constrained)
+    return jax.tree_util.Partial(constrained)  # type: ignore[no-untyped-call, unused-ignore]

@@ -44,7 +44,7 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
 
     def action(self, action: torch.Tensor) -> Any:
         """It has no observation, and must not take the state of an earlier call's."""
-        self._current_transition = None
+        self._current_transition: Any = None
         return super().action(action)
 
     def _tokenize_action(self, action: torch.Tensor) -> Any:

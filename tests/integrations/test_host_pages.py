@@ -1,0 +1,120 @@
+"""The code on the hosts' pages that tests/test_docs.py cannot run, since it needs a host.
+
+openpi and starVLA are not published as packages, so stand-ins make the calls that they make.
+LeRobot's page is run against LeRobot, in test_lerobot_guided.py.
+"""
+
+import shlex
+import sys
+from doctest import ELLIPSIS, OutputChecker
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from actioncodec2 import FastAdapter
+from actioncodec2.cli import main
+from actioncodec2.integrations import openpi
+from tests import host_datasets
+from tests.hub_clients import Client
+from tests.integrations.adapters import hosted, refused
+from tests.integrations.pages import blocks, snippet
+from tests.loopback_hub import LoopbackHub
+from tests.text_tokenizers import CharacterPieces
+
+# Words from each block that is run here, in jax_cases.py or with LeRobot.
+RUN = {
+    "fast": ["model.generate("],
+    "openpi": ["fit-adapter", "Pi0FASTConfig(", "needs_state", "if constraint", "sample_kwargs"],
+    "starvla": ["dataset[index]"],
+    "lerobot": ["lerobot-train", "ActionCodec2ProcessorStep("],
+}
+EPISODES = host_datasets.recordings(7)
+CHUNKS, STATES = host_datasets.chunks_with_states(EPISODES, 10)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run_command(text, host, *more):
+    words = shlex.split(text.replace("\\\n", ""))
+    host_datasets.save_dataset(Path(words[2]), EPISODES)
+    host_datasets.save_statistics(Path(words[words.index("--stats") + 1]), host, CHUNKS, STATES)
+    assert main([*words[1:], *more]) == 0
+
+
+def executed(page, words, **variables):
+    exec(snippet(page, words), variables)
+    return variables
+
+
+@pytest.mark.parametrize("page", RUN)
+def test_every_block_is_run_by_some_test(page):
+    pairs = pairwise([*blocks(page), ("", "")])
+    silent = [text for (kind, text), (after, _) in pairs if "text" not in (kind, after)]
+    assert silent == [snippet(page, words) for words in RUN[page]]
+
+
+def test_fit_adapter_prints_what_its_page_shows(capsys):
+    run_command(snippet("../command", "fit-adapter"), "LeRobot")
+    printed = capsys.readouterr().out
+    assert OutputChecker().check_output(snippet("../command", "Budget"), printed, ELLIPSIS), printed
+
+
+def test_the_adapters_page_generates_a_chunk():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    variables = executed("fast", "scale=10")
+    exec(snippet("fast", "states = "), variables)
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 1100, "n_positions": 4096, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=1, **sizes)
+    model, prompt = transformers.GPT2LMHeadModel(config).eval(), torch.tensor([[2, 3]])
+    variables |= {"model": model, "input_ids": prompt, "eos_token_id": 1, "first_id": 10}
+    assert executed("fast", "model.generate(", **variables)["actions"].shape == (1, 30, 7)
+
+
+@pytest.mark.parametrize("more", [(), ("--state-column", "observation.state")], ids=len)
+def test_openpis_page_from_the_statistics_to_a_served_chunk(monkeypatch, more):
+    run_command(snippet("openpi", "fit-adapter"), "openpi", "--vocab-size=400", *more)
+    stand_in = SimpleNamespace(Pi0FASTConfig=partial(SimpleNamespace, max_token_len=250))
+    monkeypatch.setitem(sys.modules, "openpi.models.pi0_fast", stand_in)
+    monkeypatch.setattr(openpi, "_paligemma_tokenizer", CharacterPieces)
+    model = executed("openpi", "Pi0FASTConfig(")["model"]
+    writer, reader = (
+        model.fast_model_tokenizer(model.max_token_len, **model.fast_model_tokenizer_kwargs)
+        for _ in range(2)
+    )
+    chunk, state = (host_datasets.normalised(v, "quantiles")[17] for v in (CHUNKS, STATES))
+    tokens, _, _, loss = writer.tokenize("go", state, chunk)
+    transform = SimpleNamespace(tokenizer=reader, action_horizon=10, action_dim=model.action_dim)
+    given = {"np": np, "self": transform, "data": {"state": state}, "tokens": tokens[loss] * 1.0}
+    assert reader.needs_state == bool(more)
+    assert np.abs(executed("openpi", "needs_state", **given)["actions"] - chunk).max() <= 0.04
+
+
+def test_starvlas_page_fills_the_folder_that_it_loads(tmp_path):
+    pytest.importorskip("transformers")
+    chunks = hosted(7, horizon=16)[0].astype(np.float16)
+    variables = executed("starvla", "FastAdapter(0.04")
+    executed("starvla", "dataset[index]", **variables, dataset=[{"action": c} for c in chunks])
+    script = """
+    import numpy as np
+    from transformers import AutoProcessor
+    name = "playground/Pretrained_models/fast"
+    tokenizer = AutoProcessor.from_pretrained(name, trust_remote_code=True)
+    tokenizer.time_horizon, tokenizer.action_dim = 16, 7
+    rows = tokenizer(np.stack(actions))
+    assert max(map(max, rows)) < 2048
+    assert abs(tokenizer.decode(rows) - np.stack(actions)).max() <= 0.04
+    """
+    with LoopbackHub() as hub:
+        Client(hub, tmp_path).python(
+            script, hidden=["actioncodec2", "torch"], actions=[*chunks[:3]]
+        )
+    with refused("gave no action ids"):
+        FastAdapter.from_pretrained("playground/Pretrained_models/fast").decode([None])
