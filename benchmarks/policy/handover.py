@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_num_threads(1)
     options.output.mkdir(parents=True, exist_ok=True)
     task = load_task("aloha", options.data, options.output)
-    setup = Setup(task.data, task.budget, read_recipe("aloha", "step"))
+    setup = Setup(task.data, task.budget, read_recipe("aloha", "ramp"))
     actor = PolicyActor(setup, trained(setup, 0, options.output)[0], True, 0)
     cells = [FilmedWorkcell(cube_for(FIRST_START + start)) for start in range(STARTS)]
     roll_out(actor, cells, FRAMES)

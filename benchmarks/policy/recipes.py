@@ -56,9 +56,10 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "regression": {"state_noise": 0.0},
     },
     "aloha": {
+        "all": {"executed": 25},
         "step": {"vocab_size": 256},
         "fast": {"vocab_size": 256, "state_noise": 0.0},
-        "regression": {"learning_rate": 2e-3, "state_noise": 3.0, "executed": 25},
+        "regression": {"learning_rate": 2e-3, "state_noise": 3.0},
     },
     "pick_place": {"all": {"executed": 8, "samples": 8}, "regression": {"learning_rate": 2e-3}},
     "reach": {"all": {"executed": 8, "samples": 8}},
