@@ -109,11 +109,9 @@ def at_rmse(make: Callable[[float], FastAdapter], test: Chunks, rmse: float) -> 
 
 def measure(split: Split, relative: bool) -> Row:
     training, test = host_chunks(split, relative)
-    lengths = fast.row_lengths(training.actions, test.actions, DEFAULT_SCALE, VOCAB_SIZE)
-    row = {
-        "corpus": split.name,
-        **scores("fast", lengths, fast.errors(test.actions, DEFAULT_SCALE)),
-    }
+    learnt, tested = (np.asarray(chunks.actions, np.float64) for chunks in (training, test))
+    lengths = fast.row_lengths(learnt, tested, DEFAULT_SCALE, VOCAB_SIZE)
+    row = {"corpus": split.name, **scores("fast", lengths, fast.errors(tested, DEFAULT_SCALE))}
     fit = partial(FastAdapter.fit, training.actions, vocab_size=VOCAB_SIZE, progress=False)
 
     def ramps(states: Array | None, tolerance: float) -> FastAdapter:

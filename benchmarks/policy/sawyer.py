@@ -32,7 +32,8 @@ _PER_SEED, _AT_ONCE = 50, 10
 
 @cache
 def _benchmark(name: str, seed: int) -> Any:
-    return metaworld.MT1(name, seed=seed)
+    make: Any = metaworld.MT1
+    return make(name, seed=seed)
 
 
 @cache
@@ -61,7 +62,8 @@ class Arm:
 
 def demonstrate(name: str, start: int) -> tuple[Array, Array, bool]:
     """The expert's actions (T, 4) and observations (T, 13), and whether it succeeded."""
-    arm, expert, left = Arm(name, start, 0), ENV_POLICY_MAP[name](), _AFTER
+    experts: Any = ENV_POLICY_MAP
+    arm, expert, left = Arm(name, start, 0), experts[name](), _AFTER
     frames: list[tuple[Array, Array]] = []
     while left and len(frames) < FRAMES:
         with warnings.catch_warnings():
