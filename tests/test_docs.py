@@ -18,6 +18,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import actioncodec2
+from actioncodec2 import training
 from actioncodec2.cli import main
 from scripts import build_api_reference
 
@@ -147,4 +148,5 @@ def test_the_api_reference_is_current():
 
 def test_the_api_reference_has_every_exported_name():
     listed = {name for names in build_api_reference.SECTIONS.values() for name in names}
-    assert listed == {*actioncodec2.__all__, "ActionLogitsProcessor"}
+    kit = {f"training.{name}" for name in (*training.__all__, *training._NEEDS_TORCH)}
+    assert listed == {*actioncodec2.__all__, "ActionLogitsProcessor", *kit}

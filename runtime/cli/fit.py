@@ -18,10 +18,12 @@ from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
 from ..data.layout import some
+from ..errors import TooFewIdsError, warn
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..pipeline.agreement import uses_anchor
 from ..pipeline.training import FitJob
+from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
 from . import fit_options, fit_space
@@ -74,12 +76,20 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     questions.raise_if_any()
     tell(Anchor=_anchor_text(options, source, space))
 
-    codec = job.train(space)
+    try:
+        codec = job.train(space)
+    except TooFewIdsError:
+        if not fit_space.takes_usual_primitives(options):
+            raise
+        # Steps need fewer ids, and a command that fitted them in the first release must still run.
+        space = resolve_space(space, primitives="step")
+        codec = job.train(space)
+        warn(f"--vocab-size {options.vocab_size} is too few ids for ramps, so it fitted steps.")
     evaluation, is_sample = job.measure(codec)
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
-        proposal = {"file": fit_space.keep_proposal(space, folder)} | proposal
+        proposal = {"file": fit_space.keep_proposal(codec.action_space, folder)} | proposal
     result["proposal"] = proposal
     _suggest(options, folder, proposal)
     if evaluation.max_error > 1:

@@ -69,7 +69,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
         "--primitives",
         choices=PRIMITIVES,
         help="how motion is described: ramp is smooth and short, step is the fastest to encode "
-        "(default: step, or the action space's own)",
+        "(default: ramp, or what an action space's file says)",
     )
     add(
         "--vocab-size", type=int, metavar="N", default=VOCAB_SIZE, help="ids (default: %(default)s)"

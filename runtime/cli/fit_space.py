@@ -13,7 +13,7 @@ from ..pipeline.proposal.modes import REST, Modes, read_modes
 from ..pipeline.proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..pipeline.proposal.survey import Survey
 from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
-from ..spaces.presets import resolve_space
+from ..spaces.presets import PRESETS, resolve_space
 from ..spaces.space import ActionSpace
 from .common import say, tell
 from .describe import space_lines
@@ -45,6 +45,11 @@ def given_modes(options: argparse.Namespace, source: EpisodeSource) -> Modes:
     return read_modes(dict(options.mode or ()), source.names, source.width)
 
 
+def takes_usual_primitives(options: argparse.Namespace) -> bool:
+    """Whether the user left them open. A file's primitives are a choice, and a preset's are not."""
+    return options.primitives is None and options.action_space in (None, *PRESETS)
+
+
 def settle_space(
     options: argparse.Namespace,
     given: ActionSpace | None,
@@ -52,14 +57,15 @@ def settle_space(
     survey: Survey,
 ) -> tuple[ActionSpace, dict[str, Any] | None]:
     """The space, which is also printed, and for --json the story of a proposal."""
+    primitives = "ramp" if takes_usual_primitives(options) else options.primitives
     if given is not None:
         space, reasons = adopted(given, source, survey, options.tolerance)
-        space = resolve_space(space, primitives=options.primitives)
+        space = resolve_space(space, primitives=primitives)
         say("Action space", *space_lines(space, reasons))
         return space, None
     wanted = options.tolerance or USUAL_TOLERANCE
     space, mode, each = columns_of(source, survey).propose(given_modes(options, source), wanted)
-    space = resolve_space(space, primitives=options.primitives)
+    space = resolve_space(space, primitives=primitives)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
     say(f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons))

@@ -6,6 +6,7 @@ import pytest
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.cli import main
 from actioncodec2.cli.common import byte_size
+from actioncodec2.errors import TooFewIdsError
 from actioncodec2.pipeline.space_file import read_space, space_text
 from actioncodec2.spaces.presets import PRESETS
 from tests.commands import arm, pushes, run, saved
@@ -35,6 +36,24 @@ def test_fit_agrees_with_eval(fit, capsys, tmp_path):
     codec = ActionCodec2.from_pretrained(tmp_path / "codec")
     assert codec.fit_summary.frames == 320
     assert read_space(fitted["proposal"]["file"]) == codec.action_space
+
+
+def test_ramps_are_the_default_unless_a_file_or_a_small_vocabulary_rules_them_out(fit, tmp_path):
+    def drawn(*words):
+        fit(*words)
+        return ActionCodec2.from_pretrained(tmp_path / "codec").action_space.moving[0].primitives
+
+    steps = ActionSpace([Linear(range(3), 0.02)])
+    (tmp_path / "steps.json").write_text(space_text(steps))
+    assert drawn() == "ramp"
+    assert drawn("--primitives", "step") == "step"
+    assert drawn("--action-space", tmp_path / "steps.json") == "step"
+    with pytest.raises(TooFewIdsError) as refusal:
+        ActionCodec2(steps).fit(arm(), fps=10, vocab_size=8)
+    few = "--vocab-size", refusal.value.needed
+    assert drawn(*few) == "step"
+    assert "too few ids for ramps" in fit(*few)["said"]
+    assert "Raise vocab_size" in fit(*few, "--primitives", "ramp", status=1)["error"]
 
 
 def test_the_tables_reach_what_only_the_held_out_part_does(fit, capsys, tmp_path):
