@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -107,14 +106,13 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
             )
         return policy
 
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any
-    ) -> Any:
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        state_dict, *rest = arguments or [options.pop("state_dict")]
         if not any(_AIDS in name for name in state_dict):  # Fine-tuning may add the aids.
             new = {name: value for name, value in self.state_dict().items() if _AIDS in name}
             state_dict = {**state_dict, **new}
         try:
-            result = super().load_state_dict(state_dict, *arguments, **options)
+            result = super().load_state_dict(state_dict, *rest, **options)
         except RuntimeError as error:
             self._weights_fault = str(error)
             raise
