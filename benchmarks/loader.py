@@ -8,13 +8,14 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from actioncodec2 import ActionCodec2, ActionSpace, Linear
 from actioncodec2.training import ChunkDataset
 
-from .command import Column, Table, argument_parser, publish
-from .protocol import VOCAB_SIZE, corpus_names, load_split
+from .command import Column, Row, Table, argument_parser, publish
+from .protocol import corpus_names, load_split
+from .setups import SETUPS
 
 BATCH_SIZE = 32
+TIMED = ("ramps", "default")
 
 
 def chunks_a_second(dataset: Any) -> float:
@@ -32,13 +33,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         split = load_split(options.data, name, validation=options.validation)
         episodes = [episode.actions for episode in split.training]
         states = [e.states for e in split.training if e.states is not None] or None
-        space = ActionSpace([Linear(range(len(split.tolerance)), split.tolerance.tolist())])
-        codec = ActionCodec2(space)
-        codec.fit(episodes, split.fps, split.horizon, VOCAB_SIZE, states, progress=False)
-        speed = chunks_a_second(ChunkDataset(codec, episodes, states=states, state_noise=2))
-        rows.append({"corpus": name, "shape": split.shape, "speed": speed})
+        row: Row = {"corpus": name, "shape": split.shape}
+        for setup in TIMED:
+            codec = SETUPS[setup].fitted_codec(split)
+            dataset = ChunkDataset(codec, episodes, states=states, state_noise=2)
+            row[setup] = chunks_a_second(dataset)
+        rows.append(row)
     columns = [Column("corpus", "corpus"), Column("shape", "chunk")]
-    publish(options, [Table("One worker", [*columns, Column("speed", "chunks/s", ",.0f")], rows)])
+    columns += [Column(setup, f"chunks/s, {SETUPS[setup].primitives}s", ",.0f") for setup in TIMED]
+    publish(options, [Table("One worker", columns, rows)])
 
 
 if __name__ == "__main__":

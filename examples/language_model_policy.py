@@ -57,7 +57,7 @@ def run(task: Task, options: argparse.Namespace) -> list[float]:
     """Train, and return 1 for each start from which the arm reaches its goal."""
     # 1. Fit a codec. An action is an increment of the hand, and a command for the gripper.
     episodes = [episode.actions for episode in task.data.episodes]
-    codec = ActionCodec2(task.data.space)
+    codec = ActionCodec2(task.data.space, primitives="ramp")
     codec.fit(episodes, horizon=HORIZON, vocab_size=VOCAB_SIZE, progress=False)
     firsts = np.cumsum([0, *map(len, episodes)])
 

@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> Array:
     budget = replace(BUDGETS["pusht"], steps=options.steps)
 
     # 1. Fit. An action is a point on the table, and will come back within 4 pixels on each axis.
-    setup = Setup(data, budget, read_recipe("pusht", "step"))
+    setup = Setup(data, budget, read_recipe("pusht", "ramp"))
     tokens = sum(map(len, setup.rows)) / len(setup.rows)
     print(f"{tokens:.1f} tokens for {2 * budget.horizon} numbers")
 
