@@ -117,6 +117,11 @@ struct Channel {
     }
   }
 
+  // Undoes `put_steps`, which leaves the coarser digits of a short move as it finds them.
+  void clear(Cell* cells) const {
+    for (const Digit& digit : digits) cells[digit.slot] = Cell(digit.first_cell + digit.zero);
+  }
+
   void put(double entry, Cell* cells) const {
     if (even) return put_steps(std::int64_t(round_even(entry / spacing)), cells);
     cells[digits[0].slot] = Cell(digits[0].first_cell + below(entry, false) + 1);

@@ -19,13 +19,19 @@ struct RotationRamps : RotationSteps {
 
   template <class Real>
   bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+    return attempt(chunk, out, false) || (axis_cap != kInfinity && attempt(chunk, out, true));
+  }
+
+  // With the cheapest cells, or with those that bring every frame closest.
+  template <class Real>
+  bool attempt(const Chunk<const Real>& chunk, Encoding& out, bool closest) const {
     const Start start = start_of(chunk);
     Reader wanted{*this, start}, got{*this, start};
     Writer writer{*this, start};
     Walk walk{*this};
     std::array<Quaternion, Segments<3>::kLongest> targets;
     std::array<double, Segments<3>::kLongest> radii;
-    radii.fill(segments.radius);
+    radii.fill(closest ? 0 : segments.radius);
     Segments<3>::Points flat, cells;
     bool kept = true;
     for (int first = 0, length = 0; kept && first < chunk.horizon; first += length) {
@@ -36,12 +42,14 @@ struct RotationRamps : RotationSteps {
         if (!std::isfinite(so3::dot(flat[at], flat[at]))) return false;
         for (double& part : flat[at]) part /= grid;
       }
-      choose({flat.data(), radii.data(), length}, cells.data());
+      choose({flat.data(), radii.data(), length}, closest, cells.data());
       for (int at = 0; at < length; ++at) {
         for (int axis = 0; axis < 3; ++axis) {
           const double reach = round_even(channels[axis].reach / grid);
           cells[at][axis] = clip(cells[at][axis], -reach, reach);
-          channels[axis].put_steps(std::int64_t(cells[at][axis]), out.rows.frame(first + at));
+          Cell* frame = out.rows.frame(first + at);
+          if (closest) channels[axis].clear(frame);
+          channels[axis].put_steps(std::int64_t(cells[at][axis]), frame);
         }
       }
       walk.follow(
@@ -114,12 +122,14 @@ struct RotationRamps : RotationSteps {
   };
 
  private:
-  // The cells that lead to the cheapest corner of the grid's box around the segment's end.
-  void choose(const Segments<3>::Target& target, Vector* cells) const {
+  // The cells that lead to a corner of the grid's box around the segment's end.
+  void choose(const Segments<3>::Target& target, bool closest, Vector* cells) const {
     constexpr double kBias = 1e-9;
     Vector best{};
     std::int64_t least = 0;
-    for (int index = 0; index < 8; ++index) {
+    for (int axis = 0; closest && axis < 3; ++axis)
+      best[axis] = round_even(target.points[target.length - 1][axis] + kBias);
+    for (int index = 0; !closest && index < 8; ++index) {
       Vector corner = target.points[target.length - 1];
       for (int axis = 0; axis < 3; ++axis)
         corner[axis] = std::floor(corner[axis] + kBias) + (index >> (2 - axis) & 1);

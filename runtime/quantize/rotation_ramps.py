@@ -52,30 +52,27 @@ class RotationRamps(RotationSteps):
         super().__init__(part, channels, dtype)
         self._axis_cap *= JUST_UNDER
         self._grid = self.tables[0].spacing
+        self._most = np.rint(np.array([table.reach[1] for table in self.tables]) / self._grid)
         self._radius = (part.tolerance - self._margin) / self._grid
         self._weight = segments.UNIT * (self._grid / part.tolerance) ** 2
         self._prices = segments.prices_for(part.knots_apart, self._weight)
 
     def encode(self, actions: Reals, start: Start) -> Floats:
-        target, side = self.part.to_trajectory(actions, start), self.part.side
-        knot, steps = np.tile(so3.IDENTITY, (len(target), 1, 1)), np.empty((*target.shape[:2], 3))
-        reach = np.rint(np.array([table.reach[1] for table in self.tables]) / self._grid)
-        for frames in segments.segments(target.shape[1], self.part.knots_apart):
-            flat = (so3.log(so3.between(knot, target[:, frames], side)) / self._grid)[:, None]
-            corners = np.floor(flat[:, :, -1] + _BIAS) + _CORNERS
-            radius = np.full(flat.shape[2], self._radius)
-            cells, cost = segments.bent(
-                np.zeros(3), corners, flat, radius, self._weight, self._prices
-            )
-            best = cells[np.arange(len(cells)), cost.argmin(axis=1)]
-            steps[:, frames] = np.clip(best, -reach, reach) * self._grid
-            knot = so3.compose(knot, so3.exp(steps[:, frames.start, None]), side)
+        target = self.part.to_trajectory(actions, start)
+        steps = self._cells(target, closest=False)
+        path = self.decode(steps, start)
+        if self.part.max_action and (again := self._missed(actions, target, path, start)).any():
+            # An axis that is held at the bound cannot make up a lag, which adds to the error on
+            # the other two. Staying as close as the grid allows leaves room for it.
+            rows = again.any(axis=1)
+            steps[rows] = self._cells(target[rows], closest=True)
+            path = self.decode(steps, start)
         try:
-            self._check(actions, target, self.decode(steps, start), start)
+            self._check(actions, target, path, start)
         except ChunkError as error:
             # A segment that its table cannot hold misses before the turn that is too fast.
             frames = segments.around(error.frame, steps.shape[1], self.part.knots_apart)
-            if (np.abs(steps[error.chunk, frames]) >= reach * self._grid).any():
+            if (np.abs(steps[error.chunk, frames]) >= self._most * self._grid).any():
                 path = target.copy()
                 before = np.concatenate([so3.IDENTITY[None], target[error.chunk, :-1]])
                 turns = so3.distance(before[frames], target[error.chunk, frames])
@@ -83,6 +80,23 @@ class RotationRamps(RotationSteps):
                 path[error.chunk, frame] = before[frame]
                 self._check(actions, target, path, start)
             raise
+        return steps
+
+    def _cells(self, target: Floats, closest: bool) -> Floats:
+        """(B, T, 3) in radians: the cheapest cells, or those that bring every frame closest."""
+        knot, steps = np.tile(so3.IDENTITY, (len(target), 1, 1)), np.empty((*target.shape[:2], 3))
+        side = self.part.side
+        for frames in segments.segments(target.shape[1], self.part.knots_apart):
+            flat = (so3.log(so3.between(knot, target[:, frames], side)) / self._grid)[:, None]
+            end = flat[:, :, -1] + _BIAS
+            corners = np.rint(end) if closest else np.floor(end) + _CORNERS
+            radius = np.full(flat.shape[2], 0.0 if closest else self._radius)
+            cells, cost = segments.bent(
+                np.zeros(3), corners, flat, radius, self._weight, self._prices
+            )
+            best = cells[np.arange(len(cells)), cost.argmin(axis=1)]
+            steps[:, frames] = np.clip(best, -self._most, self._most) * self._grid
+            knot = so3.compose(knot, so3.exp(steps[:, frames.start, None]), side)
         return steps
 
     def follow(self, steps: Floats, start: Start) -> Iterator[Floats]:

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays import Floats, Reals, first_index
+from ..arrays import Flags, Floats, Reals, first_index
 from ..errors import ChunkError
 from ..spaces import so3
 from ..spaces.component import Start
@@ -100,19 +100,25 @@ class RotationSteps(Moves[Rotation]):
         numbers |= {"tolerance": part.tolerance, "scale": part.scale, "axis_cap": self._axis_cap}
         yield part.channels, numbers | {"first_cap": self.caps[0], "later_cap": self.caps[1]}
 
-    def _check(self, actions: Reals, target: Floats, path: Floats, start: Start) -> None:
-        part = self.part
+    @property
+    def _allowed(self) -> float:
+        return self.part.tolerance - self._margin / 4
+
+    def _missed(self, actions: Reals, target: Floats, path: Floats, start: Start) -> Flags:
+        """(B, T): where the values that `decode` would return break the tolerance."""
         returned = np.zeros(actions.shape, self.dtype)
-        returned[:, :, part.columns] = part.to_actions(path, start)
-        allowed = part.tolerance - self._margin / 4
-        missed = ~(so3.distance(part.to_trajectory(returned, start), target) <= allowed)
+        returned[:, :, self.part.columns] = self.part.to_actions(path, start)
+        return ~(so3.distance(self.part.to_trajectory(returned, start), target) <= self._allowed)
+
+    def _check(self, actions: Reals, target: Floats, path: Floats, start: Start) -> None:
+        part, missed = self.part, self._missed(actions, target, path, start)
         if not missed.any():
             return
         chunk, frame = first_index(missed)
         wanted = target[chunk, frame]
         turn = so3.distance(path[chunk, frame - 1] if frame else so3.IDENTITY, wanted)
         reason = f"a turn of {turn:g} rad in one frame is past the "
-        if so3.distance(path[chunk, frame], wanted) <= allowed:
+        if so3.distance(path[chunk, frame], wanted) <= self._allowed:
             reason = f"{self.dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
         elif turn + part.tolerance > self._axis_cap:
             reason += (

@@ -253,3 +253,15 @@ def test_a_vocabulary_that_is_taken_to_another_primitive_says_so():
         ActionCodec2("aloha", primitives="ramp").for_action_space("aloha")
     with pytest.warns(ActionCodec2Warning, match="has no ramps"):
         ActionCodec2("aloha").for_action_space(ActionSpace([ramp([0], 0.01)]))
+
+
+@pytest.mark.parametrize("sizes", [[0.1, 0.1, 1.5], [0.3, 0.3, 1.5], [2, 2, 2]])
+def test_a_turn_that_the_controller_clips_is_followed(native, sizes):
+    """With the cheapest cells alone, up to one such chunk in forty breaks the tolerance."""
+    fast, slow = both(Rotation(range(3), 0.005, "delta", scale=0.5, side="left", max_action=1))
+    speeds, phases = np.random.default_rng(0).uniform(0, 6, (2, 400, 1, 3))
+    actions = np.clip(sizes * np.sin(np.arange(20)[:, None] / 20 * speeds + phases), -1, 1)
+    rows = fast.encode(actions)
+    assert rows == slow.encode(actions)
+    assert fast.measure_error(actions).max() <= 1
+    assert np.abs(fast.decode(rows, 20)).max() <= 1
