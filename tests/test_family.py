@@ -19,6 +19,7 @@ from actioncodec2 import (
 )
 from actioncodec2.cli import main
 from actioncodec2.training import ChunkCollator, ChunkDataset, MixedDataset
+from tests import commands
 from tests.motion import episodes_of
 from tests.small_codecs import recordings
 
@@ -253,6 +254,48 @@ def test_the_command_fits_and_evaluates_a_family(tmp_path, capsys):
     assert (first["primitives"], second["tolerance"]) == ("ramp", [0.02])
     (tmp_path / "robots.json").write_text('{"arm": {"data": "arm", "fps": "fast"}}')
     assert "robot 'arm': argument --fps" in run("fit-family", file, "--out", out, status=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("in_files", "fitted", "warning"),
+    [
+        ([None, None], ["ramp", "ramp"], None),
+        (["ramp", None], ["ramp", "ramp"], None),
+        (["step", None], ["step", "step"], "the family has none"),
+        (["step", "ramp"], ["step", "ramp"], "different motions"),
+    ],
+)
+def test_the_command_never_mixes_steps_and_ramps_silently(
+    tmp_path, capsys, in_files, fitted, warning
+):
+    robots = {}
+    for name, kind in zip("ab", in_files, strict=True):
+        robots[name] = {"data": str(commands.saved(tmp_path / name, commands.arm())), "fps": 10}
+        if kind:
+            space = ActionSpace([Linear(range(3), 0.02, primitives=kind)])
+            (tmp_path / f"{name}.json").write_text(json.dumps(space.to_dict()))
+            robots[name]["action_space"] = f"{name}.json"
+    (file := tmp_path / "robots.json").write_text(json.dumps(robots))
+    result = commands.run(capsys, "fit-family", file, "--out", tmp_path / "out", "--vocab-size=500")
+    members = CodecFamily.from_pretrained(tmp_path / "out").values()
+    assert [codec.action_space.moving[0].primitives for codec in members] == fitted
+    assert [warning in text for text in result["warnings"]] == [True] * bool(warning)
+
+
+def test_the_command_takes_steps_if_there_are_too_few_ids_for_ramps(tmp_path, capsys):
+    episodes = [np.hstack([each, each[:, :1] * 0]) for each in commands.pushes(6)]
+    robot = {"data": str(commands.saved(tmp_path / "arm", episodes)), "horizon": 5}
+    file, out = tmp_path / "robots.json", tmp_path / "out"
+    file.write_text(json.dumps({"arm": robot | {"action_space": "bridge", "tolerance": 0.001}}))
+    words = "fit-family", file, "--out", out
+
+    def needed(kind):
+        refusal = commands.run(capsys, *words, "--vocab-size=9", "--primitives", kind, status=1)
+        return int(refusal["error"].split("needs ")[1].split()[0])
+
+    assert (few := needed("step")) < needed("ramp")
+    assert "too few ids for ramps" in commands.run(capsys, *words, "--vocab-size", few)["said"]
+    assert CodecFamily.from_pretrained(out)["arm"].action_space.moving[0].primitives == "step"
 
 
 def test_a_model_gets_its_embeddings_from_the_lanes_that_all_robots_share():

@@ -7,11 +7,13 @@ import json
 from typing import Any
 
 from ..data.holdout import describe_holdout
-from ..errors import ActionCodec2Error, UnclearError, about
+from ..errors import ActionCodec2Error, TooFewIdsError, UnclearError, about, warn
 from ..family import CodecFamily
 from ..fitting.fitter import Fitter
 from ..pipeline.runners import Runner
 from ..pipeline.training import FitJob
+from ..spaces.presets import resolve_space
+from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
 from . import fit_options, fit_space
 from .common import add_backend_argument, open_data, say, tell
@@ -26,7 +28,8 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "fit-family",
         help="fit one vocabulary on several robots' datasets",
-        description="A fifth of each dataset is held out, and gives the figures in the card.",
+        description="Fit one vocabulary on the datasets that FILE lists, and save it with a codec "
+        "for each robot. A fifth of each dataset is held out, and gives the figures in the card.",
     )
     parser.add_argument("file", metavar="FILE", help=_FILE)
     parser.add_argument("--out", metavar="DIR", required=True, help="the family's folder")
@@ -34,7 +37,11 @@ def add_parser(subparsers: Any) -> None:
     add_engine_arguments(parser)
     parser.set_defaults(run=run_fit, horizon=None)
 
-    parser = subparsers.add_parser("eval-family", help="run eval for each robot of a family")
+    parser = subparsers.add_parser(
+        "eval-family",
+        help="run eval for each robot of a family",
+        description="Measure each robot of a family on its dataset in FILE, as `eval` does.",
+    )
     parser.add_argument("family", metavar="FAMILY", help="a family's folder or Hub id")
     parser.add_argument("file", metavar="FILE", help=_FILE)
     parser.add_argument("--codec-revision", metavar="REVISION", help="the family's, on the Hub")
@@ -42,12 +49,36 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run_eval)
 
 
+def _given_spaces(robots: dict[str, argparse.Namespace]) -> dict[str, ActionSpace | None]:
+    """An id means another motion as a step than as a ramp, so files of steps set the default."""
+    spaces, chosen = {}, {}
+    for name, robot in robots.items():
+        with about(f"Robot {name!r}"):
+            space = spaces[name] = fit_space.given_space(robot)
+        if space is None or robot.primitives or fit_space.takes_usual_primitives(robot):
+            continue
+        if kinds := [part.primitives for part in space.moving if not part.quantum]:
+            chosen[name] = "ramp" in kinds
+    if without := [name for name, has_ramps in chosen.items() if not has_ramps]:
+        if any(chosen.values()):
+            effect = "another's has, so an id means different motions on them"
+        else:
+            effect = "so the family has none"
+            for robot in filter(fit_space.takes_usual_primitives, robots.values()):
+                robot.primitives = "step"
+        warn(
+            f"The action space's file for {without[0]!r} has no ramps, and {effect}. Pass "
+            "--primitives ramp to give them to every robot."
+        )
+    return spaces
+
+
 def _read(
-    robot: argparse.Namespace, count: int, runner: Runner | None
+    robot: argparse.Namespace, given: ActionSpace | None, count: int, runner: Runner | None
 ) -> tuple[FitJob, Fitter, str]:
     """Its job, its training windows, and which part of it is held out."""
     try:
-        given, source = fit_space.given_space(robot), open_data(robot)
+        source = open_data(robot)
         fit_space.check_width(robot, given, source.width)
         job = FitJob(source, fit_options.read_settings(robot, source, count), runner)
         space, _ = fit_space.settle_space(robot, given, source, job.survey)
@@ -62,14 +93,24 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
     fit_options.check_push(options)
     folder = checked_folder(options.out)
     robots = read_robots(options.file, {key: getattr(options, key) for key in _SHARED})
-    jobs, fitters, holdouts = {}, {}, {}
+    spaces, jobs, fitters, holdouts = _given_spaces(robots), {}, {}, {}
     with open_engine(options) as runner:
+        workers = runner if options.engine == "ray" else None
         for name, robot in robots.items():
             tell(Robot=name)
             with about(f"Robot {name!r}"):
-                read = _read(robot, len(robots), runner if options.engine == "ray" else None)
+                read = _read(robot, spaces[name], len(robots), workers)
             jobs[name], fitters[name], holdouts[name] = read
-    family = CodecFamily.from_fitters(fitters, [robot.weight for robot in robots.values()])
+        weights = [robot.weight for robot in robots.values()]
+        try:
+            family = CodecFamily.from_fitters(fitters, weights)
+        except TooFewIdsError:
+            if not all(map(fit_space.takes_usual_primitives, robots.values())):
+                raise
+            for name, job in jobs.items():
+                fitters[name] = job.member(resolve_space(fitters[name].space, primitives="step"))
+            family = CodecFamily.from_fitters(fitters, weights)
+            fit_space.warn_of_steps(options)
     tell(Fitted=f"{family.vocab_size} ids")
     evaluations, figures = {}, {}
     for name, job in jobs.items():

@@ -18,7 +18,7 @@ from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
 from ..data.layout import some
-from ..errors import TooFewIdsError, warn
+from ..errors import TooFewIdsError
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..pipeline.agreement import uses_anchor
@@ -84,7 +84,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         # Steps need fewer ids, and a command that fitted them in the first release must still run.
         space = resolve_space(space, primitives="step")
         codec = job.train(space)
-        warn(f"--vocab-size {options.vocab_size} is too few ids for ramps, so it fitted steps.")
+        fit_space.warn_of_steps(options)
     evaluation, is_sample = job.measure(codec)
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(codec, evaluation, describe_holdout(source), is_sample)

@@ -50,6 +50,10 @@ def takes_usual_primitives(options: argparse.Namespace) -> bool:
     return options.primitives is None and options.action_space in (None, *PRESETS)
 
 
+def warn_of_steps(options: argparse.Namespace) -> None:
+    warn(f"--vocab-size {options.vocab_size} is too few ids for ramps, so it fitted steps.")
+
+
 def settle_space(
     options: argparse.Namespace,
     given: ActionSpace | None,
