@@ -50,9 +50,20 @@ def add_parser(subparsers: Any) -> None:
     fields: dict[str, Any] = {"metavar": "NAME", "action": "extend", "nargs": "+"}
     add("--column", **fields, help="the field that holds the action; several are joined")
     add("--state-column", **fields, help="likewise for the state, which rows then count from")
-    add("--relative", type=columns, default=[], metavar="0-5,7", help="columns less the state")
+    add(
+        "--relative",
+        type=columns,
+        default=[],
+        metavar="0-5,7",
+        help="the columns from which it subtracts the state",
+    )
     add("--normalization", choices=MODES, help="default: quantiles in openpi, mean-std in LeRobot")
-    add("--max-tokens", type=int, default=HOST_STEPS, help="its budget (default: %(default)s)")
+    add(
+        "--max-tokens",
+        type=int,
+        default=HOST_STEPS,
+        help="the most ids that it allows in a row (default: %(default)s)",
+    )
     add("--revision", help="the branch, tag or commit of a dataset on the Hub")
     add = parser.add_argument_group("the adapter").add_argument
     add("--no-anchor", action="store_true", help="read the state only for --relative")

@@ -68,7 +68,8 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--primitives",
         choices=PRIMITIVES,
-        help="how motion is described: ramp is smooth and short, step is the fastest to encode "
+        help="how motion is described: ramp is smooth and short, step is the fastest to encode, "
+        "and waypoint is the shortest but hard to learn "
         "(default: ramp, or what an action space's file says)",
     )
     add(

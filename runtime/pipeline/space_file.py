@@ -65,6 +65,8 @@ def _as_meant(payload: Any) -> Any:
             entry["columns"] = [
                 int(at) if isinstance(at, float) and at.is_integer() else at for at in columns
             ]
+        if entry.get("primitives", "ramp") != "ramp":  # It is left over from a proposal of ramps.
+            entry.pop("knot_spacing", None)
         if entry.get("type") in ("linear", "rotation") and "mode" not in entry:
             warn(f"Columns {show(columns)} are given no mode, and so are taken as absolute.")
     return payload

@@ -268,7 +268,9 @@ class Motion(Component):
         if self.primitives != "ramp" and spacing is not None:
             raise ActionCodec2Error('knot_spacing is for primitives="ramp"; set both.')
         if self.primitives == "ramp" and self.order != 1:
-            raise ActionCodec2Error("Ramps have no second order; leave order unset.")
+            raise ActionCodec2Error(
+                'Ramps have no second order; leave order unset, or set primitives to "step".'
+            )
         if spacing is not None:
             self.knot_spacing = whole_number("knot_spacing", spacing, 1, MAX_KNOT_SPACING)
 

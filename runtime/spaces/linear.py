@@ -106,9 +106,11 @@ class Linear(Motion):
             self.primitives == "step" and (self.max_step or self.max_action or quantum)
         )
         if self.selection == "smooth" and not has_choices:
+            advice = 'For smooth motion, use primitives="ramp".'
             warn(
                 f'selection="smooth" has no effect on columns {list(self.columns)}, since it needs '
-                'a choice of steps within the tolerance. For smooth motion, use primitives="ramp".'
+                "a choice of steps within the tolerance. "
+                + ("Ramps are smooth without it." if self.primitives == "ramp" else advice)
             )
         if self.mode == "velocity":
             self._check_velocity(low, high)

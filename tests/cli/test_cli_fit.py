@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,16 @@ def test_ramps_are_the_default_unless_a_file_or_a_small_vocabulary_rules_them_ou
     assert drawn(*few) == "step"
     assert "too few ids for ramps" in fit(*few)["said"]
     assert "Raise vocab_size" in fit(*few, "--primitives", "ramp", status=1)["error"]
+
+
+def test_a_proposal_can_be_edited_to_other_primitives(fit, tmp_path):
+    text = Path(fit()["proposal"]["file"]).read_text()
+    edited = tmp_path / "edited.json"
+    edited.write_text(text.replace('"ramp"', '"step", "order": 2'))
+    parts = fit("--action-space", edited)["action_space"]["components"]
+    assert {(part["primitives"], part["order"]) for part in parts} == {("step", 2)}
+    edited.write_text(text.replace('"ramp"', '"ramp", "order": 2'))
+    assert 'set primitives to "step"' in fit("--action-space", edited, status=1)["error"]
 
 
 def test_the_tables_reach_what_only_the_held_out_part_does(fit, capsys, tmp_path):
