@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--picture", type=Path, default=Path("aloha_handover.png"))
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
     options.output.mkdir(parents=True, exist_ok=True)
     task = load_task("aloha", options.data, options.output)
     setup = Setup(task.data, task.budget, read_recipe("aloha", "ramp"))
