@@ -27,7 +27,9 @@ class Hosted:
         low, high = np.quantile(chunks.actions, [0.01, 0.99], axis=(0, 1))
         self._space, self._middle = space, (low + high) / 2
         self._half = np.maximum(high - low, 10 * space.tolerances) / 2
-        self._reads_state = recipe.kind == "adapter_state"
+        reads_state = recipe.kind == "adapter_state"
+        # An increment's anchor is the last action in training, which is no part of a robot's state.
+        self._is_read = [reads_state and not space.owner(at).sums for at in range(space.width)]
         self._inner: Coder
         normalised = self._normalised(chunks)
         if recipe.kind == "hosted_fast":
@@ -35,11 +37,11 @@ class Hosted:
             scale = SCALE / recipe.coarseness
             self._inner = Fast(plain, normalised, recipe.vocab_size, recipe.padded, scale)
         else:
-            self._inner = _Adapter(normalised, recipe, self._reads_state)
+            self._inner = _Adapter(normalised, recipe, reads_state)
         self.vocab_size = self._inner.vocab_size
 
     def _state(self, anchors: Array) -> Array:
-        return np.asarray((anchors - self._middle) / self._half * self._reads_state)
+        return np.asarray((anchors - self._middle) / self._half * self._is_read)
 
     def _normalised(self, chunks: Chunks) -> Chunks:
         return Chunks((chunks.actions - self._middle) / self._half, self._state(chunks.anchors))
