@@ -69,7 +69,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
         "--primitives",
         choices=PRIMITIVES,
         help="how motion is described: ramp is smooth and short, step is the fastest to encode, "
-        "and waypoint is the shortest but hard to learn "
+        "and waypoint is the shortest but harder to learn than ramp "
         "(default: ramp, or what an action space's file says)",
     )
     add(
