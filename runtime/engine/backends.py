@@ -28,7 +28,7 @@ from ..tokens.cursor import read_row
 from .decoders import Decoder, RowDecoder
 from .definition import Definition
 from .follower import Follower, FollowerSpec
-from .unusual import may_fill_unit_range, warn_if_unusual, watch_for
+from .unusual import batch_fills_unit_range, warn_if_unusual, watch_for
 
 # The rows, the first bad chunk, and whether any value deserves a warning.
 _Encoded = tuple[Rows, int | None, bool]
@@ -127,7 +127,7 @@ class NativeEngine(NumpyEngine):
         rows, bad, unusual = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
-        if unusual or may_fill_unit_range(self.watch, actions):
+        if unusual or batch_fills_unit_range(self.watch, actions):
             warn_if_unusual(self.space, self.watch, actions)
         return rows
 

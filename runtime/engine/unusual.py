@@ -151,12 +151,17 @@ def _fills_unit_range(frames: Reals) -> bool:
     return bool((np.abs(frames) > 1.05).mean(axis=0).max() < 0.03)
 
 
-def may_fill_unit_range(watch: Watch, actions: Reals) -> bool:
-    """Whether a batch (B, T, D) is large enough to show it, by a look at a few of its values."""
+def batch_fills_unit_range(watch: Watch, actions: Reals) -> bool:
+    """Whether a large batch (B, T, D) runs over ±1 where it should not, by a sample of frames."""
     if actions.shape[0] * actions.shape[1] < _FEWEST_FRAMES:
         return False
-    sizes = np.abs(actions[:: -(-len(actions) // 8), :: -(-actions.shape[1] // 8)])
-    return bool(0.5 < sizes[..., np.isfinite(watch.near_low)].max(initial=0) <= 2 * _NORMALISED)
+    at = np.flatnonzero(np.isfinite(watch.near_low))
+    low, high = watch.near_low[at], watch.near_high[at]
+    # With its margin of one range each way, a fit on ±1 itself reaches past ±2.5.
+    if (low <= -2.5).all() and (high >= 2.5).all() and (high < _ANY).all():
+        return False
+    frames = actions.reshape(-1, actions.shape[2])
+    return _fills_unit_range(frames[:: -(-len(frames) // _JUDGED_FRAMES), at])
 
 
 def _are_normalised(watch: Watch, actions: Reals) -> bool:
@@ -166,14 +171,8 @@ def _are_normalised(watch: Watch, actions: Reals) -> bool:
     least, most = values.min(axis=1), values.max(axis=1)
     peaks = np.maximum(-least, most).max(axis=1, initial=0)
     is_within = (peaks > 0.75) & (peaks <= _NORMALISED)
-    if (is_within & (((least < low) | (most > high)).sum(axis=1) >= watch.strays)).any():
-        return True
-    # With its margin of one range each way, a fit on ±1 itself reaches past ±2.5.
-    is_fitted_so = (low <= -2.5).all() and (high >= 2.5).all() and (high < _ANY).all()
-    if is_fitted_so or not may_fill_unit_range(watch, actions):
-        return False
-    frames = values.reshape(-1, len(at))
-    return _fills_unit_range(frames[:: -(-len(frames) // _JUDGED_FRAMES)])
+    strays = ((least < low) | (most > high)).sum(axis=1)
+    return (is_within & (strays >= watch.strays)).any() or batch_fills_unit_range(watch, actions)
 
 
 def warn_if_fitted_on_normalised(space: ActionSpace, frames: Iterable[Floats]) -> None:
