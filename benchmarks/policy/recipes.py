@@ -53,6 +53,7 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "all": {"executed": 8, "samples": 8},
         "fast": {"vocab_size": 256},
         "hosted_fast": {"vocab_size": 256},
+        "adapter": {"vocab_size": 256, "coarseness": 0.5},
         "regression": {"state_noise": 0.0},
     },
     "aloha": {
@@ -61,7 +62,11 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
         "fast": {"vocab_size": 256, "state_noise": 0.0},
         "regression": {"learning_rate": 2e-3, "state_noise": 3.0},
     },
-    "pick_place": {"all": {"executed": 8, "samples": 8}, "regression": {"learning_rate": 2e-3}},
+    "pick_place": {
+        "all": {"executed": 8, "samples": 8},
+        "adapter": {"coarseness": 0.5},
+        "regression": {"learning_rate": 2e-3},
+    },
     "reach": {"all": {"executed": 8, "samples": 8}},
     "so101_leader": {"all": {"state_noise": 0.0, "samples": 8}},
     "g1_humanoid": {"all": {"state_noise": 0.0, "samples": 8, "vocab_size": 1024}},
