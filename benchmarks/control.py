@@ -66,8 +66,8 @@ def stream_all(codec: ActionCodec2, rows: list[list[int]], horizon: int, states:
         stream.finish()
 
 
-def measure(preset: str, backend: str, ticks: int) -> Row:
-    codec = ActionCodec2(preset, backend)
+def measure(preset: str, backend: str, primitives: str, ticks: int) -> Row:
+    codec = ActionCodec2(preset, backend, primitives=primitives)
     actions = swaying(codec.action_space, max(ticks + HORIZON, LONG_HORIZON))
     codec.fit([actions[:300]], horizon=HORIZON, vocab_size=512, progress=False)
     times = tick_microseconds(codec, actions[: ticks + HORIZON])
@@ -95,11 +95,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--preset", nargs="+", default=PRESETS)
     parser.add_argument("--backend", nargs="+", default=["native", "numpy"])
+    parser.add_argument("--primitives", choices=["ramp", "step"], default="ramp")
     parser.add_argument("--ticks", type=positive_integer, default=10_000)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parser.parse_args(argv, argparse.Namespace(validation=False))
     rows = [
-        measure(p, backend, options.ticks) for backend in options.backend for p in options.preset
+        measure(p, backend, options.primitives, options.ticks)
+        for backend in options.backend
+        for p in options.preset
     ]
     publish(options, [Table("The control loop", COLUMNS, rows)], episodes="generated")
 

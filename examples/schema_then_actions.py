@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> tuple[Any, Any]:
     options = parser.parse_args(argv)
     torch.manual_seed(0)
 
-    codec = ActionCodec2(ActionSpace([Linear(range(JOINTS), tolerance=0.01)]))
+    codec = ActionCodec2(ActionSpace([Linear(range(JOINTS), tolerance=0.01)]), primitives="ramp")
     tokenizer: Any = AutoTokenizer.from_pretrained(options.model)
     model: Any = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     tokenizer.add_tokens([MARKER], special_tokens=True)

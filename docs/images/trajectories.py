@@ -11,7 +11,7 @@ TOLERANCE, SHOWN_JOINTS = 0.01, 3
 random = np.random.default_rng(0)
 *training, held_out = (synthetic_episode(random) for _ in range(25))
 space = ActionSpace([Linear(range(JOINTS), TOLERANCE, unit="rad"), Levels([JOINTS], [0, 1])])
-codec = ActionCodec2(space).fit(training, fps=FPS, progress=False)
+codec = ActionCodec2(space, primitives="ramp").fit(training, fps=FPS, progress=False)
 windows = np.stack([held_out[at : at + FPS + 1] for at in range(len(held_out) - FPS)])
 rows = codec.encode(windows[:, 1:], windows[:, 0])
 lengths = np.array([len(row) for row in rows])
