@@ -19,12 +19,13 @@ import torch
 import transformers
 
 from actioncodec2 import ActionCodec2, Executor
-from actioncodec2.training import ChunkCollator, ChunkDataset, attach_aids
+from actioncodec2.training import ChunkCollator, ChunkDataset, attach_aids, consensus
 from benchmarks.policy.task import Indices, Task
 from benchmarks.policy.tasks import load_task
 from benchmarks.protocol import Array
 
 HORIZON, VOCAB_SIZE, MAX_TOKENS = 16, 256, 32
+TEMPERATURE = 0.7
 STARTS = 100_000  # The first of the simulator's seeds. The demonstrations have others.
 
 
@@ -51,6 +52,21 @@ def fine_tune(model: Any, dataset: Any, collator: Any, options: argparse.Namespa
         )
         transformers.Trainer(model, arguments, collator, dataset).train()
     model.eval()
+
+
+def sample(model: Any, prompts: Any, processor: Any, end: int, count: int) -> torch.Tensor:
+    """Each prompt with `count` continuations, one after another."""
+    output: torch.Tensor = model.generate(
+        **{name: tensor.to(model.device) for name, tensor in prompts.items()},
+        logits_processor=[processor],
+        max_new_tokens=MAX_TOKENS + 1,
+        pad_token_id=end,
+        do_sample=True,
+        temperature=TEMPERATURE,
+        top_k=0,
+        num_return_sequences=count,
+    )
+    return output
 
 
 def run(task: Task, options: argparse.Namespace) -> list[float]:
@@ -85,20 +101,16 @@ def run(task: Task, options: argparse.Namespace) -> list[float]:
         processor = codec.logits_processor(
             HORIZON, length, end, id_map=collator.id_map, max_tokens=MAX_TOKENS
         )
-        output = model.generate(
-            **{name: tensor.to(model.device) for name, tensor in prompts.items()},
-            logits_processor=[processor],
-            max_new_tokens=processor.max_new_tokens,
-            pad_token_id=end,
-        )
+        # Greedy decoding would favour the shortest row, which holds still, over any one of the
+        # many rows that move alike. The consensus of several samples does not.
+        output = sample(model, prompts, processor, end, options.samples)
+        plans = processor.decode(output, states.repeat(options.samples, axis=0)).actions
+        chunks = consensus(codec, plans.reshape(len(arms), options.samples, HORIZON, -1), states)
         commands = []
-        for arm, state, ids in zip(arms.tolist(), states, output[:, length:].tolist(), strict=True):
+        for arm, state, chunk in zip(arms.tolist(), states, chunks, strict=True):
             if arm not in executors:
-                executors[arm] = codec.executor(HORIZON, state, max_tokens=MAX_TOKENS)
-            plan = executors[arm].begin(current_state=state)
-            for token in collator.id_map.to_codec(ids[: ids.index(end)]):
-                plan.push(token)
-            plan.finish()
+                executors[arm] = codec.executor(HORIZON, state)
+            executors[arm].begin(current_state=state).play(chunk)
             commands.append([executors[arm].next_frame() for _ in range(HORIZON)])
         return np.array(commands)
 
@@ -111,10 +123,11 @@ def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=120, help="of fine-tuning")
     parser.add_argument("--learning-rate", type=float, default=5e-4)
     parser.add_argument("--starts", type=int, default=50, help="of the simulator")
+    parser.add_argument("--samples", type=int, default=8, help="rows for each plan")
     parser.add_argument("--bf16", action="store_true", help="faster, where the hardware has it")
     options = parser.parse_args(argv)
-    if min(options.steps, options.starts) < 1:
-        parser.error("--steps and --starts must be at least 1")
+    if min(options.steps, options.starts, options.samples) < 1:
+        parser.error("--steps, --starts and --samples must be at least 1")
     return options
 
 

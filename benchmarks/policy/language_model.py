@@ -1,7 +1,7 @@
 """The language model example with FAST in place of the codec, and with the same options.
 
-FAST gets the same model, prompts, chunks, vocabulary size and training, and its own version of the
-aids. Its rows of the wrong length are padded or cut.
+FAST gets the same model, prompts, chunks, vocabulary size, training and sampling, and its own
+version of the aids. Its rows of the wrong length are padded or cut.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import torch
 import transformers
 
 from actioncodec2 import IdMap
+from actioncodec2.training import consensus
 from actioncodec2.training.lm_hooks import Hooks
 from examples import language_model_policy as example
 
@@ -58,16 +59,12 @@ def run(task: Task, options: argparse.Namespace) -> tuple[list[float], list[bool
 
     def act(observations: Array, anchors: Array, _: Indices) -> Array:
         given = tokenizer.pad({"input_ids": prompts(observations)}, return_tensors="pt")
-        output = model.generate(
-            **given.to(model.device),
-            logits_processor=[only_actions],
-            max_new_tokens=example.MAX_TOKENS + 1,
-            pad_token_id=end,
-        )
+        output = example.sample(model, given, only_actions, end, options.samples)
         rows = [ids.to_codec([id_ for id_ in line if id_ in ids]) for line in output.tolist()]
-        decoded = coder.decode(rows, [True] * len(rows), anchors)
+        decoded = coder.decode(rows, [True] * len(rows), anchors.repeat(options.samples, axis=0))
         malformed.extend(decoded.malformed.tolist())
-        return decoded.actions
+        plans = decoded.actions.reshape(len(anchors), options.samples, example.HORIZON, -1)
+        return consensus(setup.codec, plans, anchors)
 
     return task.score(act, range(example.STARTS, example.STARTS + options.starts)), malformed
 
