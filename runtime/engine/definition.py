@@ -65,7 +65,7 @@ class FitSummary:
     Attributes:
         low: Each column's least action, and `high` its greatest.
         top_speed: Each column's longest move in one frame, in physical units. A rotation's columns
-            all give its angle. It is None for a codec from before this was recorded.
+            all give its angle. It is None for a codec that was saved without it.
     """
 
     fps: float | None

@@ -44,7 +44,7 @@ class ChunkDataset:
         state_noise: The largest standard deviation of the noise, in tolerances: one number, or
             one for each column. Each item takes a share of it, from 0 to 1. Only positions that
             count from the state get noise.
-        parse: As for `encode`. Merge order is the default here, because it is easier to learn.
+        parse: As for `encode`. Merge order is the default here, because it is faster.
         seed: The same seed and order of reading give the same noise. In a torch worker, the noise
             also depends on the seed that torch gives that worker.
     """
