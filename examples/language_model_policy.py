@@ -101,8 +101,6 @@ def run(task: Task, options: argparse.Namespace) -> list[float]:
         processor = codec.logits_processor(
             HORIZON, length, end, id_map=collator.id_map, max_tokens=MAX_TOKENS
         )
-        # Greedy decoding would favour the shortest row, which holds still, over any one of the
-        # many rows that move alike. The consensus of several samples does not.
         output = sample(model, prompts, processor, end, options.samples)
         plans = processor.decode(output, states.repeat(options.samples, axis=0)).actions
         chunks = consensus(codec, plans.reshape(len(arms), options.samples, HORIZON, -1), states)
@@ -120,7 +118,7 @@ def run(task: Task, options: argparse.Namespace) -> list[float]:
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Fine-tune a language model to move an arm.")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--steps", type=int, default=120, help="of fine-tuning")
+    parser.add_argument("--steps", type=int, default=300, help="of fine-tuning")
     parser.add_argument("--learning-rate", type=float, default=5e-4)
     parser.add_argument("--starts", type=int, default=50, help="of the simulator")
     parser.add_argument("--samples", type=int, default=8, help="rows for each plan")
