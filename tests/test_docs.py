@@ -120,6 +120,8 @@ def test_the_commands_print_what_their_pages_show(run_examples, capsys):
     "page", [p for p in PAGES if examples(p) and p not in (TUTORIAL, *COMMAND_PAGES)], ids=name
 )
 def test_examples_print_what_their_page_shows(page, run_examples):
+    if any("import torch" in code.content for code, _ in examples(page)):
+        pytest.importorskip("torch")  # The `test` extra leaves it out.
     run_examples(page)
 
 
