@@ -14,7 +14,7 @@ from benchmarks.policy import __main__ as command  # noqa: E402
 from benchmarks.policy import acting, closed_loop, runs, tables, tasks  # noqa: E402
 from benchmarks.policy.generating import generate  # noqa: E402
 from benchmarks.policy.model import Writer  # noqa: E402
-from benchmarks.policy.recipes import HOSTED, KINDS, read_recipe  # noqa: E402
+from benchmarks.policy.recipes import KINDS, read_recipe  # noqa: E402
 from benchmarks.policy.training import Setup  # noqa: E402
 
 
@@ -78,7 +78,7 @@ def test_every_tokenizer_gives_its_training_chunks_back(task, name):
     rows = setup.coder.encode(chunks)
     actions, malformed = setup.coder.decode(rows, [True] * len(rows), chunks.anchors)
     unit, most = task.data.space.tolerances, 0.7
-    if name in HOSTED:  # Their error is that of rounding to tenths of half the range.
+    if name == "hosted_fast":  # Its error is that of rounding to tenths of half the range.
         unit, most = np.ptp(chunks.actions, axis=(0, 1)) / 2, 0.1 / np.sqrt(12)
     errors = (actions - chunks.actions) / unit
     assert not malformed.any() and np.sqrt(np.square(errors).mean()) < most
