@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
-from actioncodec2.pipeline.synthetic import FPS, synthetic_episode
+from actioncodec2.jobs.synthetic import FPS, synthetic_episode
 from actioncodec2.report import fast
 from actioncodec2.tokens.cursor import Cursor
 from actioncodec2.tokens.grammar import GrammarState

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error
-from actioncodec2.fitting.recorded import WindowCoder
 from actioncodec2.report import baselines, charts, motion
 from actioncodec2.spaces.component import Start
+from actioncodec2.windows.window_coder import WindowCoder
 
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
 from .generation import tokens_until_first_action

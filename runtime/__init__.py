@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .adapter.fast import FastAdapter
 from .codec import ActionCodec2
+from .control.executor import Executor
+from .control.plan import Plan
 from .data.episode import Episode, EpisodeSource
 from .data.loading import load_episodes
 from .engine.definition import FitSummary
@@ -11,14 +14,10 @@ from .errors import ActionCodec2Error, ActionCodec2Warning
 from .family import CodecFamily
 from .fitting.evaluation import Evaluation
 from .generation.chunk import DecodedBatch
-from .generation.executor import Executor
 from .generation.ids import IdMap
 from .generation.penalties import Penalties
-from .generation.plan import Plan
 from .generation.sampling import sample
 from .generation.stream import ActionStream
-from .generation.streamer import ActionStreamer
-from .integrations.fast import FastAdapter
 from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import print_action_spaces
@@ -30,18 +29,18 @@ from .tokens.vocabulary import SparseVocabulary, fit_sparse_vocabulary
 
 if TYPE_CHECKING:
     from .generation.logits import ActionLogitsProcessor as ActionLogitsProcessor
-    from .pipeline.measuring import evaluate
-    from .pipeline.proposal.columns import Proposal
-    from .pipeline.proposal.propose import propose_action_space
+    from .jobs.measuring import evaluate
+    from .proposal.columns import Proposal
+    from .proposal.propose import propose_action_space
     from .report.summary import Report
 
 # Loaded on first use, since a robot that only decodes should not wait for them.
 _LAZY = {
     "ActionLogitsProcessor": "generation.logits",
-    "Proposal": "pipeline.proposal.columns",
+    "Proposal": "proposal.columns",
     "Report": "report.summary",
-    "evaluate": "pipeline.measuring",
-    "propose_action_space": "pipeline.proposal.propose",
+    "evaluate": "jobs.measuring",
+    "propose_action_space": "proposal.propose",
 }
 # `ActionLogitsProcessor` is left out, or `import *` would need torch.
 __all__ = [
@@ -50,7 +49,6 @@ __all__ = [
     "ActionCodec2Warning",
     "ActionSpace",
     "ActionStream",
-    "ActionStreamer",
     "CodecFamily",
     "DecodedBatch",
     "Episode",

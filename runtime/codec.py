@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
 from .checks import check_fingerprint, one_of, positive_number, whole_number
+from .control.executor import Executor
 from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
 from .engine.definition import Definition, FitSummary
@@ -26,7 +27,8 @@ from .fitting.fitter import fit_definition, read_sample
 from .fitting.knots import with_knots
 from .fitting.planning import over_seating
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
-from .generation.calls import GenerationCalls
+from .generation.chunk import ChunkSpec
+from .generation.codec_methods import GenerationCalls
 from .kernels import load_native
 from .remote import importable
 from .spaces.episodes import recordings
@@ -366,6 +368,34 @@ class ActionCodec2(GenerationCalls):
         Pass the result to `save_pretrained` or `push_to_hub` as `evaluation=`, for the model card.
         """
         return measure_episodes(self.engine, episodes, states, horizon, fps, self.fingerprint)
+
+    def executor(
+        self,
+        horizon: int,
+        current_state: Any = None,
+        *,
+        last_command: Any = None,
+        margin: float | None = 0.1,
+        blend: int = 4,
+        max_late_ticks: int | None = 50,
+        previous_first_order: Any = None,
+        fps: float | None = None,
+        max_tokens: int | None = None,
+        dtype: Any = None,
+    ) -> Executor:
+        """The control loop of one episode, for plans of `horizon` frames.
+
+        Args:
+            current_state: Where the robot is, (D,).
+            last_command: What to hold until the first plan has a frame, (D,), if not that state.
+            margin: How far commands may pass what `fit` saw, as a share of each column's range and
+                of its top speed. With None, only the action space's own limits apply.
+            blend: The ticks over which a change of plan is spread.
+            max_late_ticks: It holds for at most so many ticks in a row, and then raises.
+        """
+        spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
+        start = spec.start(current_state, previous_first_order, 1, last_command)
+        return Executor(spec, start, spec.dtype(dtype), margin, blend, max_late_ticks)
 
     def token_features(self) -> NDArray[np.float32]:
         """What each id does, as (vocab_size, frames, 2 * D + 2). Frames count from the id's own.

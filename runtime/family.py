@@ -16,7 +16,7 @@ from .checks import check_fingerprint, fields, listed, positive_number, show, wh
 from .codec import ActionCodec2
 from .engine.backends import NumpyEngine
 from .errors import ActionCodec2Error, about
-from .fitting import sharing
+from .fitting import family_fit
 from .fitting.evaluation import Evaluation
 from .fitting.fitter import Fitter, read_sample
 from .fitting.knots import with_knots
@@ -116,7 +116,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
     @classmethod
     def from_fitters(cls, fitters: Mapping[str, Fitter], weights: Sequence[float]) -> CodecFamily:
         """`fit`, once the data is read. It serves the library, and may change."""
-        fitted = sharing.fit_together(fitters, weights)
+        fitted = family_fit.fit_together(fitters, weights)
         backends = (fitter.settings.backend for fitter in fitters.values())
         return cls(
             dict(zip(fitters, map(ActionCodec2.from_definition, fitted, backends), strict=True))
@@ -148,7 +148,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         shared |= {"vocab_size": self.vocab_size, "backend": first.backend, "progress": progress}
         primitives = "ramp" if primitives is None and spacing else primitives
         fitter = _fitter(robot, primitives, spacing or USUAL_KNOT_SPACING, **shared)
-        definition = sharing.join(fitter, self.engine.definition.seatings[0])
+        definition = family_fit.join(fitter, self.engine.definition.seatings[0])
         self._members[name] = first.with_definition(definition)
         return self[name]
 

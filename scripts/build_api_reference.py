@@ -59,14 +59,12 @@ SECTIONS: dict[str, dict[str, str]] = {
     },
     "Generation": {
         "IdMap": "appended reversed_tail to_model to_codec build_labels",
-        "ActionLogitsProcessor": "decode streamer prompt_length max_new_tokens",
+        "ActionLogitsProcessor": "decode prompt_length max_new_tokens",
         "sample": "",
         "Penalties": "",
         "Grammar": "initial mask fill_bitmask advance is_complete is_truncated front",
         "GrammarState": "tokens",
         "ActionStream": "push finish abort rollback replan tokens frames truncated current_state "
-        "previous_first_order",
-        "ActionStreamer": "start next_frame replan put end executed_steps truncated current_state "
         "previous_first_order",
     },
     "The control loop": {

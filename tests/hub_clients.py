@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear
-from actioncodec2.pipeline.synthetic import synthetic_episode
+from actioncodec2.jobs.synthetic import synthetic_episode
 from tests.loopback_hub import TOKEN
 
 EPISODE = synthetic_episode(np.random.default_rng(0))[:, :3]

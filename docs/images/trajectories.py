@@ -3,7 +3,7 @@
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
-from actioncodec2.pipeline.synthetic import FPS, JOINTS, synthetic_episode
+from actioncodec2.jobs.synthetic import FPS, JOINTS, synthetic_episode
 from actioncodec2.report import charts
 
 TOLERANCE, SHOWN_JOINTS = 0.01, 3

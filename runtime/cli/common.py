@@ -12,7 +12,7 @@ from ..checks import positive_number, printable
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.loading import load_episodes
-from ..pipeline.proposal.tolerances import Tolerance
+from ..proposal.tolerances import Tolerance
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 

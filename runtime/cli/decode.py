@@ -26,7 +26,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
-    from ..pipeline.tokenizing import decode_folder
+    from ..jobs.tokenizing import decode_folder
 
     codec, threads = common.open_codec(options), thread_count(options.threads)
     result = decode_folder(codec, options.tokens, options.out, threads, options.progress)

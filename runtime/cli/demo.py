@@ -6,7 +6,7 @@ import argparse
 import tempfile
 from typing import Any
 
-from ..pipeline.demo import run_demo
+from ..jobs.demo import run_demo
 from .common import add_backend_argument, say
 
 _REPORT = """\

@@ -35,8 +35,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
-    from ..pipeline.token_files import import_arrow
-    from ..pipeline.tokenizing import encode_dataset, header_for
+    from ..jobs.tokenizing import encode_dataset, header_for
+    from ..token_files.parquet import import_arrow
 
     import_arrow()
     how = open_engine(options), thread_count(options.threads), options.progress

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 
 from ..checks import whole_number
 from ..errors import ActionCodec2Error
-from ..pipeline.runners import Runner, running
+from ..jobs.runners import Runner, running
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:

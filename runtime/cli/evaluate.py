@@ -28,7 +28,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     # Imported here so that --help and the other verbs never load the report.
-    from ..pipeline.measuring import evaluate
+    from ..jobs.measuring import evaluate
 
     given = {key: getattr(options, key) for key in ("horizon", "fps", "seed", "report", "progress")}
     labels = options.codec, options.data

@@ -10,8 +10,8 @@ from ..data.holdout import describe_holdout
 from ..errors import ActionCodec2Error, TooFewIdsError, UnclearError, about, warn
 from ..family import CodecFamily
 from ..fitting.fitter import Fitter
-from ..pipeline.runners import Runner
-from ..pipeline.training import FitJob
+from ..jobs.fitting import FitJob
+from ..jobs.runners import Runner
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
@@ -141,7 +141,7 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
 
 def run_eval(options: argparse.Namespace) -> dict[str, Any]:
     # Imported here so that --help and the other verbs never load the report.
-    from ..pipeline.measuring import evaluate
+    from ..jobs.measuring import evaluate
 
     place = {"backend": options.backend, "revision": options.codec_revision}
     family, reports = CodecFamily.from_pretrained(options.family, **place), {}

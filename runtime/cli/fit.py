@@ -21,8 +21,8 @@ from ..data.layout import some
 from ..errors import TooFewIdsError
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
-from ..pipeline.agreement import uses_anchor
-from ..pipeline.training import FitJob
+from ..jobs.agreement import uses_anchor
+from ..jobs.fitting import FitJob
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder

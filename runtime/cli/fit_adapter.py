@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..adapter.fitting import FRAMING_IDS, HOST_STEPS
+from ..adapter.host_data import HostChunks
+from ..adapter.inner_codec import PRIMITIVES
+from ..adapter.normalising import MODES, Statistics
 from ..checks import whole_number
 from ..data.loading import load_episodes
 from ..errors import warn
-from ..integrations.adapted import PRIMITIVES
-from ..integrations.fast_fitting import FRAMING_IDS, HOST_STEPS
-from ..integrations.host_data import HostChunks
-from ..integrations.normalising import MODES, Statistics
 from ..storage.destination import checked_folder
 from .common import add_backend_argument, positive, tell
 

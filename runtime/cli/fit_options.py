@@ -10,10 +10,10 @@ from ..checks import whole_number
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
+from ..jobs.fitting import fit_timing
 from ..kernels import load_native
 from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
-from ..pipeline.proposal.modes import REST
-from ..pipeline.training import fit_timing
+from ..proposal.modes import REST
 from ..spaces.component import MODES
 from ..spaces.linear import PRIMITIVES
 from ..spaces.presets import PRESETS

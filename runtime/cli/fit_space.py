@@ -8,11 +8,11 @@ from typing import Any
 
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
-from ..pipeline.proposal.columns import modes_of
-from ..pipeline.proposal.modes import REST, Modes, read_modes
-from ..pipeline.proposal.propose import USUAL_TOLERANCE, adopted, columns_of
-from ..pipeline.proposal.survey import Survey
-from ..pipeline.space_file import FILE_NAME, read_space, save_proposal
+from ..proposal.columns import modes_of
+from ..proposal.modes import REST, Modes, read_modes
+from ..proposal.propose import USUAL_TOLERANCE, adopted, columns_of
+from ..proposal.space_file import FILE_NAME, read_space, save_proposal
+from ..proposal.survey import Survey
 from ..spaces.presets import PRESETS, resolve_space
 from ..spaces.space import ActionSpace
 from .common import say, tell

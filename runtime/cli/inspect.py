@@ -16,7 +16,7 @@ from typing import Any
 
 from ..checks import printable, show, whole_number
 from ..codec import ActionCodec2
-from ..engine import meanings
+from ..engine import token_effects
 from ..errors import ActionCodec2Error
 from .common import add_codec_arguments, as_operand, command, flag_words, open_codec, say
 from .describe import space_lines
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     if not options.ids:
         return _summary(options, codec)
     ids = [whole_number("An id", int(word), 0, codec.vocab_size - 1) for word in words]
-    result = meanings.explained(codec.engine.definition, ids, options.horizon, options.each)
+    result = token_effects.explained(codec.engine.definition, ids, options.horizon, options.each)
     if result["is_row"]:
         say(f"{len(ids)} ids: " + ("a whole row" if result["is_whole"] else "a row's start"))
     for token in result["tokens"]:
@@ -99,7 +99,7 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
         ]
     lines += ["Columns", *space_lines(space, {})]
     for index, track in enumerate(tracks):
-        names = (printable(meanings.column_name(space, column)) for column in track["columns"])
+        names = (printable(token_effects.column_name(space, column)) for column in track["columns"])
         lines.append(f"Track {index:<6} {', '.join(names)}")
     last = codec.vocab_size - 1 - (len(tracks) > 1)
     place = flag_words(options, "codec_revision", "subfolder", "variant", "robot")

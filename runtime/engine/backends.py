@@ -27,8 +27,7 @@ from ..tokens.backends import NativeRows, NumpyRows, backends_disagree
 from ..tokens.cursor import read_row
 from .decoders import Decoder, RowDecoder
 from .definition import Definition
-from .follower import Follower, FollowerSpec
-from .unusual import batch_fills_unit_range, warn_if_unusual, watch_for
+from .unit_checks import batch_fills_unit_range, warn_if_unusual, watch_for
 
 # The rows, the first bad chunk, and whether any value deserves a warning.
 _Encoded = tuple[Rows, int | None, bool]
@@ -90,10 +89,6 @@ class NumpyEngine:
     def decoder(self, start: Start, actions: Floats) -> Decoder:
         """Writes one row's frames into `actions` (1, T, D) as they become final."""
         return RowDecoder(self.definition, start, actions)
-
-    def follower(self, specs: list[FollowerSpec], dtype: str) -> Follower:
-        """What takes an executor's commands from one tick to the next."""
-        return Follower(specs, dtype)
 
 
 class NativeEngine(NumpyEngine):
@@ -161,14 +156,6 @@ class NativeEngine(NumpyEngine):
     def decoder(self, start: Start, actions: Floats) -> Decoder:
         stream: Decoder = self._kernel.stream(actions, *start[:2])
         return stream
-
-    def follower(self, specs: list[FollowerSpec], dtype: str) -> Follower:
-        lists: list[Any] = [
-            (kind, [], {name: np.ravel(value).tolist() for name, value in numbers.items()})
-            for kind, numbers in specs
-        ]
-        kernel: Follower = self._native.Follower(lists, self.space.width, dtype == "float32")
-        return kernel
 
     def _explain_chunk(self, actions: Reals, start: Start, bad: int) -> NoReturn:
         check_start(self.space, start)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..spaces.levels import Levels
 from .definition import Definition
-from .meanings import closed_frames, effects, tracks_of
+from .token_effects import closed_frames, effects, tracks_of
 
 # The last two places of the features' last axis.
 CLOSES, ENDS_TRACK = -2, -1

@@ -14,7 +14,7 @@ from ..spaces.resample import Clock, ToCallerRate, to_codec_rate
 from .arguments import read_clock
 from .backends import NumpyEngine, check_start
 from .decoders import Decoder, ResampledDecoder
-from .unusual import warn_if_unusual
+from .unit_checks import warn_if_unusual
 
 
 def _clock(engine: NumpyEngine, horizon: int, fps: Any) -> Clock | None:

@@ -17,8 +17,8 @@ from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording, recordings
-from .recorded import WindowCoder, unplaced_parts
-from .windows import WindowBatch, WindowSample, usual_stride
+from ..windows.cutting import WindowBatch, WindowSample, usual_stride
+from ..windows.window_coder import WindowCoder, unplaced_parts
 
 # Windows are gathered up to this many values, so that short episodes still make batches.
 _GATHERED_VALUES = 1 << 19

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, FitSummary, TrackPlan
-from ..engine.unusual import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
+from ..engine.unit_checks import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
 from ..errors import ActionCodec2Error, TooFewIdsError
 from ..progress import progress_bar
 from ..quantize.primitive import Seen
@@ -20,13 +20,13 @@ from ..spaces.episodes import Census, Recording
 from ..spaces.space import ActionSpace
 from ..tokens.backends import rows_backend, train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
+from ..windows.cutting import WindowBatch, WindowSample
+from ..windows.window_coder import WindowCoder, as_recorded, unplaced_parts
 from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
 from .knots import ERROR_POWER, spaces_to_try
 from .planning import in_sequence, make_tables, plan_groups, shared_seating
-from .recorded import WindowCoder, as_recorded, unplaced_parts
 from .settings import FitSettings
 from .sizing import fitted_sizes
-from .windows import WindowBatch, WindowSample
 
 # What training holds at its peak on noisy motion, the dearest kind: so much for each frame of each
 # window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.

@@ -7,7 +7,7 @@ from ..checks import positive_number, whole_number
 from ..engine.arguments import read_clock
 from ..errors import ActionCodec2Error
 from ..limits import MAX_HORIZON, MAX_VOCAB_SIZE
-from .windows import usual_stride
+from ..windows.cutting import usual_stride
 
 VOCAB_SIZE, MAX_MEMORY = 2048, 256 * 2**20
 

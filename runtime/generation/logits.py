@@ -18,8 +18,6 @@ from .chunk import DecodedBatch
 from .constraint import Constraint, Span
 from .history import History
 from .ids import MAX_MODEL_ID
-from .stream import ActionStream
-from .streamer import ActionStreamer
 
 
 class ActionLogitsProcessor(LogitsProcessor):
@@ -142,19 +140,6 @@ class ActionLogitsProcessor(LogitsProcessor):
                 faults[index] = f"Row {index} is not valid: {error}"
         start = spec.start(current_state, previous_first_order, len(batch), last_command)
         return spec.decode_each(rows, complete, start, spec.dtype(dtype), errors, faults)
-
-    def streamer(
-        self,
-        current_state: Any = None,
-        *,
-        last_command: Any = None,
-        previous_first_order: Any = None,
-        dtype: Any = None,
-    ) -> ActionStreamer:
-        """A `streamer=` for one `generate` call, which hands frames to another thread."""
-        spec = self.constraint.spec
-        start = spec.start(current_state, previous_first_order, 1, last_command)
-        return ActionStreamer(ActionStream(spec, start, spec.dtype(dtype)), self)
 
     def _read(self, ids: list[int]) -> tuple[list[int], bool]:
         self._history.check_prompt(ids, self._prompt_length)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,13 +13,25 @@ from ..arrays import Floats, Integers, Reals, as_reals, as_row
 from ..checks import finite_number, whole_number
 from ..errors import ActionCodec2Error
 from ..tokens.grammar import GrammarState
+from .chunk import ChunkSpec
 from .constraint import Constraint
 from .ids import IdMap, read_id_map
 from .penalties import Penalties
-from .plan import Plan
-from .stream import ActionStream
 
 Policy = Callable[[Integers], Any]
+
+
+class OpenRow(Protocol):
+    """An `ActionStream`, or an executor's `Plan`."""
+
+    spec: ChunkSpec
+
+    @property
+    def ended(self) -> bool: ...
+
+    def push(self, token: int) -> Reals: ...
+
+    def finish(self) -> Reals: ...
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,7 @@ class _Sampling:
 
 def sample(
     policy: Policy,
-    stream: ActionStream | Plan,
+    stream: OpenRow,
     *,
     eos_token_id: Any,
     prompt: Any = (),
@@ -84,7 +96,7 @@ def sample(
 
 def _frames(
     policy: Policy,
-    stream: ActionStream | Plan,
+    stream: OpenRow,
     constraint: Constraint,
     ids: list[int],
     choose: Callable[[Floats], int],

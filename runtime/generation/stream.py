@@ -12,9 +12,9 @@ from ..engine.transcoding import lags
 from ..errors import ActionCodec2Error, warn
 from ..remote import importable
 from ..spaces.component import Start
-from ..spaces.continuation import start_after
 from ..tokens.grammar import GrammarState
 from .chunk import ChunkSpec
+from .continuation import start_after
 
 
 def warn_if_unobserved(spec: ChunkSpec, call: str) -> None:
@@ -124,10 +124,7 @@ class ActionStream:
         """
         name = "executed_steps, of the frames released,"
         done = whole_number(name, executed_steps, 0, self._released)
-        return self.following(self.frames_from(0, done)[None], current_state)
-
-    def following(self, executed: Reals, current_state: object) -> ActionStream:
-        """`replan`, after the commands `executed`, (1, n, D)."""
+        executed = self.frames_from(0, done)[None]
         space = self.spec.engine.space
         state, velocity, last = start_after(space, executed, self.start)
         if current_state is None:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .framing import Guide
+from ..adapter.pi0_layout import Guide
 
 
 def constraint_for(guide: Guide, eos: int) -> Any:

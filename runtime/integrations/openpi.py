@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..adapter.fast import FastAdapter
+from ..adapter.fitting import HOST_STEPS
+from ..adapter.pi0_layout import Framing, TextTokenizer
 from ..arrays import Flags, Integers, Reals, as_reals, require_finite
 from ..checks import check_fingerprint, optional, show, whole_number
 from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_COLUMNS
-from .fast import FastAdapter
-from .fast_fitting import HOST_STEPS
-from .framing import Framing, TextTokenizer
 
 _STATE_BIN_EDGES = np.linspace(-1, 1, 256, endpoint=False)
 _TEXT_TOKENIZER = "gs://big_vision/paligemma_tokenizer.model"

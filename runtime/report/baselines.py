@@ -12,13 +12,13 @@ from ..arrays import Floats
 from ..engine.transcoding import encode_chunks
 from ..errors import ChunkError
 from ..fitting.evaluation import Tally
-from ..fitting.recorded import WindowCoder
 from ..spaces import so3
 from ..spaces.component import Component, Start
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
+from ..windows.window_coder import WindowCoder
 from . import fast, motion
 
 Chunks = tuple[Floats, Start]

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..arrays import Floats
 from ..fitting.evaluation import Tally
-from ..fitting.recorded import Coded
 from ..spaces import so3
 from ..spaces.component import Component
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
+from ..windows.window_coder import Coded
 from . import charts
 from .markup import figure, group, paragraph, table, text
 

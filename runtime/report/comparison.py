@@ -11,11 +11,11 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import ActionCodec2Error, ActionCodec2Warning
 from ..fitting.fitter import fit_definition
-from ..fitting.recorded import WindowCoder, unplaced_parts
 from ..fitting.settings import FitSettings
 from ..spaces.component import Component
 from ..spaces.episodes import Census
 from ..spaces.space import ActionSpace
+from ..windows.window_coder import WindowCoder, unplaced_parts
 from .baselines import Chunks, Score, binned, codec_score, fast_baseline
 from .motion import velocities
 from .samples import DatasetSample, PartSample

@@ -12,10 +12,10 @@ import numpy as np
 from ..arrays import Integers
 from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Tally, is_what_fit_saw
-from ..fitting.recorded import Coded, WindowCoder
-from ..fitting.windows import WindowBatch
 from ..generation.chunk import ChunkSpec
 from ..generation.stream import ActionStream
+from ..windows.cutting import WindowBatch
+from ..windows.window_coder import Coded, WindowCoder
 from .samples import DatasetSample, PartSample
 
 Standing = Literal["held_out", "training", "unknown"]

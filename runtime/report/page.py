@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fitting.recorded import WindowCoder
+from ..windows.window_coder import WindowCoder
 from . import charts
 from .columns import column_errors, errors_section, trajectory_grid
 from .comparison import FAST_AT_EQUAL_RMSE, REFITTED, Comparison

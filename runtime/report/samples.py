@@ -11,10 +11,10 @@ from ..arrays import Flags
 from ..data.episode import Episode
 from ..data.holdout import Piece, split
 from ..errors import ActionCodec2Error
-from ..fitting.windows import WindowBatch, WindowSample, usual_stride
 from ..reservoir import Reservoir
 from ..spaces.episodes import Recording
 from ..spaces.space import ActionSpace
+from ..windows.cutting import WindowBatch, WindowSample, usual_stride
 
 # Narrow windows cost more in bookkeeping than in values.
 _MOST_FRAMES = 2**22

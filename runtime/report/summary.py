@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..checks import show
-from ..fitting.recorded import WindowCoder
 from ..storage.serialization import fingerprint_of
+from ..windows.window_coder import WindowCoder
 from .baselines import Score
 from .columns import column_errors
 from .comparison import Comparison

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..checks import optional
+from ..control.consensus import consensus
 from .collator import ChunkCollator
-from .consensus import consensus
 from .dataset import ChunkDataset
 from .decoder_state import DecoderState
 from .mixture import MixedDataset

@@ -9,11 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ..checks import whole_number
+from ..checks import require_ids, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..remote import importable
-from .codecs import require_ids
 from .decoder_state import DecoderState
 
 _HIDDEN = 96

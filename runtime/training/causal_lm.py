@@ -13,14 +13,13 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from ..checks import check_fingerprint, optional
+from ..checks import check_fingerprint, optional, require_ids
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..family import CodecFamily
 from ..generation.ids import IdMap, read_id_map
 from ..storage.serialization import vocabulary_fingerprint
 from .aids import ModelAids
-from .codecs import require_ids
 from .lm_hooks import AIDS_NAME as _NAME
 from .lm_hooks import AttachedHooks
 

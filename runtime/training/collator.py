@@ -8,13 +8,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from ..arrays import as_row
-from ..checks import one_of, show
+from ..checks import one_of, require_ids, show
 from ..codec import ActionCodec2
 from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap, read_id_map
 from ..remote import importable
-from .codecs import require_ids
 
 _REMOVED = "Trainer removes fields unless TrainingArguments has remove_unused_columns=False."
 

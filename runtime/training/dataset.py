@@ -10,17 +10,16 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from ..arrays import as_array, as_reals
-from ..checks import show
+from ..checks import require_one_robot, show
 from ..codec import ActionCodec2
 from ..engine.arguments import read_clock, read_horizon
 from ..errors import ActionCodec2Error, warn
-from ..fitting.pace import steps_before
-from ..fitting.windows import WindowBatch
 from ..remote import importable
 from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings
 from ..spaces.space import ActionSpace
-from .codecs import require_one_robot
+from ..windows.cutting import WindowBatch
+from ..windows.speeds import steps_before
 from .transform import ChunkTransform, Item
 
 STATE_NOISE = 1.0

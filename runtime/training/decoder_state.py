@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Integers, as_array
-from ..checks import whole_number
+from ..checks import require_one_robot, whole_number
 from ..codec import ActionCodec2
 from ..engine.definition import is_absolute
 from ..engine.features import CLOSES, ENDS_TRACK
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..remote import importable
-from .codecs import require_one_robot
 
 NO_ROW = -1
 _ENDED = 1 << 30

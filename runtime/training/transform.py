@@ -12,11 +12,11 @@ from ..arrays import Flags, Floats, Reals, as_reals
 from ..checks import one_of, show, whole_number
 from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
-from ..fitting.recorded import WindowCoder, as_recorded, unplaced_parts
-from ..fitting.windows import WindowBatch
 from ..spaces import so3
 from ..spaces.component import PerColumn, Start
 from ..spaces.linear import Linear
+from ..windows.cutting import WindowBatch
+from ..windows.window_coder import WindowCoder, as_recorded, unplaced_parts
 
 Item = dict[str, Any]
 

@@ -8,7 +8,7 @@ from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from actioncodec2.cli import main
 from actioncodec2.cli.common import byte_size
 from actioncodec2.errors import TooFewIdsError
-from actioncodec2.pipeline.space_file import read_space, space_text
+from actioncodec2.proposal.space_file import read_space, space_text
 from actioncodec2.spaces.presets import PRESETS
 from tests.commands import arm, pushes, run, saved
 from tests.hub_clients import Client

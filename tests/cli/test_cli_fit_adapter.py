@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from actioncodec2 import FastAdapter, load_episodes
-from actioncodec2.integrations.host_data import HostChunks
-from actioncodec2.integrations.normalising import Statistics
+from actioncodec2.adapter.host_data import HostChunks
+from actioncodec2.adapter.normalising import Statistics
 from tests.commands import run
 from tests.host_datasets import (
     chunks_with_states,

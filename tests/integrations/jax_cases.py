@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from actioncodec2.integrations.openpi import OpenPiTokenizer
-from tests.integrations.adapters import HORIZON, case, refused
+from tests.adapter.adapters import HORIZON, case, refused
 from tests.integrations.pages import snippet
 from tests.text_tokenizers import SIZE, CharacterPieces
 

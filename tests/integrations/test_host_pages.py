@@ -19,8 +19,8 @@ from actioncodec2 import FastAdapter
 from actioncodec2.cli import main
 from actioncodec2.integrations import openpi
 from tests import host_datasets
+from tests.adapter.adapters import hosted, refused
 from tests.hub_clients import Client
-from tests.integrations.adapters import hosted, refused
 from tests.integrations.pages import blocks, snippet
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import CharacterPieces

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from actioncodec2 import FastAdapter
+from actioncodec2.adapter.normalising import Statistics
 from actioncodec2.cli import main
-from actioncodec2.integrations.normalising import Statistics
-from tests.integrations.adapters import refused
+from tests.adapter.adapters import refused
 from tests.integrations.pages import snippet
 from tests.integrations.test_lerobot import (  # It skips this module without LeRobot.
     ACTIONS,

@@ -10,7 +10,7 @@ import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
 from actioncodec2.integrations.openpi import OpenPiTokenizer
-from tests.integrations.adapters import HORIZON, case, refused
+from tests.adapter.adapters import HORIZON, case, refused
 from tests.motion import episodes_of
 from tests.text_tokenizers import (
     SIZE,

@@ -11,7 +11,7 @@ from actioncodec2 import (
     Linear,
     Rotation,
 )
-from actioncodec2.engine import meanings
+from actioncodec2.engine import token_effects
 from actioncodec2.training import DecoderState
 from tests.motion import chunks_of, episodes_of, positions, random_row, wander
 
@@ -197,7 +197,7 @@ def test_a_row_says_which_cells_are_knots_and_a_policy_is_told_the_last_knot():
     codec = ActionCodec2(ActionSpace([ramp([0], 0.01, "offset", 4)]))
     actions = np.array([0.2, 0.2, 0.5, 0.2, 0.2])[:, None]
     (row,) = codec.encode(actions)
-    tokens, _ = meanings.in_row(codec.engine.definition, row, 5)
+    tokens, _ = token_effects.in_row(codec.engine.definition, row, 5)
     kinds = {(t["frame"] + e["offset"], e["kind"]) for t in tokens for e in t["effects"]}
     assert kinds == {(0, "knot"), (2, "correction"), (3, "correction"), (4, "correction")}
     state = DecoderState(codec, 5)

@@ -9,7 +9,7 @@ import pytest
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear, Rotation
 from actioncodec2.cli import main
-from actioncodec2.pipeline import measuring
+from actioncodec2.jobs import measuring
 from actioncodec2.report import fast, motion
 from actioncodec2.report.baselines import fast_baseline
 from actioncodec2.spaces.component import Start

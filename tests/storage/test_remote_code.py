@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
+from actioncodec2.jobs.synthetic import synthetic_episode
 from actioncodec2.kernels.project_files import code_files
-from actioncodec2.pipeline.synthetic import synthetic_episode
 from tests.test_family import family
 
 

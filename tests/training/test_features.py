@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
-from actioncodec2.engine.meanings import in_row
+from actioncodec2.engine.token_effects import in_row
 from actioncodec2.training import DecoderState
 from tests.small_codecs import FPS, SPACES, chunk_of, small_codec
 

@@ -15,9 +15,9 @@ from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils.hub import cached_file
 
+from ...adapter.fast import FastAdapter
 from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
-from ..fast import FastAdapter
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 
 _COPY = "action_tokenizer"  # Where LeRobot's step saves its tokenizer.

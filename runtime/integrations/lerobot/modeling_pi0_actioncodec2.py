@@ -15,14 +15,14 @@ from lerobot.utils.constants import (
     OBS_STATE,
 )
 
+from ...adapter.pi0_layout import Framing, TextTokenizer
 from ...errors import ActionCodec2Error, warn
 from ...generation.ids import IdMap
 from ...storage.hub import DOWNLOAD_OPTIONS
 from ...training.aids import ModelAids
 from ...training.lm_hooks import Hooks
-from ..framing import Framing, TextTokenizer
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
-from .guiding import generate
+from .grammar_hooks import generate
 from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
 
 _AIDS = "actioncodec2_aids"

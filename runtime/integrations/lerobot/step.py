@@ -10,9 +10,9 @@ import torch
 from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry, TransitionKey
 from lerobot.utils.constants import OBS_STATE
 
+from ...adapter.pi0_layout import Framing, TextTokenizer
 from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
-from ..framing import Framing, TextTokenizer
 from .loading import load_adapter
 
 

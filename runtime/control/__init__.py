@@ -1,0 +1,1 @@
+"""From frames to commands: plans, their consensus, and the executor that bounds them."""

@@ -1,0 +1,127 @@
+"""The ids of one `generate` call, passed on to a plan as they come."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from ..arrays import as_array, as_row
+from ..errors import ActionCodec2Error
+from ..generation.constraint import Constraint, Span
+
+
+class RowFinder(Protocol):
+    """What a feed needs of the logits processor, which imports torch."""
+
+    constraint: Constraint
+
+    @property
+    def prompt_length(self) -> int: ...
+
+    @property
+    def max_new_tokens(self) -> int: ...
+
+    def own_span(self, ids: list[int], seen: int = 0) -> tuple[Span | None, bool]: ...
+
+
+class Row(Protocol):
+    """What a feed fills."""
+
+    @property
+    def ended(self) -> bool: ...
+
+    def push(self, token: int) -> object: ...
+
+    def finish(self) -> object: ...
+
+    def abort(self) -> object: ...
+
+
+class RowFeed:
+    """A `streamer=` for one `generate` call, which calls `put` and `end`.
+
+    `report` hears of any error, so that the control loop is not left holding.
+    """
+
+    def __init__(self, row: Row, processor: RowFinder, report: Callable[[Exception], None]) -> None:
+        self._row, self._processor, self._report = row, processor, report
+        self._lock = threading.RLock()
+        self._ids: list[int] = []
+        self._error: Exception | None = None
+        self._prompted = self._used = False
+
+    def start(self, generate: Callable[..., Any], *inputs: Any, **options: Any) -> threading.Thread:
+        """Call `generate` on a new thread, with this streamer and its logits processor.
+
+        If it raises, so does `next_frame`, and the loop is not left holding.
+        """
+        options["logits_processor"] = [*options.get("logits_processor", ()), self._processor]
+        options.setdefault("max_new_tokens", self._processor.max_new_tokens)
+
+        def run() -> None:
+            try:
+                generate(*inputs, streamer=self, **options)
+            except Exception as error:
+                with self._lock:
+                    self._fail(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def put(self, value: Any) -> None:
+        """Take the prompt, or the newest ids."""
+        with self._lock:
+            if self._used:
+                raise ActionCodec2Error("A streamer serves one generate call; begin another plan.")
+            self._guarded(self._take, value)
+
+    def end(self) -> None:
+        """Generation is over. Without an end token before this, the row is truncated."""
+        with self._lock:
+            self._used = True
+            self._guarded(self._close)
+
+    def _is_over(self) -> bool:
+        return self._row.ended or self._error is not None
+
+    def _fail(self, error: Exception) -> None:
+        if self._error is None:
+            self._report(error)
+        self._error = self._error or error
+
+    def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
+        if self._is_over():
+            return
+        try:
+            step(*arguments)
+        except ActionCodec2Error as error:
+            self._fail(error)
+            raise
+
+    def _take(self, value: Any) -> None:
+        ids, seen = as_array("The streamed ids", value), len(self._ids)
+        if ids.ndim > 2 or (ids.ndim == 2 and len(ids) > 1):
+            raise ActionCodec2Error(f"A streamer takes one sequence, and got ids of {ids.shape}.")
+        self._ids += as_row("The streamed ids", ids.ravel())
+        if not self._prompted and len(self._ids) != self._processor.prompt_length:
+            raise ActionCodec2Error(
+                f"The prompt has {len(self._ids)} ids, and the processor's prompt_length is "
+                f"{self._processor.prompt_length}; set it for each new prompt."
+            )
+        self._prompted = True
+        span, overridden = self._processor.own_span(self._ids, seen)
+        if span is None:
+            return
+        for model_id in self._ids[max(span.first, seen) : span.stop]:
+            self._row.push(*self._processor.constraint.id_map.to_codec([model_id]))
+        if span.ended:
+            self._row.finish()
+        elif overridden:
+            self._row.abort()
+
+    def _close(self) -> None:
+        if self._processor.own_span(self._ids)[0] is None:
+            raise ActionCodec2Error("Generation ended before the start marker; there is no row.")
+        self._row.abort()

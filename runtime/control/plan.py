@@ -1,0 +1,163 @@
+"""One row of an executor: ids come in on any thread, and poses go out to the control loop."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Reals, as_reals, require_finite
+from ..errors import ActionCodec2Error
+from ..generation.stream import ActionStream
+from ..spaces.component import Carry, Start
+from ..spaces.levels import Levels
+from ..spaces.linear import Linear
+from ..spaces.space import ActionSpace
+from .feed import RowFeed, RowFinder
+
+
+def fence_for(space: ActionSpace, start: Start, pose: Floats, usual: Floats) -> Floats:
+    """The lowest and highest pose, (2, D). Limits on increments count from the latest state."""
+    fence = usual.copy()
+    for part in space.moving:
+        if isinstance(part, Linear) and part.sums:
+            at = list(part.columns)
+            fence[:, at] = np.concatenate(part.bounds(start, 1)) + pose[at]
+    return fence
+
+
+class Course:
+    """A plan's frames as poses. The control loop reads it with no lock, so `ready` is set last.
+
+    Attributes:
+        began: The tick that its frame 0 belongs to.
+        poses: (T, D), of which the first `ready` are known.
+    """
+
+    def __init__(self, stream: ActionStream, began: int, pose: Floats, usual: Floats) -> None:
+        space, start = stream.spec.engine.space, stream.start
+        self.began, self.ready, self._start = began, 0, start
+        self.fence = fence_for(space, start, pose, usual)
+        self.poses = np.zeros((stream.spec.horizon, space.width))
+        self._parts, self._pose = [], pose
+        for part in space.components:
+            origin = pose[list(part.channels)] * part.sums
+            if part.mode == "absolute":
+                origin = part.pose(part.anchored(start, 1)[0])
+            elif part.mode == "offset" and start.state is not None:
+                origin = part.pose(start.state[0, part.columns])
+            self._parts.append((part, origin, Carry(), Carry()))
+
+    def has(self, tick: int) -> bool:
+        """Whether the pose for this tick is known."""
+        return tick - self.began < self.ready
+
+    def extend(self, frames: Reals) -> None:
+        """Take the next final frames, (n, D)."""
+        new = slice(self.ready, self.ready + len(frames))
+        for part, origin, carry, turns in self._parts if len(frames) else ():
+            path = part.to_trajectory(frames[None], self._start, carry)[0]
+            poses = part.moved(origin, path)
+            if isinstance(part, Linear) and part.period:
+                # The state may have wrapped, while the commands have gone on round.
+                poses = part.unwrapped(poses[None], self._pose[None, None, part.columns], turns)[0]
+            self.poses[new, part.channels] = poses
+        self.ready = new.stop
+
+
+class Plan:
+    """One row for an `Executor`, which `executor.begin` returns. Any thread may call it.
+
+    Its calls return the frames (n, D) that have become final, as a stream's do. Those are for
+    logging: send the robot only what `executor.next_frame` returns.
+    """
+
+    def __init__(
+        self, stream: ActionStream, course: Course, report: Callable[[Exception], None]
+    ) -> None:
+        self.spec, self._stream, self._course, self._report = stream.spec, stream, course, report
+        self._lock, self._cut, self._played = threading.Lock(), False, False
+
+    @property
+    def current_state(self) -> Floats | None:
+        """The state that this plan starts from, (D,)."""
+        return self._stream.current_state
+
+    @property
+    def previous_first_order(self) -> Floats | None:
+        """The physical step that the last command before it made, (D,)."""
+        return self._stream.previous_first_order
+
+    @property
+    def tokens(self) -> list[int]:
+        """The ids taken so far."""
+        return self._stream.tokens
+
+    @property
+    def ended(self) -> bool:
+        """Whether it was finished, played or aborted."""
+        return self._cut or self._played or self._stream.ended
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the row was aborted, or forced to end by `max_tokens`."""
+        return self._cut or self._stream.truncated
+
+    def push(self, token: int) -> Reals:
+        """Take one id. One that is not allowed raises, and leaves the plan as it was."""
+        return self._extend(lambda: self._stream.push(token))
+
+    def finish(self) -> Reals:
+        """Say that the policy produced its end token, which makes the remaining frames final."""
+        if self._stream.truncated:
+            self.abort()
+        return self._extend(self._stream.finish)
+
+    def play(self, actions: Any) -> None:
+        """Take a whole chunk, (T, D), in place of a row: for one, the `consensus` of several rows.
+
+        Encoding that again would round it again. The executor's bounds apply all the same.
+        """
+        space, chunk = self.spec.engine.space, as_reals("actions", actions).astype(np.float64)
+        if chunk.shape != self._course.poses.shape:
+            raise ActionCodec2Error(
+                f"actions has shape {chunk.shape}; it must be {self._course.poses.shape}, the "
+                "executor's horizon and the action's columns."
+            )
+        require_finite("actions", chunk, ("frame", "column"))
+        space.to_trajectories(chunk[None], self._stream.start)  # Refuses what is no rotation.
+        for part in space.components:
+            if isinstance(part, Levels):
+                chunk[:, part.columns] = part.snapped(chunk[:, part.columns])
+        with self._lock:
+            if self._played or self._stream.ended or self.tokens:
+                raise ActionCodec2Error("play needs a new plan, from executor.begin().")
+            self._played = not self._cut
+            self._course.extend(chunk if self._played else chunk[:0])
+
+    def abort(self) -> None:
+        """End a row that was cut. Its final frames still play, and later ids are ignored.
+
+        It does nothing to a plan that has ended, since another thread may end one at any moment.
+        """
+        with self._lock:
+            self._cut = self._cut or not self.ended
+
+    def streamer(self, processor: RowFinder) -> RowFeed:
+        """A `streamer=` that fills this plan from `generate`. Its `start` runs that on a thread."""
+        if processor.constraint.grammar.key != self.spec.grammar.key:
+            raise ActionCodec2Error(
+                "The logits processor and the executor must be made from the same codec, with the "
+                "same horizon, fps and max_tokens."
+            )
+        return RowFeed(self, processor, self._report)
+
+    def _extend(self, release: Callable[[], Reals]) -> Reals:
+        with self._lock:
+            if self._played:
+                raise ActionCodec2Error("This plan has played a chunk; begin a new one for a row.")
+            frames = np.zeros((0, self.spec.engine.space.width)) if self._cut else release()
+            self._course.extend(frames)
+            return frames

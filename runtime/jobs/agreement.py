@@ -1,0 +1,58 @@
+"""Whether a dataset is the kind that a codec, or an action space, was made for."""
+
+from __future__ import annotations
+
+from ..checks import positive_number
+from ..codec import ActionCodec2
+from ..data.episode import EpisodeSource
+from ..engine.arguments import read_clock
+from ..errors import ActionCodec2Error, warn
+from ..fitting.evaluation import read_timing
+from ..proposal.names import check_names
+from ..spaces.space import ActionSpace
+
+
+def uses_anchor(space: ActionSpace) -> bool:
+    """Whether a chunk's ids depend on what it is anchored on."""
+    return any(part.needs_state or part.mode == "offset" for part in space.components)
+
+
+def _check_anchor(codec: ActionCodec2, has_states: bool) -> None:
+    fit, used = codec.fit_summary, "state" if has_states else "action"
+    if fit is None or fit.anchored_on in (None, used) or not uses_anchor(codec.action_space):
+        return
+    anchors = "the observed state", "the previous action"
+    then, now = anchors[::-1] if has_states else anchors
+    warn(
+        f"The codec was fitted on chunks anchored on {then}, and these are anchored on {now}. A "
+        "policy that learns these ids moves wrongly if they are decoded from the other anchor. "
+        f"{'Leave out' if has_states else 'Add'} --state-column to match the fit "
+        "(in Python, the states)."
+    )
+
+
+def agreed_timing(
+    codec: ActionCodec2, source: EpisodeSource, horizon: int | None, fps: float | None
+) -> tuple[int, float | None]:
+    """The horizon and rate at which to cut `source`, once it is known to suit the codec."""
+    fit, width = codec.fit_summary, codec.action_space.width
+    if source.width != width:
+        raise ActionCodec2Error(
+            f"The data has {source.width} columns, but the codec has {width}. Give the same "
+            "--column (in Python, column=) as when it was fitted, or fit a codec on this data."
+        )
+    check_names(codec.action_space, source.names, "codec")
+    _check_anchor(codec, source.has_states)
+    fitted = fit.fps if fit else None
+    rate = (source.fps or fitted) if fps is None else positive_number("fps", fps)
+    if rate is None and (codec.codec_fps or (fit is None and horizon is None)):
+        remedy = "--fps (fps=)" if codec.codec_fps else "--fps or --horizon (fps= or horizon=)"
+        raise ActionCodec2Error(f"Neither the codec nor the data gives a frame rate; add {remedy}.")
+    if rate and fitted and abs(rate / fitted - 1) > 0.01 and not codec.codec_fps:
+        warn(
+            f"The data has {rate:g} frames a second, and the codec was fitted at {fitted:g}. "
+            "The tolerance holds, but the same ids stand for motion at another speed."
+        )
+    horizon, rate = read_timing(fit, horizon, rate)
+    read_clock(codec.codec_fps, horizon, rate)
+    return horizon, rate

@@ -1,1 +1,0 @@
-"""Whole jobs on a dataset: propose a space, fit, evaluate and write token files."""

@@ -1,0 +1,1 @@
+"""From episodes to a proposed action space, with the reasons."""

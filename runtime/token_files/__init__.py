@@ -1,0 +1,1 @@
+"""A dataset's rows on disk, as parquet files."""

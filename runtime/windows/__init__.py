@@ -1,0 +1,1 @@
+"""Cutting recorded episodes into windows, and coding them as a policy's chunks would be."""
