@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -13,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats, Reals, Rows, as_array, thread_count
-from .checks import check_fingerprint, one_of, positive_number, whole_number
+from .checks import check_fingerprint, one_of, positive_number, printable, whole_number
 from .control.executor import Executor
 from .engine import arguments, budget
 from .engine.backends import NumpyEngine, make_engine
@@ -21,10 +24,10 @@ from .engine.definition import Definition, FitSummary
 from .engine.features import token_features
 from .engine.padding import as_batch, as_tensors
 from .engine.transcoding import decode_rows, encode_chunks, hold_unmoved
-from .errors import ActionCodec2Error, warn
+from .errors import ActionCodec2Error
 from .fitting.evaluation import Evaluation, measure_episodes
 from .fitting.fitter import fit_definition, read_sample
-from .fitting.knots import with_knots
+from .fitting.knots import drawn_like
 from .fitting.planning import over_seating
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from .generation.chunk import ChunkSpec
@@ -37,8 +40,9 @@ from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
 from .storage.artifact import Artifact
 from .storage.bundled import bundled_seating, is_bundled
+from .storage.card import with_card
 from .storage.families import member_of
-from .storage.sealing import check_digests, check_samples
+from .storage.sealing import check_digests, check_samples, sealed
 from .storage.serialization import fingerprint_of, from_artifact
 
 if TYPE_CHECKING:
@@ -59,7 +63,7 @@ class ActionCodec2(GenerationCalls):
             frames only; `measure_error` gives the error at yours.
         gripper: For a preset: "binary", "multilevel" or "continuous".
         primitives: "ramp", "step" or "waypoint", for all the moving columns but those that
-            have a `quantum`.
+            have a `quantum`. By default, `fit` takes ramps and an unfitted codec has steps.
     """
 
     print_action_spaces = staticmethod(print_action_spaces)
@@ -112,7 +116,7 @@ class ActionCodec2(GenerationCalls):
 
     @property
     def action_space(self) -> ActionSpace:
-        """What each column means, and its tolerance. `fit` fills in any `knot_spacing`."""
+        """What each column means, and its tolerance. `fit` fills in what was left open."""
         return self._space if self._built is None else self._built.space
 
     @property
@@ -164,8 +168,8 @@ class ActionCodec2(GenerationCalls):
         Args:
             episodes: Arrays (T_i, D), read once. An offset space takes absolute episodes.
             horizon: The frames in a chunk; by default, one second's.
-            states: Each frame's observed state. Without it, a window is anchored on the action
-                before it.
+            states: Each frame's observed state; by default, any that `load_episodes` found.
+                Without one, a window is anchored on the action before it.
             stride: The frames between training windows; by default, a tenth of the horizon.
             max_memory: Roughly the bytes that training may take. If the windows need more, it
                 takes a uniform sample of them, chosen by `seed`.
@@ -182,6 +186,8 @@ class ActionCodec2(GenerationCalls):
             threads=threads,
             progress=progress,
         )
+        if progress and states is None and (field := getattr(episodes, "state_column", None)):
+            print(f"Chunks start from the observed state ({printable(field)}).", file=sys.stderr)
         sample = read_sample(self._space, recordings(episodes, states, self._space.width), settings)
         definition = fit_definition(self._space, sample, settings, sample.census)
         self._built = make_engine(definition, self._backend)
@@ -422,20 +428,19 @@ class ActionCodec2(GenerationCalls):
     ) -> ActionCodec2:
         """A new codec for another action space, over this one's vocabulary.
 
-        If that is a bundled one, `primitives` also chooses between the bundled vocabularies.
+        Columns that name no primitives keep this codec's. If the vocabulary is a bundled one,
+        `primitives` also chooses between the bundled vocabularies.
         """
         space, definition = resolve_space(action_space, gripper, primitives), self.engine.definition
         seating = definition.seatings[0]
         if primitives is not None and is_bundled(seating):
             seating = bundled_seating(space)
         else:
-            spacings = (part.knot_spacing for part in definition.space.moving)
-            space = with_knots(space, next(filter(None, spacings), None))
-            _warn_of_other_primitives(definition.space, space)
+            space = drawn_like(definition.space, space)
         if space != definition.space:
             other = over_seating(space, seating, self._codec_fps, definition.fit is None)
             definition = replace(other, in_family=definition.in_family)
-        return self.with_definition(definition)
+        return self.with_definition(replace(definition, space=space))
 
     def save_pretrained(
         self,
@@ -453,9 +458,8 @@ class ActionCodec2(GenerationCalls):
             evaluation: What `evaluate` returned, for the model card.
             code: False writes the data alone, which only `from_pretrained` loads.
         """
-        return publishing.save(
-            self.engine, save_directory, evaluation, variant=variant, subfolder=subfolder, code=code
-        )
+        place = {"variant": variant, "subfolder": subfolder}
+        return publishing.save(self._with_card(evaluation), save_directory, **place, code=code)
 
     def push_to_hub(
         self,
@@ -476,9 +480,8 @@ class ActionCodec2(GenerationCalls):
         The repository, and the branch `revision`, are made if they are missing.
         """
         return publishing.push(
-            self.engine,
+            self._with_card(evaluation),
             repo_id,
-            evaluation,
             variant=variant,
             subfolder=subfolder,
             private=private,
@@ -521,26 +524,21 @@ class ActionCodec2(GenerationCalls):
         check_fingerprint(codec, fingerprint)
         return codec
 
+    def _with_card(self, evaluation: Evaluation | None) -> publishing.ArtifactFor:
+        return partial(with_card, sealed(self.engine), self.engine.definition, evaluation)
+
     def __reduce__(self) -> tuple[Any, ...]:
         text = pickling.to_text(self.engine.definition)
-        return importable((restored, (type(self), self._backend, text)))
+        asked = json.dumps(self._space.to_dict())
+        return importable((restored, (type(self), self._backend, text, asked)))
 
     def __repr__(self) -> str:
         state = "fitted" if self.fit_summary else "not fitted"
         return f"<ActionCodec2: {self._space.width} columns, {state}, backend {self.backend}>"
 
 
-def _warn_of_other_primitives(old: ActionSpace, new: ActionSpace) -> None:
-    """A preset's name means steps, even to a codec that was fitted on that preset as ramps."""
-    had, has = (any(part.primitives == "ramp" for part in each.moving) for each in (old, new))
-    if had != has and not all(part.quantum for part in new.moving):
-        warn(
-            f"This codec has {'' if had else 'no '}ramps and the new action space has "
-            f"{'none' if had else 'some'}, so the same ids now mean other motion. "
-            + ('Pass primitives="ramp".' if had else "For ramps, make a new ActionCodec2.")
-        )
-
-
-def restored(kind: type[ActionCodec2], backend: str, text: str) -> ActionCodec2:
+def restored(kind: type[ActionCodec2], backend: str, text: str, asked: str) -> ActionCodec2:
     """What a pickle calls. It holds plain data, since the kernels' objects do not pickle."""
-    return kind.from_definition(pickling.from_text(text), backend)
+    codec = kind.from_definition(pickling.from_text(text), backend)
+    codec._space = ActionSpace.from_dict(json.loads(asked))  # noqa: SLF001
+    return codec

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -19,7 +18,6 @@ from .errors import ActionCodec2Error, about
 from .fitting import family_fit
 from .fitting.evaluation import Evaluation
 from .fitting.fitter import Fitter, read_sample
-from .fitting.knots import with_knots
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from .generation.per_row import MOST_ROWS, check_shared, per_row
 from .limits import MAX_ROBOTS
@@ -30,11 +28,10 @@ from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import resolve_space
 from .spaces.space import ActionSpace
-from .storage import load_artifact
+from .storage import load_artifact, publishing
 from .storage.artifact import Artifact
 from .storage.card import check_evaluation, with_family_card
 from .storage.families import FAMILY_FIELD, evaluation_of, joined, members_of, read_robot_name
-from .storage.placing import place_artifact
 from .storage.sealing import sealed
 from .storage.serialization import vocabulary_fingerprint
 
@@ -47,7 +44,7 @@ _NEEDED = ["action_space", "episodes"]
 _OPTIONAL = ["fps", "horizon", "states", "stride", "gripper", "codec_fps"]
 
 
-def _fitter(robot: Mapping[str, Any], primitives: Any, spacing: int, **shared: Any) -> Fitter:
+def _fitter(robot: Mapping[str, Any], primitives: Any, **shared: Any) -> Fitter:
     """Reads the robot's episodes, once."""
     space = resolve_space(robot["action_space"], robot.get("gripper"), primitives)
     rate = robot.get("codec_fps")
@@ -56,7 +53,7 @@ def _fitter(robot: Mapping[str, Any], primitives: Any, spacing: int, **shared: A
     settings = FitSettings(robot.get("fps"), robot.get("horizon"), **own, **shared)
     read = recordings(robot["episodes"], robot.get("states"), space.width)
     sample = read_sample(space, read, settings)
-    return Fitter(with_knots(space, spacing), sample, settings, sample.census)
+    return Fitter(space, sample, settings, sample.census)
 
 
 class CodecFamily(Mapping[str, ActionCodec2]):
@@ -94,8 +91,8 @@ class CodecFamily(Mapping[str, ActionCodec2]):
             robots: By name, a dict with `action_space` and `episodes`, and with `fps`, `horizon`,
                 `states`, `stride`, `gripper` and `codec_fps` as for one codec. Its `weight`, 1 by
                 default, sets its share of the training, however much data it has.
-            primitives: For all their moving columns. Ramps get a knot every five frames unless
-                they say otherwise, so that their tokens have the same timing.
+            primitives: For all their moving columns; by default, ramps where a space names none.
+                Ramps get a knot every five frames unless they say otherwise.
         """
         if not isinstance(robots, Mapping):
             raise ActionCodec2Error(f"robots is {show(robots)}; pass a dict of dicts, by name.")
@@ -110,7 +107,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         fitters = {}
         for name, robot in robots.items():
             with about(f"Robot {name!r}"):
-                fitters[name] = _fitter(robot, primitives, USUAL_KNOT_SPACING, **shared)
+                fitters[name] = _fitter(robot, primitives, **shared)
         return cls.from_fitters(fitters, weights)
 
     @classmethod
@@ -136,7 +133,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         """Add a robot, and return its codec. No id changes, and nor does any other member.
 
         Args:
-            primitives: By default, ramps if the family's first robot has any.
+            primitives: Columns that name none get ramps if the family's first robot has any.
             robot: `action_space`, `episodes` and the rest, as in `fit`. It has no weight.
         """
         if read_robot_name(name) in self:
@@ -146,8 +143,8 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         first, spacing = self._first(), self._spacing()
         shared: dict[str, Any] = {"max_memory": max_memory, "seed": seed, "threads": threads}
         shared |= {"vocab_size": self.vocab_size, "backend": first.backend, "progress": progress}
-        primitives = "ramp" if primitives is None and spacing else primitives
-        fitter = _fitter(robot, primitives, spacing or USUAL_KNOT_SPACING, **shared)
+        defaults = "ramp" if spacing else "step", spacing or USUAL_KNOT_SPACING
+        fitter = _fitter(robot, primitives, **shared).with_defaults(*defaults)
         definition = family_fit.join(fitter, self.engine.definition.seatings[0])
         self._members[name] = first.with_definition(definition)
         return self[name]
@@ -332,19 +329,15 @@ class CodecFamily(Mapping[str, ActionCodec2]):
                 robot that is left out keeps the figures that it was last saved or loaded with.
         """
         self._note(evaluations)
-        artifact = self._with_card() if code else self._artifact()
         place = {"variant": variant, "subfolder": subfolder}
-        return place_artifact(artifact, save_directory, **place, code=code)
+        return publishing.save(self._with_card, save_directory, **place, code=code)
 
     def push_to_hub(
         self, repo_id: str, *, evaluations: Mapping[str, Evaluation] | None = None, **options: Any
     ) -> CommitInfo:
         """Save into a Hub repository. The `options` are those of `ActionCodec2.push_to_hub`."""
-        from .storage.pushing import push_artifact  # The Hub's client is slow to load.
-
-        place = {key: str(options[key]) for key in ("subfolder", "variant") if options.get(key)}
         self._note(evaluations)
-        return push_artifact(partial(self._with_card, **place), repo_id, **options)
+        return publishing.push(self._with_card, repo_id, **options)
 
     @classmethod
     def from_pretrained(

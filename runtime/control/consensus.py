@@ -57,7 +57,7 @@ def consensus(
     central = distances[rows, distances.sum(axis=2).argmin(axis=1)]
     nearest = central.argsort(axis=1, kind="stable")[:, : (count + 1) // 2]
     means = [_mean(part, path[rows[:, None], nearest]) for part, path in pairs]
-    agreed = space.to_actions(means, start).astype(given.dtype)
+    agreed: Reals = space.to_actions(means, start).astype(given.dtype)
     return agreed if given.ndim == 4 else agreed[0]
 
 

@@ -15,10 +15,11 @@ from ..progress import progress_bar
 from ..quantize.kinds import kind_of
 from ..quantize.rotation_steps import TURN_OUT_OF_REACH
 from ..quantize.steps import OUT_OF_REACH
+from ..spaces.component import USUAL_KNOT_SPACING
 from ..tokens.backends import train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import moves_together
-from .fitter import Fitter
+from .fitter import Fitter, ramps_if_room
 from .planning import (
     TRACK_WIDTH,
     Group,
@@ -86,6 +87,18 @@ def _resampled(cells: list[Cells], factor: float) -> list[Cells]:
 
 def fit_together(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Definition]:
     """A definition for each robot, over one vocabulary."""
+
+    def fitted(primitives: str) -> list[Definition]:
+        # One distance between knots for all, so that their tokens have the same timing.
+        defaults = primitives, USUAL_KNOT_SPACING
+        return _shared(
+            {name: own.with_defaults(*defaults) for name, own in robots.items()}, weights
+        )
+
+    return ramps_if_room(fitted, next(iter(robots.values())).settings.vocab_size)
+
+
+def _shared(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Definition]:
     fitters = list(robots.values())
     settings, blank, blanks, cells = fitters[0].settings, blank_for(fitters), [], []
     if settings.vocab_size <= blank.vocabulary.size:

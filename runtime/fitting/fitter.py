@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, FitSummary, TrackPlan
 from ..engine.unit_checks import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
-from ..errors import ActionCodec2Error, TooFewIdsError
+from ..errors import ActionCodec2Error, TooFewIdsError, warn
 from ..progress import progress_bar
 from ..quantize.primitive import Seen
 from ..reservoir import Reservoir
@@ -23,7 +24,7 @@ from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from ..windows.cutting import WindowBatch, WindowSample
 from ..windows.window_coder import WindowCoder, as_recorded, unplaced_parts
 from .arrangements import Arrangement, apart, moves_together, regrouped, sharing
-from .knots import ERROR_POWER, spaces_to_try
+from .knots import ERROR_POWER, spaces_to_try, with_knots
 from .planning import in_sequence, make_tables, plan_groups, shared_seating
 from .settings import FitSettings
 from .sizing import fitted_sizes
@@ -36,36 +37,50 @@ _BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 24, 18, 24 * 2**10
 _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 # A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
 _TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
+Fitted = TypeVar("Fitted")
 
 
 def fit_definition(
     space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
 ) -> Definition:
     """Learn from `sample`, with tables that reach all that `reached` has counted."""
-    return best_fitter(space, sample, settings, reached).fitted()
+
+    def fitted(primitives: str) -> Definition:
+        spaces = spaces_to_try(space.with_default_primitives(primitives), settings)
+        fitters = [Fitter(each, sample, settings, reached) for each in spaces]
+        return (min(fitters, key=Fitter.trial_cost) if len(fitters) > 1 else fitters[0]).fitted()
+
+    return ramps_if_room(fitted, settings.vocab_size)
 
 
-def best_fitter(
-    space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
-) -> Fitter:
-    """With the distance between knots that does best in a trial."""
-    spaces = spaces_to_try(space, settings)
-    fitters = [Fitter(each, sample, settings, reached) for each in spaces]
-    return min(fitters, key=Fitter.trial_cost) if len(fitters) > 1 else fitters[0]
+def ramps_if_room(fit: Callable[[str], Fitted], vocab_size: int) -> Fitted:
+    """What `fit` gives with ramps as the default primitive, or with steps, which need fewer ids."""
+    try:
+        return fit("ramp")
+    except TooFewIdsError:
+        fitted = fit("step")
+    warn(f"A vocab_size of {vocab_size} is too few ids for ramps, so steps were fitted.")
+    return fitted
 
 
 class Fitter:
-    """Fits one action space, in which nothing is left to choose."""
+    """Fits one action space as it is."""
 
     def __init__(
         self, space: ActionSpace, sample: WindowSample, settings: FitSettings, reached: Census
     ) -> None:
         self.space, self.sample, self.settings = space, sample, settings
+        self._reached = reached
         slowdown = max(1, 1 / settings.ratio)
         seen = Seen(reached.low, reached.high, settings.horizon, slowdown, sample.top_speed)
         self.sizes = fitted_sizes(space, seen, "float64" in sample.census.dtypes)
         groups, self._base = plan_groups(space, self.sizes.reach, settings.vocab_size)
         self._plain = sharing(groups)
+
+    def with_defaults(self, primitives: str, spacing: int) -> Fitter:
+        """The same data, with these primitives and frames between knots where none are named."""
+        space = with_knots(self.space.with_default_primitives(primitives), spacing)
+        return Fitter(space, self.sample, self.settings, self._reached)
 
     def fitted(self) -> Definition:
         """The definition, with its summary."""

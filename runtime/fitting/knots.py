@@ -1,10 +1,11 @@
-"""The distances between the knots of ramps that are worth a trial fit."""
+"""Filling in what a space leaves open: its primitives, and the distance between its knots."""
 
 from __future__ import annotations
 
 import math
 
-from ..spaces.component import Component
+from ..errors import warn
+from ..spaces.component import Component, Motion
 from ..spaces.space import ActionSpace
 from .settings import FitSettings
 
@@ -37,3 +38,31 @@ def spaces_to_try(space: ActionSpace, settings: FitSettings) -> list[ActionSpace
     # Of the distances that need as many knots, the shortest spreads them most evenly.
     by_knots = {-(-(frames - 1) // spacing): spacing for spacing in reversed(allowed)}
     return [with_knots(space, spacing) for spacing in sorted(by_knots.values())[-4:]]
+
+
+def drawn_like(old: ActionSpace, new: ActionSpace) -> ActionSpace:
+    """`new`, with the primitives and knots of `old` where it names none, so ids mean the same."""
+    twins = {(type(part), part.columns): part for part in old.moving}
+    others = (part for part in old.moving if part.primitives in ("ramp", "waypoint"))
+    usual, parts = next(others, None), []
+    for part in new.components:
+        like = twins.get((type(part), part.columns), usual)
+        if like and isinstance(part, Motion) and like.primitives != "step":
+            part = _drawn_like(like, part)
+        parts.append(part)
+    space = ActionSpace(parts, new.names)
+    had, has = (any(part.primitives == "ramp" for part in each.moving) for each in (old, space))
+    if had != has and not all(part.needs_steps for part in space.moving):
+        warn(
+            f"This codec has {'' if had else 'no '}ramps and the new action space names "
+            f"{'none' if had else 'some'}, so the same ids now mean other motion. "
+            + ("Leave its primitives out." if had else "For ramps, make a new ActionCodec2.")
+        )
+    return with_knots(space, next(filter(None, (p.knot_spacing for p in old.moving)), None))
+
+
+def _drawn_like(like: Motion, part: Motion) -> Motion:
+    if part.names_primitives or part.needs_steps or like.primitives not in part.kinds:
+        return part
+    lengths = {"max_segment", "knot_spacing"} & like.arguments().keys() & part.arguments().keys()
+    return part.with_changes(primitives=like.primitives, **{n: getattr(like, n) for n in lengths})

@@ -85,7 +85,9 @@ class Component(ABC):
         return type(self)(**self.arguments() | changes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and other.arguments() == self.arguments()
+        if not isinstance(other, type(self)):
+            return False
+        return all(getattr(self, name) == getattr(other, name) for name in self.arguments())
 
     def __hash__(self) -> int:
         return hash(self.columns)
@@ -240,6 +242,10 @@ class Motion(Component):
 
     mode: str
     selection: str
+    # The names that `primitives=` takes. quantize/kinds.py has the class for each.
+    kinds: ClassVar[tuple[str, ...]]
+    # If not, it has steps until a codec chooses for it.
+    names_primitives: bool
     # The physical size of an action of 1: one number, or one for each column.
     scale: Any
 
@@ -248,9 +254,19 @@ class Motion(Component):
         self.order = whole_number("order", order, 1, 2)
         self.selection = one_of("selection", selection, ("nearest", "smooth"))
 
-    def _set_primitives(self, primitives: Any, kinds: tuple[str, ...], widest: float) -> None:
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | ({} if self.names_primitives else {"primitives": None})
+
+    @property
+    def needs_steps(self) -> bool:
+        """Whether it has an option that only steps have."""
+        return self.order == 2 or self.quantum is not None
+
+    def _set_primitives(self, primitives: Any, widest: float) -> None:
+        self.names_primitives = primitives is not None
+        primitives = "step" if primitives is None else primitives
         if isinstance(primitives, str):
-            self.primitives = one_of("primitives, unless it is a table,", primitives, kinds)
+            self.primitives = one_of("primitives, unless it is a table,", primitives, self.kinds)
             return
         entries = listed("primitives", primitives, MAX_BINS // 2)
         table = sorted({finite_number("A primitive", entry) + 0.0 for entry in entries})

@@ -14,7 +14,6 @@ from ..limits import MAX_SEGMENT
 from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_limits
 from .smoothing import FARTHEST, penalised
 
-# The names that `primitives=` takes. quantize/kinds.py has the class for each.
 PRIMITIVES = ("step", "waypoint", "ramp")
 _SEGMENT = 16
 
@@ -34,8 +33,9 @@ class Linear(Motion):
         order: 1 codes steps; 2 codes changes of the step.
         selection: "smooth" rests, where the tolerance allows, rather than reverse. That takes a
             table of your own, or `max_step`; otherwise there is never a choice, and it warns.
-        primitives: "step" for evenly spaced steps, a table of steps that includes 0, "ramp" for
-            straight lines between fixed frames, or "waypoint" for lines through a few free points.
+        primitives: "ramp" for straight lines between fixed frames, "step" for evenly spaced steps,
+            a table of steps that includes 0, or "waypoint" for lines through a few free points. By
+            default `fit` takes ramps if the other options allow, and an unfitted codec has steps.
         knot_spacing: For ramps, the frames from one knot to the next. By default `fit` chooses.
         max_segment: For waypoints, the most frames that a line may take: 16 by default. A stream
             can lag by one frame less than this.
@@ -51,7 +51,7 @@ class Linear(Motion):
             along that grid decode exactly, and others within the tolerance.
     """
 
-    type_name = "linear"
+    type_name, kinds = "linear", PRIMITIVES
     scale: tuple[float, ...]
 
     def __init__(
@@ -65,7 +65,7 @@ class Linear(Motion):
         anchor: PerColumn | None = None,
         order: int = 1,
         selection: str = "nearest",
-        primitives: str | Sequence[float] = "step",
+        primitives: str | Sequence[float] | None = None,
         max_segment: int | None = None,
         limits: tuple[PerColumn | None, PerColumn | None] | None = None,
         max_step: PerColumn | None = None,
@@ -86,7 +86,7 @@ class Linear(Motion):
             raise ActionCodec2Error(f"unit is {show(unit)}; it must be a short text.")
         self.unit = unit
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
-        self._set_primitives(primitives, PRIMITIVES, 2 * min(self.tolerance))
+        self._set_primitives(primitives, 2 * min(self.tolerance))
         self._set_knots(knot_spacing)
         self.max_segment = self._read_segment(max_segment)
         self.limits = None if limits is None else self._read_limits(limits)
@@ -179,6 +179,10 @@ class Linear(Motion):
     @property
     def tolerances(self) -> tuple[float, ...]:
         return self.tolerance
+
+    @property
+    def needs_steps(self) -> bool:
+        return super().needs_steps or self.selection == "smooth"
 
     @property
     def neutral_state(self) -> Floats:

@@ -134,8 +134,9 @@ def _with_primitives(space: ActionSpace, primitives: str) -> ActionSpace:
     one_of("primitives", primitives, PRIMITIVES)
     parts = list(space.components)
     for index, part in enumerate(parts):
-        if part.mode is not None and part.primitives != primitives and not part.quantum:
-            unset = dict.fromkeys({"max_segment", "knot_spacing"} & part.arguments().keys())
+        if part.mode is not None and not part.quantum:
+            own = {"max_segment", "knot_spacing"} & part.arguments().keys()
+            unset = dict.fromkeys(() if part.primitives == primitives else own)
             parts[index] = part.with_changes(primitives=primitives, **unset)
     return ActionSpace(parts, space.names)
 

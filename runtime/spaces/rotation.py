@@ -15,9 +15,6 @@ from .component import Carry, Motion, PerColumn, Start, moderate_number, speed_l
 from .representations import REPRESENTATIONS
 from .smoothing import FARTHEST, penalised
 
-# The names that `primitives=` takes. quantize/kinds.py has the class for each.
-PRIMITIVES = ("step", "ramp")
-
 
 class Rotation(Motion):
     """One rotation, coded on SO(3). The other arguments are those of `Linear`.
@@ -34,7 +31,7 @@ class Rotation(Motion):
         max_action: As for `Linear`, on each column of a "rotvec".
     """
 
-    type_name, unit = "rotation", "rad"
+    type_name, unit, kinds = "rotation", "rad", ("step", "ramp")
     scale: float
 
     def __init__(
@@ -49,7 +46,7 @@ class Rotation(Motion):
         anchor: PerColumn | None = None,
         order: int = 1,
         selection: str = "smooth",
-        primitives: str | Sequence[float] = "step",
+        primitives: str | Sequence[float] | None = None,
         max_step: float | None = None,
         max_first_step: float | None = None,
         max_action: float | None = None,
@@ -75,7 +72,7 @@ class Rotation(Motion):
         self.anchor = None if anchor is None else self._per_column("anchor", anchor)
         if self.anchor is not None and np.isnan(self.read(np.array(self.anchor))).any():
             raise ActionCodec2Error(f"The anchor {list(self.anchor)} of {where} is no rotation.")
-        self._set_primitives(primitives, PRIMITIVES, 2 * self.tolerance / np.sqrt(3))
+        self._set_primitives(primitives, 2 * self.tolerance / np.sqrt(3))
         self._set_knots(knot_spacing)
         self.max_step, self.max_first_step = speed_limits(max_step, max_first_step, moderate_number)
         if max_action is not None:

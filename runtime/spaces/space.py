@@ -13,7 +13,6 @@ from ..checks import fields, listed, one_of, show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS
 from .component import Component, Motion, Start
-from .infer import infer_components
 from .levels import Levels
 from .linear import Linear
 from .rotation import Rotation
@@ -94,15 +93,22 @@ class ActionSpace:
         relative_tolerance: float = 0.01,
         names: Sequence[str] | None = None,
     ) -> ActionSpace:
-        """`Linear` columns, each with a tolerance that is a share of its own range.
+        """The space that `propose_action_space` gives for episodes (T_i, D), without its reasons.
 
-        The range runs from the 1st to the 99th percentile: of the values or, for increments, of
-        their sums over ten frames. An angle that wraps gets a `period`, and values on a coarse grid
-        a `quantum`. Otherwise no tolerance is finer than the data's own resolution, and an idle
-        column borrows the others' range. Among increments, a column with only two values is taken
-        for a gripper, and becomes `Levels`.
+        Each tolerance is `relative_tolerance` of its column's range.
         """
-        return cls(infer_components(episodes, mode, relative_tolerance), names)
+        from ..proposal.propose import inferred_space  # It builds on this class.
+
+        return inferred_space(episodes, mode, relative_tolerance, names)
+
+    def with_default_primitives(self, primitives: str) -> ActionSpace:
+        """The space with these `primitives` in each component that names none and can take them."""
+        takers = [p for p in self.moving if not p.names_primitives and primitives in p.kinds]
+        takers = [part for part in takers if primitives == "step" or not part.needs_steps]
+        parts = [
+            p.with_changes(primitives=primitives) if p in takers else p for p in self.components
+        ]
+        return ActionSpace(parts, self.names)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that can be saved as JSON."""
@@ -153,7 +159,10 @@ class ActionSpace:
         return errors
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ActionSpace) and self.to_dict() == other.to_dict()
+        return isinstance(other, ActionSpace) and (self.components, self.names) == (
+            other.components,
+            other.names,
+        )
 
     def __hash__(self) -> int:
         return hash(self._components)

@@ -1,41 +1,40 @@
-"""Writing a codec, with its card, to a folder or to the Hub."""
+"""The one way that a codec, a family or an adapter is written to a folder or to the Hub."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..engine.backends import NumpyEngine
-from ..fitting.evaluation import Evaluation
-from .card import with_card
+from .artifact import Artifact
 from .placing import place_artifact
-from .sealing import sealed
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
 
+# Makes the artifact with its card, which says where to load it from. It takes the repository's
+# name, or None for a folder, and for a repository any `subfolder` and `variant`.
+ArtifactFor = Callable[..., Artifact]
+
 
 def save(
-    engine: NumpyEngine,
+    artifact_for: ArtifactFor,
     folder: str | os.PathLike[str],
-    evaluation: Evaluation | None,
-    **options: Any,
+    *,
+    variant: str | None = None,
+    subfolder: str | None = None,
+    code: bool = True,
 ) -> list[str]:
-    """`options` are those of `place_artifact`."""
-    artifact = sealed(engine)
-    if options.get("code", True):
-        artifact = with_card(artifact, engine.definition, evaluation)
-    return place_artifact(artifact, folder, **options)
+    """The paths that were written. Without the `code` there is no card, whose examples need it."""
+    artifact = artifact_for(None) if code else replace(artifact_for(None), card=None)
+    return place_artifact(artifact, folder, variant=variant, subfolder=subfolder, code=code)
 
 
-def push(
-    engine: NumpyEngine, repo_id: str, evaluation: Evaluation | None, **options: Any
-) -> CommitInfo:
-    """`options` are those of `push_artifact`."""
-    # Imported here because the Hub's client is slow to load.
-    from .pushing import push_artifact
+def push(artifact_for: ArtifactFor, repo_id: str, **options: Any) -> CommitInfo:
+    """One commit. The `options` are those of `ActionCodec2.push_to_hub`."""
+    from .pushing import push_artifact  # The Hub's client is slow to load.
 
-    place = {key: str(options[key]) for key in ("subfolder", "variant") if options[key]}
-    artifact_for = partial(with_card, sealed(engine), engine.definition, evaluation, **place)
-    return push_artifact(artifact_for, repo_id, **options)
+    place = {key: str(options[key]) for key in ("subfolder", "variant") if options.get(key)}
+    return push_artifact(partial(artifact_for, **place), repo_id, **options)

@@ -71,7 +71,7 @@ def _summary_entry(fit: FitSummary) -> dict[str, Any]:
 def to_artifact(definition: Definition) -> Artifact:
     """The definition as plain data, not yet sealed."""
     description = {
-        "action_space": definition.space.to_dict(),
+        "action_space": definition.space.with_default_primitives("step").to_dict(),
         "codec_fps": definition.codec_fps,
         "dtype": definition.dtype,
         "parser": {"version": PARSER_VERSION, "beam_width": definition.beam_width},
