@@ -1,45 +1,40 @@
-"""The manual's examples print what its pages show, and its links lead somewhere.
+"""The manual's code runs and prints what its pages show, and its links lead somewhere.
 
-An example is a `python` block directly followed by a `text` block, which holds its output. A
-page's examples share their variables. A `python` block with no output is a sketch, and is not run.
+doc_runner.py runs a page, and doc_stand_ins.py has what the pages take for granted.
 """
 
 import re
-import shlex
+import subprocess
+import sys
 from collections import Counter
-from doctest import ELLIPSIS, OutputChecker
-from functools import cache
+from importlib.metadata import metadata
 from itertools import pairwise
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import numpy as np
 import pytest
-from markdown_it import MarkdownIt
 
 import actioncodec2
 from actioncodec2 import training
-from actioncodec2.cli import main
 from scripts import build_api_reference
+from tests.doc_runner import ROOT, SHELLS, blocks, commands, examples
+from tests.integrations.pages import NEED_A_HOST, snippet
 
-ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
-TUTORIAL = ROOT / "docs/tutorial.md"
-COMMAND_PAGES = [ROOT / f"docs/{page}.md" for page in ("command", "report", "token-files")]
-
-# An example that warns would show its reader something that the page does not.
-pytestmark = pytest.mark.filterwarnings(
-    "error::actioncodec2.ActionCodec2Warning", "ignore:Using the NumPy backend"
-)
-
-
-@cache
-def blocks(page):
-    return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
-
-
-def examples(page):
-    return [(a, b) for a, b in pairwise(blocks(page)) if (a.info, b.info) == ("python", "text")]
+# The API reference holds signatures, which are made from the code.
+WITH_CODE = [page for page in PAGES if page != build_api_reference.PAGE and any(examples(page))]
+# The packages that the `test` extra leaves out, and the code that needs each.
+OPTIONAL = {"torch": r"torch|\bmodel\b", "accelerate": "Trainer", "peft": "peft"}
+# Commands of other programs: where each is run, and the words there that show it.
+RUN_ELSEWHERE = {
+    r"pip install .*": (".ci/*", "pip install"),
+    r"pytest -n auto": (".ci/run", "pytest -n auto"),
+    r"\.ci/run": (".ci/run", "All checks"),
+    r"(\.ci/\w+)": (".ci/run", r"\1"),
+    r"python -m (?:benchmarks|examples|scripts|tests)\.(?:\w+\.)*(\w+).*": (
+        "tests/**/test_*.py",
+        r"(import|benchmarks|examples|scripts|tests)\\b.*\\b\1\\b",
+    ),
+}
 
 
 def name(page):
@@ -74,55 +69,75 @@ def resolves(page, address):
     return target.exists()
 
 
-@pytest.fixture
-def run_examples(tmp_path, monkeypatch, capsys):
-    """Runs a page in an empty folder, checks what it prints, and returns its variables."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(page):
-        variables = {}
-        for code, output in examples(page):
-            # The blank lines make a traceback give the page's own line numbers.
-            line = code.map[0] + 1
-            exec(compile("\n" * line + code.content, page, "exec"), variables)
-            assert capsys.readouterr().out == output.content, f"{page.name}, line {line}"
-        return variables
-
-    with np.printoptions():  # Undoes the pages' calls of set_printoptions.
-        yield run
+def run_page(page):
+    command = [sys.executable, "-m", "tests.doc_runner", page]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 
-def test_the_tutorial_prints_what_it_shows_and_the_arm_reaches_its_goals(run_examples):
-    assert len(examples(TUTORIAL)) == sum(block.info == "python" for block in blocks(TUTORIAL))
+def is_run(words):
+    if words[0] == "actioncodec2":
+        return True
+    for pattern, (files, evidence) in RUN_ELSEWHERE.items():
+        if match := re.fullmatch(pattern, " ".join(words)):
+            texts = (path.read_text("utf-8") for path in ROOT.glob(files) if path.is_file())
+            return any(re.search(match.expand(evidence), text) for text in texts)
+    return False
 
-    misses, grippers = np.transpose(run_examples(TUTORIAL)["results"])
-    assert len(misses) == 4
-    assert misses.max() < 0.01
-    assert grippers.all()
+
+def shell_commands(page):
+    return [words for code, _ in examples(page) if code.info in SHELLS for words in commands(code)]
 
 
-def test_the_commands_print_what_their_pages_show(run_examples, capsys):
-    """They go on from the tutorial's dataset, and from each other."""
-    pytest.importorskip("pyarrow")
-    run_examples(TUTORIAL)
-    for page in COMMAND_PAGES:
-        shown = [(a, b) for a, b in pairwise(blocks(page)) if (a.info, b.info) == ("sh", "text")]
-        assert shown
-        for commands, output in shown:
-            for line in commands.content.splitlines():
-                assert main(shlex.split(line, comments=True)[1:]) == 0
-            printed = capsys.readouterr().out
-            assert OutputChecker().check_output(output.content, printed, ELLIPSIS), printed
-        run_examples(page)
+@pytest.mark.parametrize("page", WITH_CODE, ids=name)
+def test_a_pages_code_runs_and_prints_what_it_shows(page):
+    source = "".join(code.content for code, _ in examples(page) if code.info == "python")
+    for package, pattern in OPTIONAL.items():
+        if re.search(pattern, source):
+            pytest.importorskip(package)
+    result = run_page(page)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p not in (TUTORIAL, *COMMAND_PAGES)], ids=name
+    ("text", "complaint"),
+    [
+        ("```python\nprint(1 + 1)\n```\n\n```text\n3\n```\n", "But its code prints:\n2"),
+        ("```python\nrobot.fly()\n```\n", "no attribute 'fly'"),
+        ("```sh\nactioncodec2 inspect ./gone\n```\n", "page.md, line 1"),
+    ],
+    ids=["output", "python", "shell"],
 )
-def test_examples_print_what_their_page_shows(page, run_examples):
-    if any("import torch" in code.content for code, _ in examples(page)):
-        pytest.importorskip("torch")  # The `test` extra leaves it out.
-    run_examples(page)
+def test_a_wrong_example_fails(tmp_path, text, complaint):
+    (tmp_path / "page.md").write_text(text)
+    result = run_page(tmp_path / "page.md")
+    assert result.returncode == 1
+    assert complaint in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_no_block_escapes_being_run(page):
+    languages = {block.info for block in blocks(page) if block.type in ("fence", "code_block")}
+    assert languages <= {"python", *SHELLS, "text", "console", "json", "toml"}
+    assert [words for words in shell_commands(page) if not is_run(words)] == []
+
+
+def test_a_command_that_nothing_runs_is_noticed():
+    assert not is_run(["make", "robot"])
+    assert not is_run(["python", "-m", ".".join(["benchmarks", "absent"[::-1]])])
+
+
+@pytest.mark.parametrize("host", NEED_A_HOST)
+def test_each_block_that_needs_a_host_is_run_by_the_hosts_tests(host):
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/integrations/*.py"))
+    for words in NEED_A_HOST[host]:
+        assert snippet(host, words)
+        assert f'("{host}", "{words}"' in tests
+
+
+def test_the_extras_that_the_pages_install_exist():
+    installs = [" ".join(words) for page in PAGES for words in shell_commands(page)]
+    named = ",".join(re.findall(r"\.\[([\w,]+)\]", " ".join(installs))).split(",")
+    assert set(named) <= set(metadata("actioncodec2").get_all("Provides-Extra"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -4,6 +4,12 @@ import re
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
+# Words from each block that test_host_pages.py, jax_cases.py or test_lerobot_guided.py runs.
+NEED_A_HOST = {
+    "openpi": ["fit-adapter", "Pi0FASTConfig(", "needs_state", "if constraint", "sample_kwargs"],
+    "starvla": ["dataset[index]"],
+    "lerobot": ["lerobot-train", "ActionCodec2ProcessorStep("],
+}
 
 
 def blocks(page):

@@ -8,7 +8,6 @@ import shlex
 import sys
 from doctest import ELLIPSIS, OutputChecker
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,17 +20,10 @@ from actioncodec2.integrations import openpi
 from tests import host_datasets
 from tests.adapter.adapters import hosted, refused
 from tests.hub_clients import Client
-from tests.integrations.pages import blocks, snippet
+from tests.integrations.pages import snippet
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import CharacterPieces
 
-# Words from each block that is run here, in jax_cases.py or with LeRobot.
-RUN = {
-    "fast": ["model.generate("],
-    "openpi": ["fit-adapter", "Pi0FASTConfig(", "needs_state", "if constraint", "sample_kwargs"],
-    "starvla": ["dataset[index]"],
-    "lerobot": ["lerobot-train", "ActionCodec2ProcessorStep("],
-}
 EPISODES = host_datasets.recordings(7)
 CHUNKS, STATES = host_datasets.chunks_with_states(EPISODES, 10)
 
@@ -53,29 +45,10 @@ def executed(page, words, **variables):
     return variables
 
 
-@pytest.mark.parametrize("page", RUN)
-def test_every_block_is_run_by_some_test(page):
-    pairs = pairwise([*blocks(page), ("", "")])
-    silent = [text for (kind, text), (after, _) in pairs if "text" not in (kind, after)]
-    assert silent == [snippet(page, words) for words in RUN[page]]
-
-
 def test_fit_adapter_prints_what_its_page_shows(capsys):
     run_command(snippet("../command", "fit-adapter"), "LeRobot")
     printed = capsys.readouterr().out
     assert OutputChecker().check_output(snippet("../command", "Budget"), printed, ELLIPSIS), printed
-
-
-def test_the_adapters_page_generates_a_chunk():
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    variables = executed("fast", "scale=10")
-    exec(snippet("fast", "states = "), variables)
-    torch.manual_seed(0)
-    sizes = {"vocab_size": 1100, "n_positions": 4096, "n_embd": 8, "n_layer": 1, "n_head": 1}
-    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=1, **sizes)
-    model, prompt = transformers.GPT2LMHeadModel(config).eval(), torch.tensor([[2, 3]])
-    variables |= {"model": model, "input_ids": prompt, "eos_token_id": 1, "first_id": 10}
-    assert executed("fast", "model.generate(", **variables)["actions"].shape == (1, 30, 7)
 
 
 @pytest.mark.parametrize("more", [(), ("--state-column", "observation.state")], ids=len)

@@ -1,0 +1,137 @@
+"""What the manual's examples take for granted: a dataset, a robot, a model and a Hub.
+
+Any page may use the names in `SHARED` and the folder `my_dataset`. `STAND_INS` holds what only one
+page needs, under the stem of its file name. All of them run in the page's own empty folder.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tests.loopback_hub import LoopbackHub
+from tests.text_tokenizers import transformers_tokenizer
+
+FPS = 30
+NAMES = ["shoulder", "elbow", "wrist", "gripper"]
+
+
+@cache
+def hub():
+    """The only Hub that the page's process knows. The page is logged in to it."""
+    return LoopbackHub()
+
+
+@cache
+def recordings():
+    """Twenty episodes of three joints and a gripper: actions (150, 4), and the states that lag."""
+    random, time = np.random.default_rng(0), np.arange(150)[:, None] / FPS
+    pairs = []
+    for _ in range(20):
+        joints = 0.5 * np.sin(time * random.uniform(0.5, 1.5, 3) + random.uniform(0, 6, 3))
+        actions = np.hstack([joints, time > random.uniform(1, 4)]).astype(np.float32)
+        robot, states = Robot(actions[0]), []
+        for action in actions:
+            states.append(robot.state())
+            robot.send(action)
+        pairs.append((actions, np.float32(states)))
+    return pairs
+
+
+class Robot:
+    """The arm of `recordings`. In each tick its joints cover half of the way to their command."""
+
+    def __init__(self, state=(0, 0, 0, 0)):
+        self._state, self.sent, self.stopped = np.array(state, float), [], False
+
+    def state(self):
+        return self._state.copy()
+
+    def camera(self):
+        return np.zeros((8, 8, 3), np.uint8)
+
+    def send(self, command):
+        self.sent.append(command)
+        self._state = np.append((self._state[:3] + command[:3]) / 2, command[3])
+
+    def wait_for_next_tick(self):
+        pass
+
+    def stop(self):
+        self.stopped = True
+
+
+def save_dataset(folder="my_dataset"):
+    """`recordings` as a LeRobot dataset."""
+    import pyarrow.parquet
+
+    root = Path(folder)
+    (root / "data/chunk-000").mkdir(parents=True)
+    (root / "meta").mkdir()
+    field = {"dtype": "float32", "shape": [len(NAMES)], "names": NAMES}
+    features = {"action": field, "observation.state": field}
+    info = {"codebase_version": "v3.0", "fps": FPS, "features": features}
+    (root / "meta/info.json").write_text(json.dumps(info))
+    frames = [
+        {
+            "action": a.tolist(),
+            "observation.state": s.tolist(),
+            "episode_index": e,
+            "frame_index": f,
+        }
+        for e, pair in enumerate(recordings())
+        for f, (a, s) in enumerate(zip(*pair, strict=True))
+    ]
+    table = pyarrow.Table.from_pylist(frames)
+    pyarrow.parquet.write_table(table, root / "data/chunk-000/file-000.parquet")
+    return root
+
+
+def language_model(vocab_size=4800):
+    """It has random weights, and room for the text tokenizer's 2,400 ids and a codec's 2,048."""
+    import transformers
+
+    transformers.set_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = transformers.LlamaConfig(
+        vocab_size=vocab_size, num_attention_heads=1, pad_token_id=0, eos_token_id=1, **sizes
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+SHARED = {
+    "episodes": lambda: [actions for actions, _ in recordings()],
+    "states": lambda: [states for _, states in recordings()],
+    "robot": Robot,
+    "model": language_model,
+    "tokenizer": transformers_tokenizer,
+}
+
+
+class _Variables(dict):
+    """Makes a shared stand-in when it is first read, since a model is slow to import."""
+
+    def __missing__(self, name):
+        self[name] = SHARED[name]()
+        return self[name]
+
+
+def variables_for(page, codes):
+    from tests.doc_stand_ins_reference import STAND_INS as REFERENCE
+
+    if any("my_dataset" in code for code in codes):
+        save_dataset()
+    return _Variables((STAND_INS | REFERENCE).get(page.stem, dict)())
+
+
+def the_arm_reached_its_goals(variables):
+    misses, grippers = np.transpose(variables["results"])
+    assert len(misses) == 4
+    assert misses.max() < 0.01
+    assert grippers.all()
+
+
+STAND_INS = {}
+# What must hold of a page's variables once it has run.
+CHECKS = {"tutorial": the_arm_reached_its_goals}
