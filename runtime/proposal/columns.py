@@ -12,7 +12,6 @@ from ..arrays import Floats
 from ..checks import printable
 from ..errors import UnclearError, warn
 from ..spaces.component import Component
-from ..spaces.infer import unwound
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
@@ -20,6 +19,7 @@ from ..spaces.space import ActionSpace
 from . import clues
 from .clues import FIRM, WEAK, Clue
 from .modes import Modes
+from .ranges import unwound
 from .rotations import Found, find_rotations, names_euler_angles
 from .survey import Survey
 from .tolerances import Tolerance, with_tolerances

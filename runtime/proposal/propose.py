@@ -70,6 +70,15 @@ def propose_action_space(
     return columns_of(source, survey).propose(modes, wanted)
 
 
+def inferred_space(
+    episodes: Iterable[Any], mode: str, relative_tolerance: float, names: Sequence[str] | None
+) -> ActionSpace:
+    """`ActionSpace.infer`: the proposal's space, without its reasons."""
+    return propose_action_space(
+        episodes, names=names, mode=mode, relative_tolerance=relative_tolerance
+    ).space
+
+
 def survey_of(source: EpisodeSource, seed: int, progress: bool) -> Survey:
     """Read the whole dataset in this process."""
     with progress_bar(progress, "Reading", recordings(source), unit=" episodes") as bar:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import show
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error
 from ..files import write_atomically
 from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
+from ..spaces.component import MODES
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.manifest import digest
@@ -55,7 +56,7 @@ def read_space(name: str) -> ActionSpace:
 
 
 def _as_meant(payload: Any) -> Any:
-    """Forgive what can mean only one thing, and say when a mode is taken by default."""
+    """Forgive what can mean only one thing, and refuse to guess a mode."""
     entries = payload.get("components") if isinstance(payload, dict) else None
     for entry in entries if isinstance(entries, list) else ():
         if not isinstance(entry, dict):
@@ -68,7 +69,11 @@ def _as_meant(payload: Any) -> Any:
         if entry.get("primitives", "ramp") != "ramp":  # It is left over from a proposal of ramps.
             entry.pop("knot_spacing", None)
         if entry.get("type") in ("linear", "rotation") and "mode" not in entry:
-            warn(f"Columns {show(columns)} are given no mode, and so are taken as absolute.")
+            raise ActionCodec2Error(
+                f'Columns {show(columns)} are given no mode. Add "mode": "absolute" if they are '
+                f'positions, or "mode": "delta" if they are increments; the modes are '
+                f"{', '.join(MODES)}."
+            )
     return payload
 
 

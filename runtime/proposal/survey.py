@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Reals
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording
-from ..spaces.infer import Ranges, period_of, ranges_of
+from .ranges import Ranges, period_of, ranges_of
 
 MOST_LEVELS = 11
 _STRETCH_FRAMES = 1000

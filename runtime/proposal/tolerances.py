@@ -10,11 +10,11 @@ import numpy as np
 from ..errors import ActionCodec2Error
 from ..spaces import so3
 from ..spaces.component import Component
-from ..spaces.infer import GRID_TOLERANCE, quantum
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
+from .ranges import GRID_TOLERANCE, quantum
 from .survey import Survey
 
 _FINEST_ANGLE = 1e-4

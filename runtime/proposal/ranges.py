@@ -1,19 +1,14 @@
-"""Tolerances, periods and grids from the data's own values."""
+"""Each column's range, resolution and period, measured on its own values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
-from ..checks import one_of, positive_number
 from ..errors import warn
-from .component import MODES, Component
-from .episodes import recordings
-from .levels import Levels
-from .linear import Linear
 
 _SUMMED_FRAMES = 10
 # float32 has 24 bits, and the codec keeps a few of them as a margin for rounding.
@@ -170,36 +165,3 @@ def ranges_of(
         return Ranges(ranges, np.maximum(np.where(is_far, finer, finest), 1e-12), [], idle)
     blurred = np.flatnonzero(is_far & (finest > ranges / 10)).tolist()
     return Ranges(ranges, np.maximum(finest, 1e-12), blurred, idle)
-
-
-def infer_components(episodes: Iterable[Any], mode: str, relative: float) -> list[Component]:
-    one_of("mode", mode, MODES)
-    relative = positive_number("relative_tolerance", relative)
-    arrays: list[Floats] = []
-    is_float64 = True
-    for episode, _ in recordings(episodes):
-        is_float64 &= episode.dtype == np.float64 or not len(episode)
-        arrays.append(episode.astype(np.float64))
-    values = np.concatenate(arrays)
-    periods = (period_of([array[:, at] for array in arrays], mode) for at in range(values.shape[1]))
-    turns = {at: period for at, period in enumerate(periods) if period}
-    found = ranges_of(arrays, mode, is_float64, turns)
-    floors = np.maximum([quantum(column) for column in values.T], found.finest)
-    tolerances = np.maximum(found.ranges * relative, floors)
-
-    levels: list[Component] = []
-    if mode in ("delta", "acceleration"):
-        distinct = [np.unique(column) for column in values.T]
-        levels = [Levels([at], seen) for at, seen in enumerate(distinct) if len(seen) == 2]
-    columns = sorted(set(range(values.shape[1])) - {part.columns[0] for part in levels})
-    alike: dict[tuple[float | None, float | None], list[int]] = {}
-    for at in columns:
-        found.warn_if_blurred(at, tolerances[at])
-        grid = found.grid(at, values[:, at], mode, relative)
-        tolerances[at] = min(tolerances[at], (grid or np.inf) * GRID_TOLERANCE)
-        alike.setdefault((turns.get(at), grid), []).append(at)
-    lines = (
-        Linear(own, tolerances[own], mode, period=period, quantum=grid)
-        for (period, grid), own in alike.items()
-    )
-    return [*lines, *levels]
