@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import inspect
 import re
-import textwrap
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -112,25 +111,23 @@ def _call(name: str, function: Any) -> str:
     """The signature without annotations, since the docstring gives the shapes."""
     empty, signature = inspect.Parameter.empty, inspect.signature(function)
     bare = [p.replace(annotation=empty) for p in signature.parameters.values() if p.name != "self"]
-    line = f"{name}{signature.replace(parameters=bare, return_annotation=empty)}"
-    return "```python\n" + textwrap.fill(line, 100, subsequent_indent="    ") + "\n```"
+    return f"`{name}{signature.replace(parameters=bare, return_annotation=empty)}`"
 
 
 def _prose(name: str, thing: Any) -> str:
-    """The docstring, with each "Args:" or "Attributes:" section as a table."""
+    """The docstring, with each "Args:" or "Attributes:" section as a list."""
     text = inspect.getdoc(thing)
     if not text:
         raise ValueError(f"{name} is public, and has no docstring.")
 
-    def table(section: re.Match[str]) -> str:
-        head = {"Args": "Argument", "Attributes": "Attribute"}[section[1]]
-        lines = [f"| {head} | Meaning |", "|---|---|"]
+    def as_list(section: re.Match[str]) -> str:
+        lines = ["Attributes:", ""] if section[1] == "Attributes" and "Args:" in text else []
         for entry in re.sub(r"\n {8,}", " ", section[2]).splitlines():
-            names, _, meaning = entry.strip().replace("|", "\\|").partition(": ")
-            lines.append(f"| `{names.replace(', ', '`, `')}` | {meaning} |")
+            names, _, meaning = entry.strip().partition(": ")
+            lines.append(f"- `{names.replace(', ', '`, `')}`: {meaning}")
         return "\n".join(lines) + "\n"
 
-    return re.sub(r"^(Args|Attributes):\n((?: {4}.*\n?)+)", table, text, flags=re.M).strip()
+    return re.sub(r"^(Args|Attributes):\n((?: {4}.*\n?)+)", as_list, text, flags=re.M).strip()
 
 
 def _entry(name: str, members: list[str]) -> Iterator[str]:
@@ -139,16 +136,10 @@ def _entry(name: str, members: list[str]) -> Iterator[str]:
     if not inspect.isclass(thing) or name in _CONSTRUCTED.split():
         yield _call(name, thing)
     yield _prose(name, thing)
-    properties = []
     for member in members:
-        value, path = getattr(thing, member), f"{name}.{member}"
-        if isinstance(value, property):
-            properties.append(f"| `{member}` | {' '.join(_prose(path, value).split())} |")
-        else:
-            yield from (f"#### `{path}`", _call(member, value), _prose(path, value))
-    if properties:
-        yield f"#### Properties of `{name}`"
-        yield "\n".join(["| Property | Meaning |", "|---|---|", *properties])
+        value = getattr(thing, member)
+        head = f"`{member}`" if isinstance(value, property) else _call(member, value)
+        yield f"**{head}**: {_prose(f'{name}.{member}', value)}"
 
 
 def render() -> str:
