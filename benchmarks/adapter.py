@@ -123,7 +123,8 @@ def measure(split: Split, relative: bool) -> Row:
         "unfitted": partial(FastAdapter, primitives="ramp"),
     }
     adapters = {name: at_rmse(make, test, row["fast_rmse"]) for name, make in makers.items()}
-    for name, adapter in (adapters | {"steps": fit(scale=DEFAULT_SCALE)}).items():
+    adapters["steps"] = fit(scale=DEFAULT_SCALE, primitives="step")
+    for name, adapter in adapters.items():
         row |= scored(name, adapter, test)
         row[f"{name}_ratio"] = row[f"{name}_tokens"] / row["fast_tokens"]
     return row | speedups(adapters["ramps"], training.actions, test.actions)

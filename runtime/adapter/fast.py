@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Reals, Rows, as_reals, plain_row, split_rows
-from ..checks import check_fingerprint, one_of, positive_number, show, whole_number
+from ..arrays import Floats, Reals, Rows, as_reals, split_rows
+from ..checks import check_fingerprint, one_of, positive_number, whole_number
 from ..codec import ActionCodec2
-from ..engine.features import CLOSES, ENDS_TRACK
-from ..errors import ActionCodec2Error, RowError, warn
+from ..errors import ActionCodec2Error, warn
 from ..generation.codec_methods import processor_for
 from ..generation.ids import IdMap, read_id_map
 from ..generation.penalties import Penalties
@@ -22,12 +21,13 @@ from ..generation.stream import ActionStream
 from ..limits import MAX_COLUMNS
 from ..remote import importable
 from ..spaces.component import Start
-from ..storage import place_artifact
+from ..storage import publishing
 from ..storage.loading import load_adapter_artifact
 from ..tokens.grammar import Grammar
 from .fitting import HOST_STEPS, AdapterSettings, fitted_shape, read_corpus, warn_of_long_rows
-from .inner_codec import PRIMITIVES, Adapted, Shape, read_shape
-from .row_grammar import FramedConstraint, FramedSpec
+from .inner_codec import PRIMITIVES, Adapted, Shape, read_shape, with_terminator
+from .row_decoding import FramedSpec, cut_row, stated_shape, unpadded
+from .row_grammar import FramedConstraint
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitInfo
@@ -37,9 +37,6 @@ if TYPE_CHECKING:
 _ON_CUT = ("raise", "hold")
 # Five ids of a policy's can state a shape that takes a gigabyte to decode.
 _MOST_UNASKED_VALUES = 1_000_000
-_BAD_ROW_REMEDY = (
-    "Check that the policy was trained with this tokenizer; stop the robot or generate again."
-)
 
 
 class FastAdapter:
@@ -53,7 +50,7 @@ class FastAdapter:
 
     Args:
         tolerance: The bound on each decoded value, in the chunks' own units.
-        primitives: "step", or "ramp" for smoother motion in shorter rows.
+        primitives: "step", or "ramp" for smoother motion in shorter rows. `fit` uses ramps.
         time_horizon, action_dim: The shape that `decode` requires by default.
         on_cut: For a row with no terminator: "raise", or "hold" to warn and repeat its last final
             frame. Holding suits positions only: a repeated increment keeps moving. It is not saved.
@@ -74,8 +71,9 @@ class FastAdapter:
         self._set_up(adapted, read_shape(time_horizon, action_dim), on_cut)
 
     def _set_up(self, adapted: Adapted, shape: Shape, on_cut: str) -> None:
-        self._adapted, self._openings, self._shape = adapted, adapted.openings, shape
+        self._adapted, self.openings, self._shape = adapted, adapted.openings, shape
         self._codecs: dict[int, ActionCodec2] = {}
+        self._last_spec: tuple[tuple[int, int, str], FramedSpec] | None = None
         self.on_cut = on_cut
 
     @property
@@ -119,7 +117,7 @@ class FastAdapter:
     @property
     def terminator_id(self) -> int:
         """The id that ends every row. It is the highest."""
-        return self._openings.base
+        return self.openings.base
 
     @property
     def vocab_size(self) -> int:
@@ -154,7 +152,7 @@ class FastAdapter:
         frames, width = chunks.shape[-2:]
         anchors = self._anchors(state, len(chunks) if chunks.ndim == 3 else 1)
         rows = self.codec(width).encode(chunks, anchors)
-        opening, terminator = self._openings.of(frames, width), self.terminator_id
+        opening, terminator = self.openings.of(frames, width), self.terminator_id
         return [[*opening, *row, terminator] for row in rows]
 
     def _anchors(self, state: Any, batch: int) -> Floats | None:
@@ -180,85 +178,29 @@ class FastAdapter:
         A side that neither the arguments nor the attributes give is that of the first row.
         `state` is as in encoding.
         """
-        wanted = self._wanted(time_horizon, action_dim)
-        given = [self._unpadded(index, row) for index, row in enumerate(split_rows(tokens))]
-        rows, whole = [row for row, _ in given], [ended for _, ended in given]
-        frames, width = self._filled_in(wanted, rows[0])
-        engine, opening = self.codec(width).engine, self._openings.of(frames, width)
-        for index, row in enumerate(rows):
-            if row[: len(opening)] != opening:
-                own_frames, own_width = self._shape_of(index, row)
-                raise ActionCodec2Error(
-                    f"Row {index} codes {own_frames} frames of {own_width} columns, but "
-                    f"time_horizon is {frames} and action_dim is {width}. Give those of the chunks "
-                    "that the policy was trained on; if they are, generate again."
-                )
-            del row[: len(opening)]
-        complete = None if all(whole) else np.array(whole)
+        rows = split_rows(tokens)
+        spec = self._spec(*self._filled_in(self._wanted(time_horizon, action_dim), rows[0]))
         start = Start(self._anchors(state, len(rows)))
-        try:
-            chunks, final = engine.decode(rows, frames, complete, start, engine.definition.dtype, 1)
-        except RowError as error:
-            at = len(rows[error.row]) if error.position is None else error.position
-            raise ActionCodec2Error(
-                f"Row {error.row} is not valid at position {len(opening) + at}: {error.reason}. "
-                + _BAD_ROW_REMEDY
-            ) from None
-        if complete is not None:
-            self._warn_of_holds(np.flatnonzero(~complete).tolist(), final.tolist(), frames)
+        chunks, final, cut = spec.read(rows, start, spec.engine.definition.dtype)
+        for index in cut:
+            warn(
+                f"{cut_row(index, spec.terminator)}. It decides {final[index]} of {spec.horizon} "
+                "frames, and the rest repeat the last of them."
+            )
         return chunks
 
-    def _filled_in(self, wanted: Shape, first_row: list[int]) -> tuple[int, int]:
+    def _filled_in(self, wanted: Shape, first_row: Any) -> tuple[int, int]:
         frames, width = wanted["time_horizon"], wanted["action_dim"]
         if frames and width:
             return frames, width
-        own_frames, own_width = self._shape_of(0, first_row)
+        row, _ = unpadded(0, first_row, self.terminator_id, self._on_cut)
+        own_frames, own_width = stated_shape(0, row, self.openings)
         if own_frames * own_width > _MOST_UNASKED_VALUES:
             raise ActionCodec2Error(
                 f"Row 0 codes {own_frames} frames of {own_width} columns. To decode a chunk of "
                 f"over {_MOST_UNASKED_VALUES:,} values, give both time_horizon and action_dim."
             )
         return frames or own_frames, width or own_width
-
-    def _unpadded(self, index: int, given: Any) -> tuple[list[int], bool]:
-        """A copy of the ids before the terminator, and whether there is one."""
-        if given is None:
-            raise ActionCodec2Error(
-                f"Row {index} is None: the policy gave no action ids. No motion is safe to "
-                "make up, so stop the robot or generate again."
-            )
-        row, terminator = plain_row(index, given), self.terminator_id
-        if terminator in row:
-            return row[: row.index(terminator)], True
-        if self._on_cut == "raise":
-            raise ActionCodec2Error(
-                f"{self._cut(index)} after {len(row)} ids. Allow longer rows and generate again; "
-                'or, if the actions are positions, set on_cut="hold".'
-            )
-        return row, False
-
-    def _cut(self, index: int) -> str:
-        return f"Row {index} has no terminator (id {self.terminator_id}), so it was cut"
-
-    def _shape_of(self, index: int, row: list[int]) -> tuple[int, int]:
-        shape = self._openings.shape(row)
-        if shape is None:
-            raise ActionCodec2Error(
-                f"Row {index} is {show(row)}, which does not open with a shape. {_BAD_ROW_REMEDY}"
-            )
-        return shape
-
-    def _warn_of_holds(self, cut: list[int], final: list[int], frames: int) -> None:
-        for index in cut:
-            if not final[index]:
-                raise ActionCodec2Error(
-                    f"{self._cut(index)}, before its first frame. There is no position to hold, so "
-                    "stop the robot or generate again."
-                )
-            warn(
-                f"{self._cut(index)}. It decides {final[index]} of {frames} frames, and the rest "
-                "repeat the last of them."
-            )
 
     def spec(self, time_horizon: int | None = None, action_dim: int | None = None) -> FramedSpec:
         """What all generated rows of one shape share. It serves the library, and may change."""
@@ -268,9 +210,16 @@ class FastAdapter:
                 f"time_horizon is {frames} and action_dim is {width}; generating needs both. Pass "
                 "them, or set the adapter's attributes."
             )
-        engine, opening = self.codec(width).engine, tuple(self._openings.of(frames, width))
-        framing = opening, self.terminator_id, self._adapted.anchoring, self.on_cut
-        return FramedSpec(engine, frames, None, None, *framing)
+        return self._spec(frames, width)
+
+    def _spec(self, frames: int, width: int) -> FramedSpec:
+        """A host asks for one shape over and over, so the last is kept."""
+        key, last = (frames, width, self._on_cut), self._last_spec
+        if last is None or last[0] != key:
+            framing: dict[str, Any] = {"anchoring": self._adapted.anchoring, "on_cut": self._on_cut}
+            spec = FramedSpec(self.codec(width).engine, frames, openings=self.openings, **framing)
+            last = self._last_spec = key, spec
+        return last[1]
 
     def grammar(self, time_horizon: int | None = None, action_dim: int | None = None) -> Grammar:
         """The ids that may follow each prefix of a row of this shape, up to its terminator."""
@@ -322,10 +271,7 @@ class FastAdapter:
         """
         if (width := self._wanted(None, action_dim)["action_dim"]) is None:
             raise ActionCodec2Error("token_features needs action_dim; pass it, or set it.")
-        inner = self.codec(width).token_features()
-        features = np.pad(inner, ((0, self.vocab_size - len(inner)), (0, 0), (0, 0)))
-        features[-1, :, CLOSES] = features[-1, 0, ENDS_TRACK] = 1
-        return features
+        return with_terminator(self.codec(width).token_features(), self.vocab_size)
 
     @classmethod
     def fit(
@@ -338,7 +284,7 @@ class FastAdapter:
         action_dim: int | None = None,
         tolerance: float | None = None,
         backend: str = "auto",
-        primitives: str = "step",
+        primitives: str = "ramp",
         states: Any = None,
         max_decoding_steps: int | None = HOST_STEPS,
         **options: Any,
@@ -347,10 +293,10 @@ class FastAdapter:
 
         Args:
             scale: FAST's measure of precision, 10 unless `tolerance` is given instead. The
-                tolerance is 0.25 / scale for steps and 0.4 / scale for ramps, which at 10 gives
+                tolerance is 0.4 / scale for ramps and 0.25 / scale for steps, which at 10 gives
                 about FAST's mean error.
             vocab_size: All the ids, the terminator included. A small corpus may not fill it.
-            primitives: "step", or "ramp" for smoother motion in shorter rows. With ramps or a
+            primitives: "ramp", or "step" for longer rows of less smooth motion. With ramps or a
                 state, chunks of one length give an adapter that codes only that length.
             states: The host's normalised state at the start of each chunk, (N, S). Rows then count
                 from it, in the columns that it predicts, so encoding and decoding need `state`.
@@ -375,38 +321,12 @@ class FastAdapter:
         subfolder: str | None = None,
     ) -> list[str]:
         """Write a folder that `from_pretrained` and `AutoProcessor` load as this adapter."""
-        artifact = self._adapted.to_artifact(self._shape, "path/to/this/folder")
-        return place_artifact(artifact, save_directory, variant=variant, subfolder=subfolder)
+        artifact_for = partial(self._adapted.to_artifact, self._shape)
+        return publishing.save(artifact_for, save_directory, variant=variant, subfolder=subfolder)
 
-    def push_to_hub(
-        self,
-        repo_id: str,
-        *,
-        variant: str | None = None,
-        subfolder: str | None = None,
-        private: bool | None = None,
-        revision: str | None = None,
-        token: str | bool | None = None,
-        commit_message: str | None = None,
-        commit_description: str | None = None,
-        create_pr: bool = False,
-    ) -> CommitInfo:
-        """Save into a Hub repository as one commit, as `ActionCodec2.push_to_hub` does."""
-        # Imported here because the Hub's client is slow to load.
-        from ..storage.pushing import push_artifact
-
-        return push_artifact(
-            partial(self._adapted.to_artifact, self._shape, subfolder=subfolder, variant=variant),
-            repo_id,
-            variant=variant,
-            subfolder=subfolder,
-            private=private,
-            revision=revision,
-            token=token,
-            commit_message=commit_message,
-            commit_description=commit_description,
-            create_pr=create_pr,
-        )
+    def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
+        """Save into a Hub repository as one commit, with `ActionCodec2.push_to_hub`'s options."""
+        return publishing.push(partial(self._adapted.to_artifact, self._shape), repo_id, **options)
 
     @classmethod
     def from_pretrained(

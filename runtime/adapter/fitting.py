@@ -72,7 +72,7 @@ class AdapterSettings:
             codec.fit(chunks, horizon=max(lengths), vocab_size=self.vocab_size - 1, **options)
         except TooFewIdsError as error:
             raise TooFewIdsError(self.vocab_size, error.needed + 1) from None
-        # Plain steps were released with an opening, and keep it.
+        # Plain steps keep their opening, which makes them the kind that every release reads.
         is_fixed = (self.primitives != "step" or has_state) and len(lengths) == 1
         return Adapted.fitted(codec, len(chunks[0]) if is_fixed else None, anchoring)
 

@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..checks import UPGRADE, fields, show, whole_number
 from ..codec import ActionCodec2
 from ..engine.arguments import read_flag
 from ..engine.definition import Definition, TrackPlan
+from ..engine.features import CLOSES, ENDS_TRACK
 from ..errors import ActionCodec2Error
 from ..fitting.planning import make_tables
 from ..limits import MAX_COLUMNS, MAX_HORIZON
@@ -44,6 +46,13 @@ def normalised_space(
     """With no state, each chunk's first step counts from zero."""
     options = {"anchor": None if has_state else 0.0, "primitives": primitives}
     return ActionSpace([Linear(range(width), tolerance, knot_spacing=knots, **options)])
+
+
+def with_terminator(features: NDArray[np.float32], vocab_size: int) -> NDArray[np.float32]:
+    """The codec's token features, continued to the adapter's last id."""
+    features = np.pad(features, ((0, vocab_size - len(features)), (0, 0), (0, 0)))
+    features[-1, :, CLOSES] = features[-1, 0, ENDS_TRACK] = 1
+    return features
 
 
 def _like(space: ActionSpace, width: int, has_state: bool) -> ActionSpace:
@@ -122,13 +131,14 @@ class Adapted:
     def _entry(self) -> dict[str, Any]:
         return _entry(self.codec.action_space, self.any_width, self.frames, self.anchoring)
 
-    def to_artifact(self, shape: Shape, source: str, **place: Any) -> Artifact:
-        """`source` and `place` are where the card says to load it from."""
+    def to_artifact(self, shape: Shape, repo_id: str | None, **place: str) -> Artifact:
+        """Its card says to load it from `place` in `repo_id`, or with None from a folder."""
         artifact = sealed(self.codec.engine)
         entry = {**self._entry, **shape}
         description = artifact.description | {ADAPTER_FIELD: entry, "fingerprint": self.fingerprint}
         description["checksum"] = checksum_of(description)
-        return replace(artifact, description=description, card=self._card(source, place))
+        card = self._card(repo_id or "path/to/this/folder", place)
+        return replace(artifact, description=description, card=card)
 
     @classmethod
     def from_artifact(cls, artifact: Artifact, backend: str) -> tuple[Adapted, Shape]:
@@ -148,10 +158,10 @@ class Adapted:
         check_samples(artifact, codec.engine)
         return cls(codec, any_width, frames, anchoring), shape
 
-    def _card(self, source: str, place: dict[str, Any]) -> str:
+    def _card(self, source: str, place: dict[str, str]) -> str:
         space, terminator = self.codec.action_space, self.codec.vocab_size
         loading = [repr(source), "trust_remote_code=True"]
-        loading += [f"{key}={str(value)!r}" for key, value in place.items() if value]
+        loading += [f"{key}={value!r}" for key, value in place.items()]
         state = "" if self.anchoring is None else ", state=state"
         framing = (
             f"Each row opens with its shape and ends in id {terminator}, the highest; one without "

@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import as_row
+from ..arrays import Reals, as_row
 from ..checks import show
 from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap
 from ..tokens.grammar import GrammarState
 from .fast import FastAdapter
-from .row_grammar import FramedConstraint, FramedSpec
+from .row_decoding import FramedSpec
+from .row_grammar import FramedConstraint
+
+
+def state_dim_of(adapter: FastAdapter) -> int | None:
+    """`AutoProcessor` runs a folder's own code, and some saved folders' code knows no states."""
+    return getattr(adapter, "state_dim", None)
+
+
+def state_option(adapter: FastAdapter, state: Any) -> dict[str, Any]:
+    """`state=` for an adapter whose rows count from it."""
+    return {} if state_dim_of(adapter) is None else {"state": state}
 
 
 class TextTokenizer:
@@ -49,6 +60,7 @@ class Framing:
     """
 
     def __init__(self, adapter: FastAdapter, text: TextTokenizer, skip: int = 128) -> None:
+        self._adapter = adapter
         self._ids = IdMap.reversed_tail(adapter.vocab_size, text.vocab_size, skip)
         self._opening, self._closing = text.encode("Action: "), [*text.encode("|"), text.eos]
         for token in (0, text.bos, *self._opening, *self._closing):
@@ -63,13 +75,22 @@ class Framing:
         """How many ids a policy must generate to reach the end of this row."""
         return len(self._opening) + len(row)
 
-    def guide(self, spec: FramedSpec) -> Guide:
-        return Guide(spec, self._ids, self._opening, self._closing)
+    def guide(self, frames: int, width: int) -> Guide:
+        """For one generation of chunks of this shape."""
+        return Guide(self._adapter.spec(frames, width), self._ids, self._opening, self._closing)
 
     def wrap(self, row: list[int]) -> list[int]:
         return [*self._opening, *self._ids.to_model(row), *self._closing]
 
-    def unwrap(self, tokens: Any) -> list[int]:
+    def decode(self, outputs: list[Any], frames: int, width: int, state: Any) -> Reals:
+        """The chunks (B, frames, width) in a policy's outputs or whole sequences. A bad one raises.
+
+        `state` is the host's normalised one, (B, S) or (S,), if the adapter's rows count from it.
+        """
+        rows, anchored = list(map(self._unwrap, outputs)), state_option(self._adapter, state)
+        return self._adapter.decode(rows, time_horizon=frames, action_dim=width, **anchored)
+
+    def _unwrap(self, tokens: Any) -> list[int]:
         """The action ids after `Action: `. Any other id ends them, and so cuts an unended row."""
         ids, length = as_row("tokens", tokens), len(self._opening)
         for start in range(length, len(ids)):

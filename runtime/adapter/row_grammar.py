@@ -1,29 +1,19 @@
-"""An adapter's whole row, opening and terminator included, for the codec's own generation code.
-
-Streams, logits processors and `sample` know rows only through a `ChunkSpec` and its grammar.
-"""
+"""Which ids may come next in an adapter's whole row, opening and terminator included."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Floats, Integers, Reals, as_id, as_row
-from ..checks import show
-from ..engine.decoders import Decoder
+from ..arrays import Flags, as_id
 from ..errors import ActionCodec2Error
-from ..generation.chunk import ChunkSpec, DecodedBatch
 from ..generation.constraint import Constraint
 from ..remote import importable
-from ..spaces.component import Start
 from ..tokens.backends import NumpyRows
 from ..tokens.grammar import Grammar, GrammarState
-from .anchoring import Anchoring
 
 
 class FramedGrammar(Grammar):
@@ -92,120 +82,6 @@ class FramedGrammar(Grammar):
 
     def front(self, state: GrammarState) -> int:
         return self._horizon if self.is_complete(state) else super().front(state)
-
-
-@dataclass(frozen=True)
-class FramedSpec(ChunkSpec):
-    """A row is whole if it has its terminator, and `current_state` is the host's own state.
-
-    Attributes:
-        terminator: It may not be the id after the engine's last, since an adapter for any width
-            keeps the id that ends a track even where one track is enough.
-    """
-
-    opening: tuple[int, ...] = ()
-    terminator: int = 0
-    anchoring: Anchoring | None = None
-    on_cut: str = "raise"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        framing = self.opening, self.terminator, self.anchoring, self.on_cut
-        return importable((_restored, (self._plain, *framing)))
-
-    @cached_property
-    def _plain(self) -> ChunkSpec:
-        return ChunkSpec(self.engine, self.horizon)
-
-    @cached_property
-    def grammar(self) -> FramedGrammar:
-        return FramedGrammar(self.engine.rows, self.horizon, self.opening, self.terminator)
-
-    @property
-    def longest_row(self) -> int:
-        return len(self.opening) + self._plain.longest_row + 1
-
-    @property
-    def needs_observed_state(self) -> bool:
-        return self.anchoring is not None
-
-    def start(self, state: Any, velocity: Any, batch: int, last: Any = None) -> Start:
-        anchors = None if self.anchoring is None else self.anchoring.anchors(state, batch)
-        return self._plain.start(anchors, None, batch, last)
-
-    def decoder(self, start: Start, actions: Floats) -> Decoder:
-        return _FramedDecoder(self, self._plain.decoder(start, actions), start, actions)
-
-    def final_frames(self, row: list[int], start: Start, dtype: str) -> Reals:
-        if self.terminator in row:
-            return self.decode([row], None, start, dtype)[0].reshape(self.horizon, -1)
-        return self._plain.final_frames(row[len(self.opening) :], start, dtype)
-
-    def decode(
-        self, rows: list[Any], complete: Flags | None, start: Start, dtype: str
-    ) -> tuple[Reals, Integers]:
-        batch = self.decode_each(rows, complete, start, dtype, "raise")
-        if complete is not None and (complete & batch.truncated).any():
-            raise ActionCodec2Error(
-                f"The row has no terminator (id {self.terminator}), so it is not whole. Push the "
-                "rest of it, or abort()."
-            )
-        return batch.actions, batch.frames
-
-    def decode_each(
-        self,
-        rows: list[Any],
-        complete: Flags | None,
-        start: Start,
-        dtype: str,
-        errors: str,
-        faults: Mapping[int, str] | None = None,
-    ) -> DecodedBatch:
-        found, bodies, whole = dict(faults or {}), [], np.zeros(len(rows), bool)
-        for index, given in enumerate(rows):
-            row = as_row(f"Row {index}", given)
-            whole[index] = self.terminator in row
-            row = row[: row.index(self.terminator)] if whole[index] else row
-            bodies.append(row[len(self.opening) :])
-            own = start.select(slice(index, index + 1))
-            if index not in found and (fault := self._fault(row, whole[index], own, dtype)):
-                found[index] = f"Row {index} {fault}"
-        return self._plain.decode_each(bodies, whole, start, dtype, errors, found)
-
-    def _fault(self, row: list[int], is_whole: bool, start: Start, dtype: str) -> str | None:
-        size, cut = len(self.opening), f"has no terminator (id {self.terminator}), so it was cut"
-        if tuple(row[:size]) != (self.opening if is_whole else self.opening[: len(row)]):
-            return f"opens with {show(row[:size])}, not {list(self.opening)}. Check the shape."
-        if is_whole:
-            return None
-        if self.on_cut == "raise":
-            return (
-                f"{cut} after {len(row)} ids. Allow longer rows and generate again; or, if the "
-                'actions are positions, set on_cut="hold".'
-            )
-        try:
-            can_hold = start.last is not None or len(self.final_frames(row, start, dtype)) > 0
-        except ActionCodec2Error as error:
-            return f"is not valid: {error}"
-        return None if can_hold else f"{cut} before its first frame. Pass last_command to hold."
-
-
-def _restored(plain: ChunkSpec, *framing: Any) -> FramedSpec:
-    return FramedSpec(plain.engine, plain.horizon, None, None, *framing)
-
-
-class _FramedDecoder:
-    """Passes over the opening, and releases the last frames at the terminator."""
-
-    def __init__(self, spec: FramedSpec, inner: Decoder, start: Start, actions: Floats) -> None:
-        self._spec, self._inner, self._start, self._actions = spec, inner, start, actions
-        self._row: list[int] = []
-
-    def push(self, token: int) -> int:
-        self._row.append(token)
-        if token == self._spec.terminator:
-            self._actions[0] = self._spec.final_frames(self._row, self._start, "float64")
-            return self._spec.horizon
-        return self._inner.push(token) if len(self._row) > len(self._spec.opening) else 0
 
 
 class FramedConstraint(Constraint):

@@ -45,7 +45,8 @@ class Openings:
             if frames != self.frames:
                 raise ActionCodec2Error(
                     f"This adapter was fitted on chunks of {self.frames} frames, and cannot code "
-                    f"{frames}. Use that horizon, or fit an adapter on chunks of {frames} frames."
+                    f"{frames}. Use that horizon, or fit an adapter on chunks of {frames} frames. "
+                    "One that is fitted on chunks of several lengths codes any length."
                 )
             return []
         if width in self.widths:

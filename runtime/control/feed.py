@@ -46,15 +46,13 @@ class RowFeed:
 
     def __init__(self, row: Row, processor: RowFinder, report: Callable[[Exception], None]) -> None:
         self._row, self._processor, self._report = row, processor, report
-        self._lock = threading.RLock()
         self._ids: list[int] = []
-        self._error: Exception | None = None
-        self._prompted = self._used = False
+        self._prompted = self._used = self._failed = False
 
     def start(self, generate: Callable[..., Any], *inputs: Any, **options: Any) -> threading.Thread:
         """Call `generate` on a new thread, with this streamer and its logits processor.
 
-        If it raises, so does `next_frame`, and the loop is not left holding.
+        If it raises, so does the executor's `next_frame`, and the loop is not left holding.
         """
         options["logits_processor"] = [*options.get("logits_processor", ()), self._processor]
         options.setdefault("max_new_tokens", self._processor.max_new_tokens)
@@ -63,8 +61,7 @@ class RowFeed:
             try:
                 generate(*inputs, streamer=self, **options)
             except Exception as error:
-                with self._lock:
-                    self._fail(error)
+                self._fail(error)
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
@@ -72,27 +69,23 @@ class RowFeed:
 
     def put(self, value: Any) -> None:
         """Take the prompt, or the newest ids."""
-        with self._lock:
-            if self._used:
-                raise ActionCodec2Error("A streamer serves one generate call; begin another plan.")
-            self._guarded(self._take, value)
+        if self._used:
+            raise ActionCodec2Error("A streamer serves one generate call; begin another plan.")
+        self._guarded(self._take, value)
 
     def end(self) -> None:
         """Generation is over. Without an end token before this, the row is truncated."""
-        with self._lock:
-            self._used = True
-            self._guarded(self._close)
-
-    def _is_over(self) -> bool:
-        return self._row.ended or self._error is not None
+        self._used = True
+        self._guarded(self._close)
 
     def _fail(self, error: Exception) -> None:
-        if self._error is None:
+        """An error in `put` also ends `generate`, and is reported only once."""
+        if not self._failed:
+            self._failed = True
             self._report(error)
-        self._error = self._error or error
 
     def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
-        if self._is_over():
+        if self._failed or self._row.ended:
             return
         try:
             step(*arguments)

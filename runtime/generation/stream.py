@@ -60,7 +60,7 @@ class ActionStream:
     @property
     def frames(self) -> Reals:
         """All the frames released so far, (n, D)."""
-        return self.frames_from(0)
+        return self._actions[0, : self._released].astype(self.dtype)
 
     @property
     def released(self) -> int:
@@ -92,10 +92,6 @@ class ActionStream:
         self._tokens.append(int(token))
         return self._release(self._decoder.push(self._tokens[-1]))
 
-    def frames_from(self, first: int, stop: int | None = None) -> Reals:
-        """Some of the frames released so far, (n, D)."""
-        return self._actions[0, : self._released][first:stop].astype(self.dtype)
-
     def finish(self) -> Reals:
         """The remaining frames. Call it on a real end token only, and otherwise `abort`."""
         self._require_open("finish")
@@ -124,7 +120,7 @@ class ActionStream:
         """
         name = "executed_steps, of the frames released,"
         done = whole_number(name, executed_steps, 0, self._released)
-        executed = self.frames_from(0, done)[None]
+        executed = self.frames[None, :done]
         space = self.spec.engine.space
         state, velocity, last = start_after(space, executed, self.start)
         if current_state is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..adapter.fast import FastAdapter
 from ..adapter.fitting import HOST_STEPS
-from ..adapter.pi0_layout import Framing, TextTokenizer
+from ..adapter.pi0_layout import Framing, TextTokenizer, state_dim_of, state_option
 from ..arrays import Flags, Integers, Reals, as_reals, require_finite
 from ..checks import check_fingerprint, optional, show, whole_number
 from ..errors import ActionCodec2Error, warn
@@ -35,10 +35,6 @@ class OpenPiTokenizer:
             and are decoded as zeros.
         max_decoding_steps: What the policy will be served with. A row that needs more warns.
     """
-
-    # For an object from a pickle that is older than these settings.
-    _width: int | None = None
-    _steps = HOST_STEPS
 
     def __init__(
         self,
@@ -69,12 +65,7 @@ class OpenPiTokenizer:
     @property
     def needs_state(self) -> bool:
         """Whether `extract_actions` needs `state`."""
-        return self._state_dim is not None
-
-    @property
-    def _state_dim(self) -> int | None:
-        # An adapter that runs its own saved code may be older than states.
-        return getattr(self._adapter, "state_dim", None)
+        return state_dim_of(self._adapter) is not None
 
     def tokenize(
         self, prompt: str, state: Any, actions: Any = None
@@ -108,10 +99,8 @@ class OpenPiTokenizer:
                 "This adapter's rows count from the state, which openpi's ExtractFASTActions does "
                 'not pass on. Add state=data["state"] to its call of extract_actions.'
             )
-        row, width = self._framing.unwrap(tokens), self._coded_width(action_dim)
-        chunks = self._adapter.decode(
-            [row], time_horizon=action_horizon, action_dim=width, **self._anchored(state)
-        )
+        width = self._coded_width(action_dim)
+        chunks = self._framing.decode([tokens], action_horizon, width, self._coded_state(state))
         return np.pad(chunks[0], ((0, 0), (0, action_dim - width if self._width else 0)))
 
     def constraint(self, action_horizon: int, action_dim: int) -> Any:
@@ -124,8 +113,8 @@ class OpenPiTokenizer:
         optional("jax", "OpenPiTokenizer.constraint")
         from .jax_loop import constraint_for
 
-        spec = self._adapter.spec(action_horizon, self._coded_width(action_dim))
-        return constraint_for(self._framing.guide(spec), self._text.eos)
+        guide = self._framing.guide(action_horizon, self._coded_width(action_dim))
+        return constraint_for(guide, self._text.eos)
 
     def _coded_width(self, action_dim: int) -> int:
         if self._width is None:
@@ -133,10 +122,10 @@ class OpenPiTokenizer:
         whole_number("The model's action_dim", action_dim, self._width, MAX_COLUMNS)
         return self._width
 
-    def _anchored(self, state: Any) -> dict[str, Any]:
-        if not self.needs_state:
-            return {}
-        return {"state": _unpadded("state", as_reals("state", state), self._state_dim)}
+    def _coded_state(self, state: Any) -> Reals | None:
+        if (width := state_dim_of(self._adapter)) is None:
+            return None
+        return _unpadded("state", as_reals("state", state), width)
 
     def _prefix(self, prompt: str, state: Any) -> list[int]:
         if not isinstance(prompt, str):
@@ -153,7 +142,8 @@ class OpenPiTokenizer:
         chunk = as_reals("actions", actions)
         if chunk.ndim != 2:
             raise ActionCodec2Error(f"actions has shape {chunk.shape}; pass (frames, columns).")
-        (row,) = self._adapter(_unpadded("actions", chunk, self._width), **self._anchored(state))
+        anchored = state_option(self._adapter, self._coded_state(state))
+        (row,) = self._adapter(_unpadded("actions", chunk, self._width), **anchored)
         if self._framing.steps_for(row) > self._steps:
             # The length is left out so that Python shows the warning once, not for each chunk.
             warn(

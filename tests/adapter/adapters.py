@@ -12,10 +12,10 @@ from tests.motion import chunks_of, episodes_of
 HORIZON = 8
 # Columns, and the arguments of `fit` or None. Unfitted, 3 columns take one track and 9 take two.
 _KINDS = {
-    "steps": (3, {}),
-    "steps_with_state": (3, {"states": True}),
-    "ramps": (3, {"primitives": "ramp"}),
-    "ramps_with_state": (9, {"primitives": "ramp", "states": True}),
+    "steps": (3, {"primitives": "step"}),
+    "steps_with_state": (3, {"primitives": "step", "states": True}),
+    "ramps": (3, {}),
+    "ramps_with_state": (9, {"states": True}),
     "unfitted_steps": (3, None),
     "unfitted_ramps": (3, None),
     "wide_unfitted_ramps": (9, None),

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from actioncodec2 import FastAdapter, IdMap, sample
+from actioncodec2 import ActionCodec2Warning, FastAdapter, IdMap, sample
 from tests.adapter.adapters import HORIZON, KINDS, case, refused
 
 EOS, OFFSET, WIDTH = 1, 20, 2100
@@ -180,18 +180,35 @@ def test_generation_that_is_cut_is_never_passed_as_whole(generate):
     assert holding.decode(output, last_command=np.zeros(3)).truncated.all()
 
 
-def test_a_streamer_gives_the_frames_and_holds_only_if_it_is_told_to(generate):
-    adapter, _, states = case("steps_with_state")
-    processor = adapter.logits_processor(3, EOS, OFFSET)
-    streamer = processor.streamer(states[0], last_command=np.ones(3))
-    with refused("Frame 0 is late"):
-        streamer.next_frame()
-    options = {"logits_processor": [processor], "max_new_tokens": processor.max_new_tokens}
-    output = generate(1, streamer=streamer, **options)
-    assert np.array_equal(list(streamer), processor.decode(output, states[0]).actions[0])
-    with refused("Frame 0 is late"):
-        streamer.replan(states[1]).next_frame()
+@pytest.mark.parametrize("kind", ["unfitted_steps", "ramps_with_state"])
+@pytest.mark.parametrize("on_cut", ["raise", "hold"])
+@pytest.mark.filterwarnings("ignore:Row 1 has no terminator")
+def test_a_processor_reads_and_refuses_each_row_as_decode_does(kind, on_cut):
+    pytest.importorskip("torch"), pytest.importorskip("transformers")
+    adapter, chunks, states = case(kind, on_cut)
+    good, row = adapter(chunks[:2], state=states[:2])
+    processor, refusals = adapter.logits_processor(0, EOS, OFFSET), 0
+    for other in [*(row[:length] for length in range(len(row) + 1)), row[1:], row[:-1] * 9 + row]:
+        output = [[OFFSET + token for token in own] + [EOS] for own in (good, other)]
+        batch = processor.decode(output, states[:2], errors="return")
+        assert np.array_equal(batch.actions[:1], adapter.decode([good], state=states[0]))
+        if batch.errors[1] is None:
+            assert np.array_equal(batch.actions, adapter.decode([good, other], state=states[:2]))
+            assert batch.truncated[1] == (adapter.terminator_id not in other)
+            continue
+        with refused("Row 1") as caught:
+            adapter.decode([good, other], state=states[:2])
+        assert str(caught.value) == batch.errors[1]
+        refusals += 1
+    assert 0 < refusals < len(row) + 3
 
+
+def test_a_change_of_shape_or_of_on_cut_reaches_the_next_call():
+    adapter, chunks, _ = case("unfitted_steps")
+    (row,), (short,) = adapter(chunks[0]), adapter(chunks[0, :5])
+    with refused("no terminator"):
+        adapter.decode([row[:-1]])
     adapter.on_cut = "hold"
-    holding = adapter.logits_processor(3, EOS, OFFSET).streamer(states[0], last_command=np.ones(3))
-    assert (holding.next_frame() == 1).all() and holding.late_ticks == 1
+    with pytest.warns(ActionCodec2Warning, match="was cut"):
+        adapter.decode([row[:-1]])
+    assert adapter.decode([short], time_horizon=5).shape == (1, 5, 3)

@@ -24,7 +24,7 @@ def refused(message):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return FastAdapter.fit(list(chunks(7)), scale=25, vocab_size=300, progress=False)
+    return FastAdapter.fit(list(chunks(7)), 25, 300, primitives="step", progress=False)
 
 
 @pytest.fixture(scope="module", params=["fitted", "bundled"])
@@ -56,11 +56,11 @@ def test_the_tracks_of_each_width_are_fixed_by_the_format():
 
 def test_fit_is_called_as_fasts_is(fitted):
     unfitted, actions = FastAdapter(0.01), chunks(7)
-    again = unfitted.fit(actions, 25, 300, progress=False)
+    again = unfitted.fit(actions, 25, 300, primitives="step", progress=False)
     assert again.fingerprint == fitted.fingerprint != unfitted.fingerprint
     assert (fitted.tolerance, fitted.time_horizon, fitted.action_dim) == (0.01, 12, 7)
     assert (fitted.vocab_size, fitted.terminator_id) == (300, 299)
-    larger = FastAdapter.fit(actions, tolerance=0.01, progress=False)
+    larger = FastAdapter.fit(actions, tolerance=0.01, primitives="step", progress=False)
     assert sum(map(len, larger(actions))) < sum(map(len, fitted(actions)))
     unseen = chunks(7, seed=1)
     assert np.abs(fitted.decode(fitted(unseen)) - unseen).max() <= 0.01
@@ -71,9 +71,9 @@ def test_fit_is_called_as_fasts_is(fitted):
 def test_fit_takes_unequal_chunks_and_constant_columns():
     ragged = [np.pad(chunk[: 5 + at % 7], ((0, 0), (0, 2))) for at, chunk in enumerate(chunks(2))]
     adapter = FastAdapter.fit(iter(ragged), progress=False)
-    assert (adapter.tolerance, adapter.time_horizon, adapter.action_dim) == (0.025, None, 4)
+    assert (adapter.tolerance, adapter.time_horizon, adapter.action_dim) == (0.04, None, 4)
     back = adapter.decode(adapter(ragged[3]))[0]
-    assert np.abs(back - ragged[3]).max() <= 0.025 and not back[:, 2:].any()
+    assert np.abs(back - ragged[3]).max() <= adapter.tolerance and not back[:, 2:].any()
 
 
 def test_a_side_that_is_not_given_is_the_rows_own():
@@ -284,7 +284,7 @@ def test_a_host_loads_refits_and_pushes_it_with_the_library_not_installed(fitted
         os.environ["HF_TOKEN"] = TOKEN
         universal = AutoProcessor.from_pretrained("universal", trust_remote_code=True)
         assert universal(actions) == universal_rows
-        own = universal.fit(actions, scale=25, vocab_size=300)
+        own = universal.fit(actions, scale=25, vocab_size=300, primitives="step")
         own.push_to_hub("tester/own")
         loaded = AutoProcessor.from_pretrained("tester/own", trust_remote_code=True)
         assert loaded.fingerprint == fingerprint

@@ -42,12 +42,21 @@ def test_both_backends_fit_the_same_adapter(backend):
     assert again(chunks[:4], state=states[:4]) == adapter(chunks[:4], state=states[:4])
 
 
+def test_fitting_uses_ramps_unless_steps_are_named():
+    default, chunks, _ = case("ramps")
+    named = FastAdapter.fit(chunks, vocab_size=200, primitives="ramp", progress=False)
+    assert default.fingerprint == named.fingerprint
+    adapters = default, case("steps").adapter, FastAdapter()
+    primitives = [each.codec(3).action_space.moving[0].primitives for each in adapters]
+    assert primitives == ["ramp", "step", "step"]
+
+
 def test_ramps_and_the_state_each_shorten_the_rows():
     chunks, states = hosted(6, horizon=20)
     unseen, observed = hosted(6, horizon=20, seed=1)
     lengths = [
         ids_in(FastAdapter.fit(chunks, progress=False, **options)(unseen, state=observed))
-        for options in ({}, {"primitives": "ramp"}, {"primitives": "ramp", "states": states})
+        for options in ({"primitives": "step"}, {}, {"states": states})
     ]
     assert lengths[0] > lengths[1] > lengths[2]
     assert ids_in(FastAdapter(0.04, primitives="ramp")(unseen)) < ids_in(FastAdapter()(unseen))

@@ -44,6 +44,11 @@ def processor_for(name="tracks", horizon=3, **options):
     return processor, chunk_of(codec)[1]
 
 
+def executor_for(name="base", horizon=6, **options):
+    processor, state = processor_for(name, horizon)
+    return small_codec(name).executor(horizon, state, margin=None, **options), processor, state
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -73,11 +78,11 @@ def test_half_precision_with_large_penalties(dtype):
 
 
 def test_assisted_decoding_equals_greedy_and_streams():
-    processor, state = processor_for()
-    plain, streamer = generated(processor, prompts=PROMPTS[1:]), processor.streamer(state)
-    options = {"assistant_model": language_model(1), "streamer": streamer}
+    executor, processor, state = executor_for()
+    plain, plan = generated(processor, prompts=PROMPTS[1:]), executor.begin(state)
+    options = {"assistant_model": language_model(1), "streamer": plan.streamer(processor)}
     assert torch.equal(generated(processor, prompts=PROMPTS[1:], **options), plain)
-    assert np.array_equal(list(streamer), processor.decode(plain, state).actions[0])
+    assert plan.ended and plan.tokens == (plain[0, 4:-1] - OFFSET).tolist()
 
 
 def test_embeddings_as_the_prompt():
@@ -152,81 +157,43 @@ def test_penalties_lower_repeated_ids():
     assert (lost > 0).nonzero()[:, 1].tolist() == [OFFSET + idle] and lost[0, OFFSET + idle] == 2
 
 
-def test_a_control_loop_on_another_thread_gets_the_decoded_frames():
-    processor, state = processor_for("gripper", 8)
-    streamer, outputs = processor.streamer(state), []
-    model = language_model()
-    thread = streamer.start(lambda **more: outputs.append(model.generate(PROMPTS[1:], **more)))
-    frames = list(streamer)
-    thread.join()
-    assert np.array_equal(frames, processor.decode(outputs[0], state).actions[0])
-    assert streamer.executed_steps == 8 and not streamer.truncated and not streamer.late_ticks
+def test_the_loop_holds_for_a_row_that_ends_before_its_first_frame():
+    executor, processor, state = executor_for("joints", 5)
+    plan = executor.begin(state)
+    streamer = plan.streamer(processor)
+    streamer.put(PROMPTS[1:])
+    streamer.end()
+    assert plan.truncated and np.allclose([executor.next_frame() for _ in range(5)], state)
 
 
-@pytest.mark.parametrize("name", ["gripper", "deltas", "second order"])
-def test_late_tokens_pause_the_chunk_and_lose_nothing(name):
-    codec, (processor, state) = small_codec(name), processor_for(name, 20)
-    (row,) = codec.encode(chunk_of(codec, 20)[0], state)
-    streamer, commands, progress = processor.streamer(state), [], []
-    for ids in [PROMPTS[1:], *([OFFSET + token] for token in row), [EOS]]:
-        streamer.put(torch.as_tensor(ids))
-        late = streamer.late_ticks
-        while streamer.late_ticks < late + 2 and (command := streamer.next_frame()) is not None:
-            commands.append(command)
-            progress.append(streamer.executed_steps)
+def test_the_loop_hears_once_of_an_id_that_is_no_action():
+    def stray(streamer, **options):
+        streamer.put(PROMPTS[1:])
+        streamer.put(torch.tensor([7]))
 
-    def positions(actions):
-        path = np.array(actions, np.float64)
-        if name == "second order":
-            path[:, 1] = path[:, 1].cumsum().cumsum()
-            return path - [state[0], 0]
-        return path.cumsum(axis=0) if name == "deltas" else path - state
-
-    planned = np.vstack([0 * state, positions(codec.decode(row, 20, state)[0])])
-    np.testing.assert_allclose(positions(commands), planned[progress], atol=1e-5)
-    assert progress[-1] == 20 and streamer.late_ticks == len(commands) - 20 > 2
+    executor, processor, state = executor_for("joints", 5)
+    executor.begin(state).streamer(processor).start(stray).join()
+    assert np.allclose(executor.next_frame(), state)
+    with pytest.raises(ActionCodec2Error, match="not an action id"):
+        executor.next_frame()
+    assert np.allclose([executor.next_frame() for _ in range(2)], state)
 
 
-def test_the_loop_hears_of_a_bad_or_missing_end():
-    processor, state = processor_for("joints", 5)
-    cut, bad = processor.streamer(state), processor.streamer(state)
-    cut.put(PROMPTS[1:])
-    cut.end()
-    assert cut.truncated and np.allclose(list(cut), np.tile(state, (5, 1)))
-    bad.put(PROMPTS[1:])
-    for call in (lambda: bad.put(torch.tensor([7])), bad.next_frame):
-        with pytest.raises(ActionCodec2Error, match="not an action id"):
-            call()
+def test_a_streamer_takes_one_sequence():
+    executor, processor, state = executor_for()
     with pytest.raises(ActionCodec2Error, match="one sequence"):
-        generated(processor, streamer=processor.streamer(state))
-
-
-def test_a_streamer_replans_from_the_frames_handed_out():
-    processor, state = processor_for("joints", 8)
-    streamer = processor.streamer(state)
-    generated(processor, prompts=PROMPTS[1:], streamer=streamer)
-    frames = [streamer.next_frame() for _ in range(3)]
-    assert (streamer.replan().current_state == frames[-1]).all()
-    assert streamer.next_frame() is None
-
-
-def test_a_crash_in_generate_reaches_the_loop():
-    processor, state = processor_for()
-    streamer = processor.streamer(state)
-    streamer.start(lambda **options: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        list(streamer)
+        generated(processor, streamer=executor.begin(state).streamer(processor))
 
 
 def test_a_stale_prompt_length_never_replays_the_last_chunk():
-    processor, state = processor_for("joints")
-    streamer = processor.streamer(state)
+    executor, processor, state = executor_for("joints", 3)
+    streamer = executor.begin(state).streamer(processor)
     first = generated(processor, prompts=PROMPTS[1:], streamer=streamer)
     longer = torch.cat([first, PROMPTS[1:]], dim=1)
     with pytest.raises(ActionCodec2Error, match="prompt_length"):
         processor.decode(generated(processor, prompts=longer), state)
     with pytest.raises(ActionCodec2Error, match="prompt_length"):
-        generated(processor, prompts=longer, streamer=processor.streamer(state))
+        generated(processor, prompts=longer, streamer=executor.begin(state).streamer(processor))
     with pytest.raises(ActionCodec2Error, match="one generate call"):
         generated(processor, prompts=PROMPTS[1:], streamer=streamer)
 
@@ -246,11 +213,6 @@ def test_one_rows_nan_does_not_cut_its_neighbour():
         chosen = processor(PROMPTS[[1, 1]], scores).argmax(dim=1, keepdim=True)
     output = torch.cat([PROMPTS[[1, 1]], chosen, torch.full((2, 1), EOS)], dim=1)
     assert processor.decode(output, state).truncated.tolist() == [True, False]
-
-
-def executor_for(name="base", horizon=6, **options):
-    processor, state = processor_for(name, horizon)
-    return small_codec(name).executor(horizon, state, margin=None, **options), processor, state
 
 
 def test_generate_fills_a_plan():
@@ -284,15 +246,6 @@ def test_a_plan_refuses_a_processor_with_another_grammar(options):
     other = processor_for(**{"name": "base", "horizon": 6} | options)[0]
     with pytest.raises(ActionCodec2Error, match="same horizon, fps and max_tokens"):
         executor.begin(state).streamer(other)
-
-
-def test_a_replanned_streamer_repeats_the_last_command():
-    processor, state = processor_for("gripper", 5)
-    streamer = processor.streamer(state)
-    generated(processor, prompts=PROMPTS[1:], streamer=streamer)
-    last = [streamer.next_frame() for _ in range(3)][-1]
-    following = streamer.replan(current_state=[0.6] * 4).replan(current_state=[0.5] * 4)
-    assert np.array_equal(following.next_frame(), last) and following.late_ticks == 1
 
 
 def test_a_processor_reaches_a_worker():

@@ -1,4 +1,4 @@
-"""What is sent when no frame is there: in `decode`, in streams and in streamers."""
+"""What is sent when no frame is there: in `decode` and in streams."""
 
 import pickle
 from functools import cache

@@ -50,7 +50,9 @@ def names(tmp_path_factory):
     root = tmp_path_factory.mktemp("tokenizers")
     transformers_tokenizer(TEXT_SIZE).save_pretrained(root / "text")
     for name, tolerance in [("adapter", TOLERANCE), ("other", 2 * TOLERANCE)]:
-        adapter = FastAdapter.fit(NORMALISED, vocab_size=300, tolerance=tolerance, progress=False)
+        # Steps have rows that open with their shape. test_lerobot_guided.py has the other kind.
+        options = {"tolerance": tolerance, "primitives": "step", "progress": False}
+        adapter = FastAdapter.fit(NORMALISED, vocab_size=300, **options)
         adapter.save_pretrained(root / name)
     return {name: str(root / name) for name in ("text", "adapter", "other")}
 

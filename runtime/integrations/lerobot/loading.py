@@ -77,7 +77,7 @@ def adapter_for(config: PI0ActionCodec2Config, checkpoint: Checkpoint | None) ->
 def _check_skip(config: PI0ActionCodec2Config, adapter: FastAdapter, settings: Any) -> None:
     """Shifted ids spoil an opening. With none, the grammar would make other motion of them."""
     trained = settings.get("fast_skip_tokens", config.fast_skip_tokens)
-    has_opening = adapter._adapted.frames is None  # noqa: SLF001
+    has_opening = adapter.openings.frames is None
     if has_opening or not settings.get("action_tokenizer_fingerprint"):
         return
     if trained != config.fast_skip_tokens:

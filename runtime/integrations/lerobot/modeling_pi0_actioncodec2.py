@@ -135,7 +135,7 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
             temperature=config.temperature,
         )
         shape = config.chunk_size, self._action_dim
-        guide = self._framing.guide(self.action_tokenizer.spec(*shape))
+        guide = self._framing.guide(*shape)
         tokens = torch.tensor(generate(loop, self._language_model, guide), device=prompts.device)
         return self.detokenize_actions(tokens, *shape, batch.get(OBS_STATE))
 
@@ -148,10 +148,8 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
         LeRobot's server requires whole chunks, and `select_action` takes its own slice.
         `state` is the normalised one, (B, S), for an adapter whose rows count from it.
         """
-        rows = [self._framing.unwrap(ids) for ids in torch.atleast_2d(tokens).tolist()]
         self.action_tokenizer.on_cut = self.config.on_cut
-        chunks = self.action_tokenizer.decode(
-            rows, time_horizon=self.config.chunk_size, action_dim=action_dim, state=state
-        )
+        outputs = torch.atleast_2d(tokens).tolist()
+        chunks = self._framing.decode(outputs, self.config.chunk_size, action_dim, state)
         actions = torch.from_numpy(chunks).to(tokens.device)
         return actions[0] if tokens.dim() == 1 else actions

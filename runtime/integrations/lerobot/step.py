@@ -10,7 +10,7 @@ import torch
 from lerobot.processor import ActionTokenizerProcessorStep, ProcessorStepRegistry, TransitionKey
 from lerobot.utils.constants import OBS_STATE
 
-from ...adapter.pi0_layout import Framing, TextTokenizer
+from ...adapter.pi0_layout import Framing, TextTokenizer, state_option
 from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
 from .loading import load_adapter
@@ -66,11 +66,8 @@ class ActionCodec2ProcessorStep(ActionTokenizerProcessorStep):  # type: ignore[m
             ) from None
 
     def _anchored(self) -> dict[str, Any]:
-        # An adapter that runs its own saved code may be older than states.
-        if getattr(self.action_tokenizer, "state_dim", None) is None:
-            return {}
         observation = (self._current_transition or {}).get(TransitionKey.OBSERVATION) or {}
-        return {"state": observation.get(OBS_STATE)}
+        return state_option(self.action_tokenizer, observation.get(OBS_STATE))
 
     def get_config(self) -> dict[str, Any]:
         name = self.action_tokenizer_name
