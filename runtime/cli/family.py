@@ -6,17 +6,18 @@ import argparse
 import json
 from typing import Any
 
+from ..checks import printable
 from ..data.holdout import describe_holdout
-from ..errors import ActionCodec2Error, TooFewIdsError, UnclearError, about, warn
+from ..errors import ActionCodec2Error, UnclearError, about
 from ..family import CodecFamily
-from ..fitting.fitter import Fitter
+from ..jobs.agreement import as_fitted
+from ..jobs.family_fitting import Member, fit_family
 from ..jobs.fitting import FitJob
 from ..jobs.runners import Runner
-from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
 from . import fit_options, fit_space
-from .common import add_backend_argument, open_data, say, tell
+from .common import add_backend_argument, anchor_text, open_data, say, tell
 from .engine_options import add_engine_arguments, open_engine
 from .family_file import read_robots
 
@@ -49,43 +50,19 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run_eval)
 
 
-def _given_spaces(robots: dict[str, argparse.Namespace]) -> dict[str, ActionSpace | None]:
-    """An id means another motion as a step than as a ramp, so files of steps set the default."""
-    spaces, chosen = {}, {}
-    for name, robot in robots.items():
-        with about(f"Robot {name!r}"):
-            space = spaces[name] = fit_space.given_space(robot)
-        if space is None or robot.primitives or fit_space.takes_usual_primitives(robot):
-            continue
-        if kinds := [part.primitives for part in space.moving if not part.quantum]:
-            chosen[name] = "ramp" in kinds
-    if without := [name for name, has_ramps in chosen.items() if not has_ramps]:
-        if any(chosen.values()):
-            effect = "another's has, so an id means different motions on them"
-        else:
-            effect = "so the family has none"
-            for robot in filter(fit_space.takes_usual_primitives, robots.values()):
-                robot.primitives = "step"
-        warn(
-            f"The action space's file for {without[0]!r} has no ramps, and {effect}. Pass "
-            "--primitives ramp to give them to every robot."
-        )
-    return spaces
-
-
-def _read(
-    robot: argparse.Namespace, given: ActionSpace | None, count: int, runner: Runner | None
-) -> tuple[FitJob, Fitter, str]:
-    """Its job, its training windows, and which part of it is held out."""
+def _member(
+    robot: argparse.Namespace, given: ActionSpace | None, count: int, runner: Runner
+) -> tuple[Member, fit_space.Choice]:
+    """What its entry describes, and the reasons for its action space."""
     try:
         source = open_data(robot)
         fit_space.check_width(robot, given, source.width)
         job = FitJob(source, fit_options.read_settings(robot, source, count), runner)
-        space, _ = fit_space.settle_space(robot, given, source, job.survey)
+        choice = fit_space.choose_space(robot, given, source, job.survey)
     except UnclearError as error:
         guess = json.dumps({key: list(values) for key, values in error.guess.items()})
         raise ActionCodec2Error(f"{error}\nThe best guess for its entry is {guess}.") from None
-    return job, job.member(space), describe_holdout(source)
+    return Member(job, choice.space, robot.weight), choice
 
 
 def run_fit(options: argparse.Namespace) -> dict[str, Any]:
@@ -93,37 +70,38 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
     fit_options.check_push(options)
     folder = checked_folder(options.out)
     robots = read_robots(options.file, {key: getattr(options, key) for key in _SHARED})
-    spaces, jobs, fitters, holdouts = _given_spaces(robots), {}, {}, {}
-    with open_engine(options) as runner:
-        workers = runner if options.engine == "ray" else None
-        for name, robot in robots.items():
-            tell(Robot=name)
-            with about(f"Robot {name!r}"):
-                read = _read(robot, spaces[name], len(robots), workers)
-            jobs[name], fitters[name], holdouts[name] = read
-        weights = [robot.weight for robot in robots.values()]
-        try:
-            family = CodecFamily.from_fitters(fitters, weights)
-        except TooFewIdsError:
-            if not all(map(fit_space.takes_usual_primitives, robots.values())):
-                raise
-            for name, job in jobs.items():
-                fitters[name] = job.member(resolve_space(fitters[name].space, primitives="step"))
-            family = CodecFamily.from_fitters(fitters, weights)
-            fit_space.warn_of_steps(options)
-    tell(Fitted=f"{family.vocab_size} ids")
-    evaluations, figures = {}, {}
-    for name, job in jobs.items():
+    given, members, choices, figures = {}, {}, {}, {}
+    for name, robot in robots.items():
         with about(f"Robot {name!r}"):
-            found = evaluations[name] = job.measure(family[name])[0]
-        figures[name] = {"holdout": holdouts[name], "tokens_per_chunk": found.mean_tokens}
-        figures[name] |= {
+            given[name] = fit_space.given_space(robot)
+    with open_engine(options) as runner:
+        for name, robot in robots.items():
+            with about(f"Robot {name!r}"):
+                members[name], choices[name] = _member(robot, given[name], len(robots), runner)
+        spaces = {name: member.space for name, member in members.items()}
+        try:
+            family, evaluations = fit_family(members)
+            spaces = {name: codec.action_space for name, codec in family.items()}
+        finally:  # If fitting fails, its error speaks of these columns.
+            for name, space in spaces.items():
+                tell(Robot=name)
+                choices[name].show(space)
+                tell(Anchor=anchor_text(members[name].job.source, space))
+    tell(Fitted=f"{family.vocab_size} ids")
+    for name, found in evaluations.items():
+        source = members[name].job.source
+        holdout = describe_holdout(source)
+        figures[name] = {
+            "anchored_on": "state" if source.has_states else "action",
+            "state_column": source.state_column,
+            "holdout": holdout,
+            "tokens_per_chunk": found.mean_tokens,
             "max_tokens": found.max_tokens,
             "worst_error_in_tolerances": found.max_error,
         }
         tell(
             Measured=f"{name}: {found.mean_tokens:.1f} tokens per chunk of {found.horizon} frames, "
-            f"at worst {found.max_error:.3f} tolerances, on {holdouts[name]}"
+            f"at worst {found.max_error:.3f} tolerances, on {holdout}"
         )
     family.save_pretrained(folder, evaluations=evaluations)
     tell(Saved=str(folder))
@@ -148,9 +126,12 @@ def run_eval(options: argparse.Namespace) -> dict[str, Any]:
     for name, robot in read_robots(options.file, {}).items():
         with about(f"Robot {name!r}"):
             given = {"horizon": robot.horizon, "fps": robot.fps, "progress": options.progress}
-            reports[name] = evaluate(family[name], open_data(robot), **given)
+            codec = family[name]
+            source = as_fitted(codec, open_data(robot))
+            reports[name] = evaluate(codec, source, **given)
         tell(Robot=name)
-        say(str(reports[name]), "")
+        anchor = printable(anchor_text(source, codec.action_space))
+        say(str(reports[name]), f"{'Anchor':<18}{anchor}", "")
     faults = [f"Robot {name!r}: {report.error}" for name, report in reports.items() if report.error]
     result = {"robots": {name: report.to_dict() for name, report in reports.items()}}
     return result | ({"error": "\n".join(faults)} if faults else {})

@@ -53,6 +53,8 @@ def read_robots(file: str, shared: dict[str, Any]) -> dict[str, argparse.Namespa
 
 
 def _words(key: str, value: Any) -> list[str]:
+    if key == "state_column" and value is False:
+        return ["--no-state"]
     values = [] if value is None else value if isinstance(value, list) else [value]
     if key == "tolerance" and values:
         values = [",".join(map(str, values))]

@@ -44,7 +44,9 @@ class ShardScan:
 
     @classmethod
     def of(cls, source: EpisodeSource, runner: Runner) -> ShardScan | None:
-        """None if a stretch of time is held out: so few episodes are not worth sharing out."""
+        """None without workers, or for so few episodes that a stretch of time is held out."""
+        if not runner.is_parallel:
+            return None
         lengths = list(runner.map(_lengths, source.shards))
         return cls(source, runner, lengths) if sum(map(len, lengths)) >= ONE_IN else None
 

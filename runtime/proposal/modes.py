@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..checks import one_of, show
 from ..data.fields import matches
-from ..data.layout import some
+from ..data.text import some
 from ..errors import ActionCodec2Error
 from ..spaces.component import MODES
 

@@ -110,7 +110,8 @@ def space_text(space: ActionSpace) -> str:
 
 def save_proposal(space: ActionSpace, folder: Path) -> Path:
     """Write under the first name that is free, or that holds a proposal that nobody has edited."""
-    data = space_text(space).encode()
+    # `space` is a fitted codec's, so what names no primitives has steps, and a refit must too.
+    data = space_text(space.with_default_primitives("step")).encode()
     names = (FILE_NAME if n == 1 else f"action_space.{n}.json" for n in count(1))
     path = next(folder / name for name in names if _is_replaceable(folder / name))
     folder.mkdir(parents=True, exist_ok=True)

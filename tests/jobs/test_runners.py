@@ -1,17 +1,20 @@
-"""Work that is shared out by shard gives what one reading gives, on Ray or not."""
+"""Work that is shared out by shard gives what one reading gives, with workers or not."""
 
-import ipaddress
+import importlib.util
 import json
+import os
 import pickle
+import secrets
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionSpace, Linear, load_episodes
+from actioncodec2 import ActionCodec2Error, ActionSpace, Linear, load_episodes
 from actioncodec2.cli import main
 from actioncodec2.data.holdout import training_part
-from actioncodec2.jobs.runners import Runner, running
+from actioncodec2.jobs.runners import Runner, on_this_machine
 from actioncodec2.jobs.scanning import ShardScan
 from actioncodec2.proposal import survey
 from actioncodec2.proposal.propose import survey_of
@@ -24,7 +27,11 @@ from tests.test_family import write_family_file
 SHARDS = [[300, 41, 7], [900], [260], [1200, 500, 12, 333, 700, 1], [450, 450], [2100]]
 
 
-class Eager(Runner):
+class InTurn(Runner):
+    is_parallel = True
+
+
+class Eager(InTurn):
     """Hands out every piece before any comes back, as enough workers would."""
 
     def map(self, job, items):
@@ -48,7 +55,7 @@ def plain(sample):
     return batches, census.episodes, census.frames, census.low.tolist(), census.high.tolist()
 
 
-@pytest.mark.parametrize("engine", [Runner(), Eager()], ids=["in turn", "all at once"])
+@pytest.mark.parametrize("engine", [InTurn(), Eager()], ids=["in turn", "all at once"])
 @pytest.mark.parametrize("room", [1, 700, 5000, 10**9])
 def test_the_sample_does_not_depend_on_who_reads(data, engine, room):
     source = load_episodes(data, state_column="state")
@@ -62,7 +69,7 @@ def test_the_sample_does_not_depend_on_who_reads(data, engine, room):
         assert plain(pieced) == plain(whole)
 
 
-@pytest.mark.parametrize("engine", [Runner(), Eager()], ids=["in turn", "all at once"])
+@pytest.mark.parametrize("engine", [InTurn(), Eager()], ids=["in turn", "all at once"])
 @pytest.mark.parametrize(("stretches", "values"), [(2000, 10**6), (4, 10**6), (2000, 4000)])
 def test_nor_does_the_survey(data, engine, stretches, values, monkeypatch):
     monkeypatch.setattr(survey, "_MOST_STRETCHES", stretches)
@@ -84,75 +91,133 @@ def run(capsys):
 
 def test_a_missing_ray_is_named(run, data, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    result = run("fit", data, "--out", tmp_path, "--fps", 10, "--engine", "ray")
-    assert "pip install ray" in result["error"]
+    words = "fit", data, "--out", tmp_path, "--fps=10", "--engine=ray", "--ray-address=127.0.0.1:1"
+    assert "pip install ray" in run(*words)["error"]
 
 
-@pytest.fixture(scope="module")
-def ray():
-    module = pytest.importorskip("ray")
-    pytest.importorskip("pyarrow")
-    with running("ray", workers=2):
-        yield module
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (["--engine=ray"], "leave out --engine ray, and pass --workers N"),
+        (["--engine=ray", "--workers=2"], "needs --ray-address"),
+        (["--engine=ray", "--ray-address=local"], "pass only --workers N"),
+        (["--ray-address=127.0.0.1:1"], "needs --engine ray"),
+        (["--workers=0"], "-1 for all cores"),
+    ],
+)
+def test_flags_that_name_no_workers_are_refused(run, data, tmp_path, monkeypatch, flags, remedy):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert remedy in run("fit", data, "--out", tmp_path / "out", "--fps=10", *flags)["error"]
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_pool_keeps_the_order_and_takes_items_lazily():
+    numbers = iter(range(0, -100, -1))
+    with on_this_machine(2) as runner:
+        results = runner.map(abs, numbers)
+        assert [next(results) for _ in range(10)] == list(range(10))
+    assert next(numbers) > -15
+
+
+def test_a_worker_that_dies_is_named():
+    with pytest.raises(ActionCodec2Error, match="Lower --workers"), on_this_machine(2) as runner:
+        list(runner.map(os._exit, [1]))
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_ray_gives_the_same_codec_and_files(ray, run, data, tmp_path):
-    results = []
-    for engine in ("local", "ray"):
-        codec, shared = tmp_path / engine, ["--state-column", "state", "--engine", engine]
-        settings = "--fps=12", "--mode=absolute", "--vocab-size=300", "--max-memory=2MB", "--seed=3"
-        fit = run("fit", data, "--out", codec, *settings, *shared)
-        # At another rate, for a warning that both must give.
-        tokens = run("encode", codec, data, "--out", f"{codec}-tokens", "--fps", 6, *shared)
-        assert "error" not in fit | tokens
-        results.append(
-            [{k: v for k, v in r.items() if k not in ("out", "proposal")} for r in (fit, tokens)]
-        )
-    assert results[0] == results[1]
-    assert contents(tmp_path / "ray-tokens") == contents(tmp_path / "local-tokens")
+def fitted_and_encoded(run, data, folder, *flags):
+    pytest.importorskip("pyarrow")
+    codec, tokens, flags = folder / "codec", folder / "tokens", ["--state-column=state", *flags]
+    settings = "--fps=12", "--mode=absolute", "--vocab-size=300", "--max-memory=2MB", "--seed=3"
+    fit = run("fit", data, "--out", codec, *settings, *flags)
+    # At another rate, for a warning that every engine must give.
+    encoded = run("encode", codec, data, "--out", tokens, "--fps", 6, *flags)
+    assert "error" not in fit | encoded
+    said = [{k: v for k, v in r.items() if k not in ("out", "proposal")} for r in (fit, encoded)]
+    return said, contents(tokens)
 
 
-def test_ray_gives_the_same_family(ray, run, tmp_path):
-    words = [
-        "fit-family",
-        write_family_file(tmp_path),
-        "--out",
-        tmp_path / "out",
-        "--vocab-size=450",
-    ]
-    local, shared = (run(*words, "--engine", engine) for engine in ("local", "ray"))
-    assert "error" not in local and local == shared
+@pytest.fixture
+def scans(monkeypatch):
+    """The surveys that were shared out."""
+    seen, survey = [], ShardScan.survey
+    monkeypatch.setattr(ShardScan, "survey", lambda *given: seen.append(1) or survey(*given))
+    return seen
 
 
-def test_ray_words_refusals_and_warnings_alike(ray, run, tmp_path):
+def test_workers_give_the_same_codec_and_files(run, data, tmp_path, scans):
+    alone = fitted_and_encoded(run, data, tmp_path / "alone")
+    assert not scans
+    assert fitted_and_encoded(run, data, tmp_path / "pool", "--workers=2") == alone
+    assert scans
+
+
+def test_workers_give_the_same_family(run, tmp_path, scans):
+    words = "fit-family", write_family_file(tmp_path), "--out", tmp_path / "out", "--vocab-size=450"
+    alone = run(*words)
+    assert "error" not in alone and not scans
+    assert run(*words, "--workers=2") == alone and scans
+
+
+def test_workers_word_refusals_and_warnings_alike(run, tmp_path):
+    pytest.importorskip("pyarrow")
     joint_codec().save_pretrained(tmp_path / "codec", code=False)
     (tmp_path / "data").mkdir()
     np.save(tmp_path / "data" / "0.npy", np.full((20, 3), 25.0))
     np.save(tmp_path / "data" / "1.npy", np.arange(60.0).reshape(20, 3) * 500)
-    local, remote = (
-        run("encode", tmp_path / "codec", tmp_path / "data", "--out", tmp_path / e, "--engine", e)
-        for e in ("local", "ray")
+    alone, shared = (
+        run("encode", tmp_path / "codec", tmp_path / "data", "--out", tmp_path / n, "--workers", n)
+        for n in "12"
     )
-    assert "1.npy" in local["error"] and "far outside" in local["warnings"][0]
-    assert remote == local
+    assert "1.npy" in alone["error"] and "far outside" in alone["warnings"][0]
+    assert shared == alone
 
 
-def test_the_private_ray_stays_on_loopback(ray):
-    psutil = pytest.importorskip("psutil")
-    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-    hosts = set()
-    for process in psutil.Process().children(recursive=True):
-        try:
-            # The script that asks which cloud this is.
-            assert not any(word.endswith("dashboard.py") for word in process.cmdline()[:3])
-            hosts |= {
-                end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end
-            }
-        except psutil.NoSuchProcess:
-            continue
-    assert hosts
-    assert all(ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts)
+# Describing a TPU would take a query to a cloud's metadata address.
+HEAD = """
+import ray
+how = {"num_cpus": 2, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 2**27}
+head = ray.init("local", include_dashboard=False, log_to_driver=False, **how)
+print(head.address_info["gcs_address"], flush=True)
+input()
+"""
+
+
+@pytest.fixture
+def on_cluster(tmp_path):
+    """Runs the command on a Ray cluster of its own, which speaks only on loopback."""
+    if importlib.util.find_spec("ray") is None:
+        pytest.skip("Ray is not installed.")
+    (home := tmp_path / "home").mkdir()
+    # Without this file, Ray asks the providers' metadata addresses which cloud it is on.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    # Ray reads these when it is imported, so the command too gets a process of its own.
+    env = {"XDG_CACHE_HOME": os.path.expanduser("~/.cache")} | os.environ
+    env |= {
+        "HOME": str(home),
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Despite its name, it holds on Linux too, and keeps Ray from seeking an outside address.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": env}
+    with subprocess.Popen([sys.executable, "-c", HEAD], **pipes) as head:
+        address = head.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+
+        def run(*words):
+            flags = "--engine=ray", f"--ray-address={address}", "--json"
+            command = [sys.executable, "-m", "actioncodec2", *map(str, words), *flags]
+            return json.loads(subprocess.run(command, **pipes, timeout=300, check=False).stdout)
+
+        yield run
+        head.communicate("\n")
+
+
+def test_a_ray_cluster_gives_the_same_codec_and_files(on_cluster, run, data, tmp_path):
+    alone = fitted_and_encoded(run, data, tmp_path / "alone")
+    assert fitted_and_encoded(on_cluster, data, tmp_path / "ray") == alone

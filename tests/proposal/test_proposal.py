@@ -15,6 +15,7 @@ from actioncodec2 import (
 )
 from actioncodec2.cli.common import parse_tolerance
 from actioncodec2.proposal.clues import from_state
+from actioncodec2.proposal.space_file import read_space, save_proposal
 from actioncodec2.proposal.survey import Survey
 from actioncodec2.spaces import so3
 from actioncodec2.spaces.episodes import recordings
@@ -178,8 +179,38 @@ def fitted(space, episodes):
     return ActionCodec2(space, "numpy").fit(episodes, 10, vocab_size=400, progress=False)
 
 
-def both_spaces(episodes, mode):
-    return propose(episodes, mode=mode).space, ActionSpace.infer(episodes, mode)
+def mixed(motion):
+    quaternions = [e / np.linalg.norm(e, axis=1, keepdims=True) for e in arm(4, seed=1)]
+    return beside(motion, quaternions, switch(), switch(2, 2))
+
+
+@pytest.mark.parametrize("mode", ["absolute", "offset", "delta", "velocity", "acceleration"])
+def test_infer_gives_the_proposed_space(mode):
+    episodes = mixed(arm() if mode in ("absolute", "offset") else pushes())
+    names = [*"xyz", "qx", "qy", "qz", "qw", "gripper", "fixed"]
+    space = ActionSpace.infer(iter(episodes), mode, 0.02, names)
+    proposal = propose_action_space(episodes, names=names, mode=mode, relative_tolerance=0.02)
+    assert space.to_dict() == proposal.space.to_dict()
+    assert {type(part) for part in space.components} == {Linear, Rotation, Levels}
+
+
+def test_a_proposal_has_steps_until_it_is_fitted_and_its_file_says_what_was_fitted(tmp_path):
+    episodes = beside([np.rint((each - 3) * 10) / 20 for each in arm(1)], arm(2))
+    space = ActionSpace.infer(episodes)
+    assert {part.primitives for part in ActionCodec2(space).action_space.moving} == {"step"}
+    path = save_proposal(fitted(space, episodes).action_space, tmp_path)
+    entries = json.loads(path.read_text())["components"]
+    assert [entry["primitives"] for entry in entries] == ["step", "ramp", "ramp"]
+    assert read_space(str(path)) == fitted(space, episodes).action_space
+
+
+@pytest.mark.parametrize("part", [Linear([0], 1), Rotation(range(3), 1, "absolute")])
+def test_a_file_must_give_each_mode(tmp_path, part):
+    payload, path = ActionSpace([part]).to_dict(), tmp_path / "space.json"
+    del payload["components"][0]["mode"]
+    path.write_text(json.dumps(payload))
+    with pytest.raises(ActionCodec2Error, match='space.json: Columns .* no mode. Add "mode"'):
+        read_space(str(path))
 
 
 @pytest.mark.filterwarnings("error")
@@ -190,9 +221,9 @@ def both_spaces(episodes, mode):
 def test_an_angle_that_wraps_keeps_a_fine_tolerance(turn, low, mode):
     angles = [(episode[:, :1] - 3) * turn / 60 % turn + low for episode in arm()]
     episodes = [np.diff(each, axis=0) for each in angles] if mode == "delta" else angles
-    for space in both_spaces(episodes, mode):
-        assert space.owner(0).period == turn and space.tolerances[0] < turn / 2000
-        assert fitted(space, episodes).measure_error(episodes[0][1:], episodes[0][0]).max() <= 1
+    space = propose(episodes, mode=mode).space
+    assert space.owner(0).period == turn and space.tolerances[0] < turn / 2000
+    assert fitted(space, episodes).measure_error(episodes[0][1:], episodes[0][0]).max() <= 1
 
 
 def test_a_jump_that_is_no_wrap_gives_no_period():
@@ -208,10 +239,10 @@ def test_a_jump_that_is_no_wrap_gives_no_period():
 )
 def test_values_on_a_coarse_grid_come_back_exactly(mode, step, most):
     keys = [np.float32(np.rint((episode - 3) * most) * step) for episode in arm()]
-    for space in both_spaces(keys, mode):
-        codec, state = fitted(space, keys), keys[0][0].astype(float).round(6)
-        back = codec.decode(codec.encode(keys[1], state), 80, state)[0]
-        assert np.abs(back - keys[1]).max() <= (1e-10 if mode == "absolute" else 0)
+    space = propose(keys, mode=mode).space
+    codec, state = fitted(space, keys), keys[0][0].astype(float).round(6)
+    back = codec.decode(codec.encode(keys[1], state), 80, state)[0]
+    assert np.abs(back - keys[1]).max() <= (1e-10 if mode == "absolute" else 0)
 
 
 @pytest.mark.filterwarnings("ignore:These columns look delta")
@@ -221,9 +252,9 @@ def test_an_idle_joint_can_move_later(rest, is_counted):
     noise = np.random.default_rng(0).normal(size=(5, 80))
     episodes = beside(arm(), rest + 1e-4 * (np.rint(noise) if is_counted else noise))
     later = episodes[0] + np.outer(np.arange(80), [0, 0, 0, 0.01])
-    for space in both_spaces(episodes, "absolute"):
-        assert space.tolerances[3] == pytest.approx(0.005, rel=0.02)
-        assert fitted(space, episodes).measure_error(later[1:20], later[0]).max() <= 1
+    space = propose(episodes, mode="absolute").space
+    assert space.tolerances[3] == pytest.approx(0.005, rel=0.02)
+    assert fitted(space, episodes).measure_error(later[1:20], later[0]).max() <= 1
 
 
 def test_a_joint_that_creeps_is_idle_but_keeps_to_its_own_size():
