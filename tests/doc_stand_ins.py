@@ -5,11 +5,16 @@ page needs, under the stem of its file name. All of them run in the page's own e
 """
 
 import json
-from functools import cache
+import sys
+import threading
+import warnings
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
+from actioncodec2 import ActionCodec2, ActionSpace, IdMap, Levels, Linear
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import transformers_tokenizer
 
@@ -56,7 +61,10 @@ class Robot:
         self._state = np.append((self._state[:3] + command[:3]) / 2, command[3])
 
     def wait_for_next_tick(self):
-        pass
+        """Time stands still while a policy generates, so a slow machine makes no tick late."""
+        for thread in threading.enumerate():
+            if thread.name.endswith("(run)"):
+                thread.join()
 
     def stop(self):
         self.stopped = True
@@ -125,6 +133,73 @@ def variables_for(page, codes):
     return _Variables((STAND_INS | REFERENCE).get(page.stem, dict)())
 
 
+def fitted_codec():
+    actions, states = zip(*recordings(), strict=True)
+    space = ActionSpace([Linear(range(3), tolerance=0.01), Levels([3], values=[0, 1])])
+    return ActionCodec2(space).fit(actions, FPS, vocab_size=256, states=states, progress=False)
+
+
+def lerobot_frames(repo_id, delta_timestamps):
+    """The items of a `LeRobotDataset` of the first recording."""
+    actions, states = recordings()[0]
+    ahead = np.rint(np.multiply(delta_timestamps["action"], FPS)).astype(int)
+    return [
+        {
+            "action": actions.take(at + ahead, axis=0, mode="clip"),
+            "action_is_pad": at + ahead >= len(actions),
+            "observation.state": state,
+        }
+        for at, state in enumerate(states)
+    ]
+
+
+def for_training():
+    """A tiny model in a folder with the name of the page's model, and two steps of training."""
+    import transformers
+
+    fitted_codec().save_pretrained("my_codec")
+    for part in (language_model(), transformers_tokenizer()):
+        part.save_pretrained("HuggingFaceTB/SmolLM2-135M")
+    short = partial(transformers.TrainingArguments, max_steps=2, use_cpu=True, report_to=[])
+    sys.modules["transformers"].TrainingArguments = short
+    sys.modules["lerobot.datasets.lerobot_dataset"] = SimpleNamespace(LeRobotDataset=lerobot_frames)
+    return {}
+
+
+def for_running():
+    """The folder that the training page saves. Its model is not trained, so it gets clamped."""
+    from actioncodec2.training import ChunkCollator, attach_aids
+
+    codec, model, tokenizer = fitted_codec(), language_model(), transformers_tokenizer()
+    attach_aids(model, codec, ChunkCollator(codec, tokenizer, str).id_map)
+    model.save_pretrained("policy")
+    tokenizer.save_pretrained("policy")
+    codec.save_pretrained("policy/codec")
+    warnings.filterwarnings("ignore", "At tick .* was clamped")
+    return {}
+
+
+def for_the_adapter():
+    import torch
+
+    return {"input_ids": torch.tensor([[2, 3]]), "eos_token_id": 1, "first_id": 10}
+
+
+def the_saved_policy_places_its_ids_as_in_training(variables):
+    from transformers import AutoTokenizer
+
+    codec = ActionCodec2.from_pretrained("policy/codec", fingerprint=variables["codec"].fingerprint)
+    tokenizer = AutoTokenizer.from_pretrained("policy")
+    assert len(tokenizer) == len(variables["tokenizer"])
+    assert IdMap.appended(codec, tokenizer) == variables["collator"].id_map
+
+
+def the_robot_moved_and_was_stopped(variables):
+    robot = variables["robot"]
+    assert np.ptp(robot.sent, axis=0).any()
+    assert robot.stopped
+
+
 def the_arm_reached_its_goals(variables):
     misses, grippers = np.transpose(variables["results"])
     assert len(misses) == 4
@@ -132,6 +207,10 @@ def the_arm_reached_its_goals(variables):
     assert grippers.all()
 
 
-STAND_INS = {}
+STAND_INS = {"train": for_training, "run": for_running, "fast": for_the_adapter}
 # What must hold of a page's variables once it has run.
-CHECKS = {"tutorial": the_arm_reached_its_goals}
+CHECKS = {
+    "train": the_saved_policy_places_its_ids_as_in_training,
+    "run": the_robot_moved_and_was_stopped,
+    "tutorial": the_arm_reached_its_goals,
+}

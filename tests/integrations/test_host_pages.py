@@ -73,8 +73,7 @@ def test_openpis_page_from_the_statistics_to_a_served_chunk(monkeypatch, more):
 def test_starvlas_page_fills_the_folder_that_it_loads(tmp_path):
     pytest.importorskip("transformers")
     chunks = hosted(7, horizon=16)[0].astype(np.float16)
-    variables = executed("starvla", "FastAdapter(0.04")
-    executed("starvla", "dataset[index]", **variables, dataset=[{"action": c} for c in chunks])
+    executed("starvla", "dataset[index]", dataset=[{"action": c} for c in chunks])
     script = """
     import numpy as np
     from transformers import AutoProcessor
