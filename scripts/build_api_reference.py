@@ -20,7 +20,7 @@ _INTRODUCTION = """\
 
 This page lists everything that `actioncodec2` exports. A name or method that is not here serves the
 library itself and may change. `python -m scripts.build_api_reference` makes the page from the
-docstrings.
+docstrings. An entry that links to a page is shortened, and `help()` shows all of it.
 
 In shapes, B counts the chunks in a batch, T the frames in a chunk and D the columns of an action.
 Actions and states are in the units of your data. [The glossary](glossary.md) explains the other
@@ -105,6 +105,15 @@ _CONSTRUCTED = (
     "SparseGrammar training.ChunkDataset training.ChunkCollator training.ModelAids "
     "training.DecoderState"
 )
+# Names that a page explains. Only the first paragraph of their docstrings is repeated here.
+_EXPLAINED_ON = {
+    "action-spaces.md": "Linear Rotation Levels",
+    "datasets.md": "load_episodes",
+    "generation.md": "IdMap ActionLogitsProcessor Grammar ActionStream",
+    "families.md": "CodecFamily",
+    "hosts/fast.md": "FastAdapter",
+    "method.md": "SparseLayout SparseVocabulary",
+}
 
 
 def _call(name: str, function: Any) -> str:
@@ -135,11 +144,17 @@ def _entry(name: str, members: list[str]) -> Iterator[str]:
     yield f"### {name}"
     if not inspect.isclass(thing) or name in _CONSTRUCTED.split():
         yield _call(name, thing)
-    yield _prose(name, thing)
+    page = next((page for page, names in _EXPLAINED_ON.items() if name in names.split()), None)
+
+    def described(path: str, value: Any) -> str:
+        text = _prose(path, value)
+        return text.partition("\n\n")[0] if page else text
+
+    yield described(name, thing) + (f" See [{page}]({page})." if page else "")
     for member in members:
         value = getattr(thing, member)
         head = f"`{member}`" if isinstance(value, property) else _call(member, value)
-        yield f"**{head}**: {_prose(f'{name}.{member}', value)}"
+        yield f"**{head}**: {described(f'{name}.{member}', value)}"
 
 
 def render() -> str:
