@@ -24,7 +24,7 @@ COLUMNS = (
 
 
 def measure(split: Split) -> Row:
-    fitted, chunks = SETUPS["default"].fitted_codec(split), split.test_chunks()
+    fitted, chunks = SETUPS["steps"].fitted_codec(split), split.test_chunks()
     own, bundled = (
         float(np.mean([len(row) for row in codec.encode(chunks.actions, chunks.anchors)]))
         for codec in (fitted, ActionCodec2(fitted.action_space))

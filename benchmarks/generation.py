@@ -75,7 +75,8 @@ def measure_masks(name: str, vocab_size: int, episodes: int) -> Row:
     """Medians over rounds. Each native call has states of its own, and sees each of them once."""
     space = SPACES[name]
     training = arm_episodes(space.width, episodes, seed=0)
-    codec = ActionCodec2(space, "native").fit(training, FPS, vocab_size=vocab_size, progress=False)
+    codec = ActionCodec2(space, "native", primitives="step")
+    codec.fit(training, FPS, vocab_size=vocab_size, progress=False)
     states = distinct_states(codec, arm_episodes(space.width, max(1, episodes // 8), seed=1))
     rows: Any = codec.engine.rows
     grammar, scan = codec.grammar(FPS), Scan(rows.format)

@@ -15,7 +15,7 @@ from .protocol import corpus_names, load_split
 from .setups import SETUPS
 
 BATCH_SIZE = 32
-TIMED = ("ramps", "default")
+TIMED = ("ramps", "steps")
 
 
 def chunks_a_second(dataset: Any) -> float:

@@ -46,7 +46,9 @@ _COLUMNS = [
 
 
 def fit(frames: int, width: int, noise: int, vocab_size: int, mib: int) -> Row:
-    codec = ActionCodec2(ActionSpace([Linear(range(width), TOLERANCE)]), "native")
+    codec = ActionCodec2(
+        ActionSpace([Linear(range(width), TOLERANCE)]), "native", primitives="step"
+    )
     before = peak_bytes()
     corpus = episodes(frames, width, noise=noise * TOLERANCE)
     codec.fit(corpus, FPS, vocab_size=vocab_size, max_memory=mib * 2**20, progress=False)

@@ -121,7 +121,7 @@ def _side_by_side(plots: Sequence[charts.Chart]) -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argument_parser(__doc__)
     add = parser.add_argument
-    add("--setup", nargs="+", choices=SETUPS, default=["ramps", "default"])
+    add("--setup", nargs="+", choices=SETUPS, default=["ramps", "steps"])
     add("--end-effectors", action="store_true", help="the corpora of increments and poses instead")
     add("--vocab-size", type=positive_integer, default=VOCAB_SIZE)
     add("--plots", type=Path, metavar="FOLDER", help="write SETUP_CORPUS.svg here")

@@ -16,7 +16,7 @@ from .spaces import space_of
 class Setup:
     """Keyword arguments beyond those that the protocol fixes."""
 
-    primitives: str = "step"
+    primitives: str
     fit: Mapping[str, Any] = field(default_factory=dict)
     decode: Mapping[str, Any] = field(default_factory=dict)
 
@@ -45,4 +45,4 @@ class Setup:
         )
 
 
-SETUPS = {"default": Setup(), "ramps": Setup("ramp"), "waypoints": Setup("waypoint")}
+SETUPS = {"ramps": Setup("ramp"), "steps": Setup("step"), "waypoints": Setup("waypoint")}

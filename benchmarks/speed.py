@@ -103,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("--section", choices=SECTIONS, nargs="+", action="extend", help="default: all")
     add("--skip-first-build", action="store_true", help="time the cold start without compiling")
-    add("--setup", choices=SETUPS, default="default")
+    add("--setup", choices=SETUPS, default="ramps")
     add("--repeats", type=positive_integer, default=3, help="keep the best of N")
     add("--fit-repeats", type=positive_integer, default=1, help="the same, for fit")
     options = parser.parse_args(argv)

@@ -82,4 +82,5 @@ def fitted(index: int, backend: str) -> ActionCodec2:
     space = SPACES[index]
     episodes = [episode(space, 48, seed).astype(np.float32) for seed in range(3)]
     size = 120 + 24 * space.width
+    space = space.with_default_primitives("step")
     return ActionCodec2(space, backend).fit(episodes, horizon=12, vocab_size=size, progress=False)

@@ -144,7 +144,8 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         shared: dict[str, Any] = {"max_memory": max_memory, "seed": seed, "threads": threads}
         shared |= {"vocab_size": self.vocab_size, "backend": first.backend, "progress": progress}
         defaults = "ramp" if spacing else "step", spacing or USUAL_KNOT_SPACING
-        fitter = _fitter(robot, primitives, **shared).with_defaults(*defaults)
+        fitter = _fitter(robot, primitives, **shared)
+        fitter = fitter.for_space(fitter.space, *defaults)
         definition = family_fit.join(fitter, self.engine.definition.seatings[0])
         self._members[name] = first.with_definition(definition)
         return self[name]

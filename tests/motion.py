@@ -34,7 +34,7 @@ def positions(actions, mode):
 
 
 def joint_codec(width=3, backend="auto", vocab_size=400, tolerance=0.01, **options):
-    space = ActionSpace([Linear(range(width), tolerance, **options)])
+    space = ActionSpace([Linear(range(width), tolerance, **{"primitives": "step"} | options)])
     codec = ActionCodec2(space, backend=backend)
     return codec.fit(episodes_of(width), horizon=12, vocab_size=vocab_size, progress=False)
 

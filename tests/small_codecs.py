@@ -60,7 +60,7 @@ def recordings(space):
 
 @cache
 def small_codec(name, backend="auto", vocab_size=160):
-    space = ActionSpace(SPACES[name])
+    space = ActionSpace(SPACES[name]).with_default_primitives("step")
     codec = ActionCodec2(space, backend, codec_fps=20 if name.startswith("resampled") else None)
     return codec.fit(recordings(space), FPS, 10, vocab_size, progress=False)
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from ..arrays import Cells
 from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
-from ..errors import ActionCodec2Error, TooFewIdsError, about
+from ..errors import ActionCodec2Error, TooFewIdsError, about, warn
 from ..progress import progress_bar
 from ..quantize.kinds import kind_of
 from ..quantize.rotation_steps import TURN_OUT_OF_REACH
 from ..quantize.steps import OUT_OF_REACH
 from ..spaces.component import USUAL_KNOT_SPACING
+from ..spaces.space import ActionSpace
 from ..tokens.backends import train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
 from .arrangements import moves_together
@@ -87,13 +88,12 @@ def _resampled(cells: list[Cells], factor: float) -> list[Cells]:
 
 def fit_together(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Definition]:
     """A definition for each robot, over one vocabulary."""
+    spaces = _drawn_alike({name: own.space for name, own in robots.items()})
 
     def fitted(primitives: str) -> list[Definition]:
         # One distance between knots for all, so that their tokens have the same timing.
-        defaults = primitives, USUAL_KNOT_SPACING
-        return _shared(
-            {name: own.with_defaults(*defaults) for name, own in robots.items()}, weights
-        )
+        own = {n: f.for_space(spaces[n], primitives, USUAL_KNOT_SPACING) for n, f in robots.items()}
+        return _shared(own, weights)
 
     return ramps_if_room(fitted, next(iter(robots.values())).settings.vocab_size)
 
@@ -144,3 +144,29 @@ def join(fitter: Fitter, seating: Seating) -> Definition:
         remedy = "Raise that tolerance, or fit the family again with this robot in it."
         reason = str(error).replace(OUT_OF_REACH, remedy).replace(TURN_OUT_OF_REACH, remedy)
         raise ActionCodec2Error(reason) from None
+
+
+def _drawn_alike(spaces: dict[str, ActionSpace]) -> dict[str, ActionSpace]:
+    """An id means another motion as a step than as a ramp, so named steps set the default."""
+    ramped = [name for name in spaces if _has_ramps(spaces[name].with_default_primitives("ramp"))]
+    without = [name for name in spaces if name not in ramped and _had_a_choice(spaces[name])]
+    if not (ramped and without):
+        return spaces
+    if any(map(_has_ramps, spaces.values())):
+        effect = "another's has, so an id means different motions on them"
+    else:
+        effect = "so the family has none"
+        spaces = {name: space.with_default_primitives("step") for name, space in spaces.items()}
+    warn(
+        f"The action space of {without[0]!r} has no ramps, and {effect}. Pass primitives='ramp' "
+        "(--primitives ramp) to give them to every robot."
+    )
+    return spaces
+
+
+def _has_ramps(space: ActionSpace) -> bool:
+    return any(part.primitives == "ramp" for part in space.moving)
+
+
+def _had_a_choice(space: ActionSpace) -> bool:
+    return not all(part.needs_steps for part in space.moving)

@@ -77,9 +77,9 @@ class Fitter:
         groups, self._base = plan_groups(space, self.sizes.reach, settings.vocab_size)
         self._plain = sharing(groups)
 
-    def with_defaults(self, primitives: str, spacing: int) -> Fitter:
+    def for_space(self, space: ActionSpace, primitives: str, spacing: int) -> Fitter:
         """The same data, with these primitives and frames between knots where none are named."""
-        space = with_knots(self.space.with_default_primitives(primitives), spacing)
+        space = with_knots(space.with_default_primitives(primitives), spacing)
         return Fitter(space, self.sample, self.settings, self._reached)
 
     def fitted(self) -> Definition:

@@ -134,7 +134,7 @@ def test_a_frame_outside_its_tolerance_fails_the_run(data, monkeypatch, fault):
 
     monkeypatch.setattr(ActionCodec2, "decode", faulty)
     with pytest.raises(SystemExit, match=r"^3 frames"):
-        run(tokens, data, "--corpus", "arm", "--skip-fast", "--setup", "default")
+        run(tokens, data, "--corpus", "arm", "--skip-fast", "--setup", "steps")
 
 
 def test_the_reference_is_quoted_only_for_the_chunks_it_was_recorded_on(data, monkeypatch):

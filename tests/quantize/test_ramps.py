@@ -249,8 +249,9 @@ def test_a_refusal_names_the_move_that_is_to_blame(backend, part, moves, message
 
 
 def test_a_vocabulary_that_is_taken_to_another_primitive_says_so():
-    with pytest.warns(ActionCodec2Warning, match='other motion. Pass primitives="ramp"'):
-        ActionCodec2("aloha", primitives="ramp").for_action_space("aloha")
+    with pytest.warns(ActionCodec2Warning, match="other motion. Leave its primitives out"):
+        steps = ActionSpace([Linear([0], 0.01, primitives="step")])
+        ActionCodec2("aloha", primitives="ramp").for_action_space(steps)
     with pytest.warns(ActionCodec2Warning, match="has no ramps"):
         ActionCodec2("aloha").for_action_space(ActionSpace([ramp([0], 0.01)]))
 

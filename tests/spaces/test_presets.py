@@ -110,7 +110,7 @@ def test_other_units_get_a_warning_and_ordinary_data_none(backend):
     radians = [episode + 1 for episode in episodes_of(3, count=8)]
     degrees = [np.degrees(episode) for episode in radians]
     for fitted_on, other, tolerance in [(radians, degrees, 0.05), (degrees, radians, 1)]:
-        codec = ActionCodec2(ActionSpace([Linear(range(3), tolerance)]), backend)
+        codec = ActionCodec2(ActionSpace([Linear(range(3), tolerance)]), backend, primitives="step")
         codec.fit(fitted_on[:6], horizon=5, vocab_size=200, progress=False)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
