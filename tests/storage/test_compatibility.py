@@ -1,4 +1,4 @@
-"""A codec saved by the first release gives the same ids and motion for ever.
+"""What a release saved gives the same ids and motion for ever.
 
 If one of these tests fails, mend the library: the fixture never changes.
 """
@@ -22,7 +22,9 @@ from actioncodec2 import (
     CodecFamily,
     FastAdapter,
     SparseLayout,
+    load_episodes,
 )
+from actioncodec2.cli import main
 from actioncodec2.storage import serialization
 from actioncodec2.storage.serialization import fingerprint_of
 from actioncodec2.tokens.merges import Vocabulary
@@ -62,11 +64,9 @@ def test_cut_rows_hold_as_they_did(codec):
     np.testing.assert_allclose(held, EXPECTED["cut_decoded"], rtol=0, atol=1e-11)
 
 
-@pytest.mark.parametrize(
-    "name", ["format_1_waypoints", "format_1_control", "format_1_ramps", "format_1_periodic"]
-)
+@pytest.mark.parametrize("name", ["waypoints", "control", "ramps", "periodic", "states"])
 def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
-    folder = FIXTURE.with_name(name)
+    folder = FIXTURE.with_name(f"format_1_{name}")
     saved = json.loads((folder / "expected.json").read_text())
     codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
     assert_gives_what_it_did(codec, saved)
@@ -114,6 +114,19 @@ def test_an_unfitted_adapter_is_still_the_one_that_was_saved(kind, primitives):
     assert FastAdapter(primitives=primitives).fingerprint == saved["fingerprint"]
 
 
+def test_token_files_of_ramps_and_states_are_read_and_written_as_they_were(tmp_path):
+    pq = pytest.importorskip("pyarrow.parquet")
+    folder = FIXTURE.with_name("format_1_states")
+    codec, data, tokens = str(folder), str(folder / "data"), str(folder / "tokens")
+    assert ActionCodec2.from_pretrained(codec).fit_summary.anchored_on == "state"
+    assert main(["decode", codec, tokens, "--out", str(tmp_path / "back")]) == 0
+    back = np.vstack([episode.actions for episode in load_episodes(tmp_path / "back")])
+    np.testing.assert_allclose(back, np.load(folder / "decoded.npy"), rtol=0, atol=1e-7)
+    options = ["--column", "action_*", "--state-column", "state_*", "--stride", "7"]
+    assert main(["encode", codec, data, "--out", str(tmp_path / "again"), *options]) == 0
+    assert pq.read_table(tmp_path / "again").to_pylist() == pq.read_table(tokens).to_pylist()
+
+
 def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):
     codec.save_pretrained(tmp_path)
     ActionCodec2.from_pretrained(tmp_path, backend="numpy", fingerprint=EXPECTED["fingerprint"])
@@ -123,7 +136,7 @@ def test_saving_it_again_keeps_its_fingerprint(codec, tmp_path):
 
 def test_the_script_never_overwrites_a_fixture(tmp_path):
     folder = shutil.copytree(FIXTURE, tmp_path / "fixture")
-    command = [sys.executable, "-m", "scripts.build_format_fixture", folder]
+    command = [sys.executable, "-m", "scripts.build_fixture", "steps", folder]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 2 and "never changes" in result.stderr
 
@@ -142,7 +155,11 @@ def test_the_fingerprint_follows_the_documented_recipe(definition):
     assert hashlib.sha256(text.encode()).hexdigest() == saved["fingerprint"]
 
 
-def test_every_argument_of_a_component_but_its_unit_changes_the_fingerprint(definition):
+def test_every_argument_of_a_component_but_its_unit_changes_the_fingerprint(
+    definition, monkeypatch
+):
+    # A loaded space names every primitive, and building it again would check the changed ones.
+    monkeypatch.setattr(ActionSpace, "with_default_primitives", lambda space, _: space)
     for at, part in enumerate(definition.space.components):
         for name in part.arguments():
             # Unchecked, so that each argument changes alone and later ones are covered too.

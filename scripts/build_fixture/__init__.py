@@ -1,0 +1,19 @@
+"""Writes what a release stores and what that gives, for the tests to check for ever.
+
+    python -m scripts.build_fixture KIND FOLDER
+
+A fixture proves something only if a release's own code wrote it. So install that release, and not
+the checkout, and run this with only `scripts` and `fuzz` copied to the working folder. It uses
+public names alone, and names each primitive, since defaults differ between releases.
+
+    In tests/fixtures                                  KIND                          Release
+    format_1, format_1_waypoints                       steps, waypoints              8a89a7a
+    format_1_adapters                                  adapters                      8a89a7a
+    tokens_format_1                                    `encode`, with format_1       8a89a7a
+    unfitted/presets.json, unfitted/adapters.json      unfitted                      8a89a7a
+    unfitted/more_presets.json                         unfitted, less those above    4fbc7c0
+    format_1_control, _periodic, _ramps, _family       control, periodic, ...        4fbc7c0
+    format_1_ramp_adapters                             ramp_adapters                 4fbc7c0
+    format_1_states, with its token files              states                        4fbc7c0
+    checkpoints_with_aids                              checkpoints                   4fbc7c0
+"""
