@@ -1,1 +1,1 @@
-"""Whole programs. Run each from the repository's root, with `python -m examples.NAME`."""
+"""Whole programs. Each needs only the installed library and public packages."""

@@ -1,55 +1,182 @@
 """Fit a codec on the Push-T demonstrations, train a small policy on its rows, and roll it out.
 
-From the repository's root, with the `policy` extra:
+With the `policy` extra:
 
-    python -m examples.pusht_policy pusht/pusht_cchi_v7_replay.zarr
+    python examples/pusht_policy.py pusht/pusht_cchi_v7_replay.zarr
 
-docs/policies.md says where to get the data. The policy is the benchmark's own transformer, and
-benchmarks/policy/model.py shows how it uses the kit's `ModelAids`.
+The data is Diffusion Policy's Push-T training set. The policy is no model of transformers, so it
+shows how a torch model of your own uses `ModelAids`.
 """
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from benchmarks.policy import pusht
-from benchmarks.policy.acting import PolicyActor
-from benchmarks.policy.picture import save_strip
-from benchmarks.policy.recipes import read_recipe
-from benchmarks.policy.tasks import BUDGETS
-from benchmarks.policy.training import Setup
-from benchmarks.protocol import Array
+import numpy as np
+import torch
+from gym_pusht.envs.pusht import PushTEnv
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, linear, pad
+from torch.nn.utils.rnn import pad_sequence
+
+from actioncodec2 import ActionCodec2, ActionSpace, Linear, load_episodes
+from actioncodec2.training import ChunkDataset, ModelAids, consensus
+
+Array = NDArray[Any]
+
+# An action is the point, in pixels, that the pusher is pulled towards.
+SPACE = ActionSpace([Linear([0, 1], tolerance=4)])
+HORIZON, VOCAB_SIZE, MAX_TOKENS = 10, 512, 24
+WIDTH, BATCH_SIZE, LEARNING_RATE = 96, 64, 5e-3
+SAMPLES, TEMPERATURE = 8, 0.7
+FRAMES, EXECUTED = 300, 8  # Of a rollout, and of each chunk.
+GOAL = np.array([256, 256, np.pi / 4])
+CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])
+
+
+def corners(poses: Array) -> Array:
+    """The block's corners as complex numbers, (..., 8), at poses (..., 3)."""
+    return np.asarray(CORNERS * np.exp(1j * poses[..., 2:]) + poses[..., :2] @ [[1], [1j]])
+
+
+def observe(now: Array, before: Array) -> Tensor:
+    """Features (B, 48) of the last two states, (B, 5) each: pusher x, y and block x, y, angle."""
+    pusher, block = now[:, :2] @ [[1], [1j]], corners(now[:, 2:])
+    ways, errors = block - pusher, (block - corners(GOAL))[:, [0, 1, 4]]
+    points = np.hstack([ways, errors, pusher - (256 + 256j)]) / 100
+    # Small distances decide the task, so they get features of their own.
+    near = [np.tanh(errors.real / 20), np.tanh(errors.imag / 20), np.exp(-np.abs(ways) / 40)]
+    local = (pusher - block[:, [0, 1, 4]]) / np.exp(1j * now[:, 4:]) / 100
+    motion = (now - before)[:, :4] / 10
+    features = [points.real, points.imag, *near, local.real, local.imag, motion]
+    return torch.tensor(np.hstack(features), dtype=torch.float32)
+
+
+class Policy(nn.Module):
+    """A GRU that writes a row. The id `end`, after the codec's, starts and ends it."""
+
+    def __init__(self, codec: ActionCodec2) -> None:
+        super().__init__()
+        self.end, self.aids = codec.vocab_size, ModelAids(codec, WIDTH, HORIZON)
+        self.encoder = nn.Sequential(
+            nn.Linear(48, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, WIDTH)
+        )
+        self.gru = nn.GRU(WIDTH, WIDTH, batch_first=True)
+        self.mix = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
+        self.inputs, self.outputs = (nn.Parameter(torch.zeros(self.end + 1, WIDTH)) for _ in "io")
+
+    def forward(self, features: Tensor, ids: Tensor, at: Any) -> Tensor:
+        """The logits after the places `at` of `ids`, (B, length), given `features`, (B, 48)."""
+        assert self.aids.decoder_state is not None
+        embeddings = self.inputs + pad(self.aids.embeddings(), (0, 0, 0, 1))
+        weights = self.outputs + pad(self.aids.output_weights(), (0, 0, 0, 1))
+        decoder_state = self.aids.decoder_state(ids.masked_fill(ids == self.end, -1).numpy())
+        inputs = self.encoder(features)[:, None] + embeddings[ids] + self.aids(decoder_state)
+        return linear(self.mix((inputs + self.gru(inputs)[0])[at]), weights)
+
+
+def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int) -> list[float]:
+    """Each step's loss. `states` are each episode's, (T, 5)."""
+    optimizer = torch.optim.AdamW(policy.parameters(), weight_decay=0.05)
+    random, losses = np.random.default_rng(0), []
+    for step in range(steps):
+        share = (step + 0.5) / steps
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(20 * share, 1 - share)
+        items = [dataset[at] for at in random.integers(len(dataset), size=BATCH_SIZE).tolist()]
+        seen = np.array(
+            [states[item["episode"]][[item["frame"], max(item["frame"] - 1, 0)]] for item in items]
+        )
+        # The policy must see the pusher where the row starts from, which has noise.
+        seen[:, :, :2] += ([item["current_state"] for item in items] - seen[:, 0, :2])[:, None]
+        rows = [torch.tensor([policy.end, *item["input_ids"], policy.end]) for item in items]
+        ids = pad_sequence([row[:-1] for row in rows], True, policy.end)
+        targets = pad_sequence([row[1:] for row in rows], True, -1)
+        logits = policy(observe(seen[:, 0], seen[:, 1]), ids, targets >= 0)
+        loss = cross_entropy(logits, targets[targets >= 0])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+@torch.inference_mode()
+def plan(policy: Policy, codec: ActionCodec2, now: Array, before: Array) -> Array:
+    """The consensus, (T, 2), of several rows that are sampled under the codec's grammar."""
+    processor = codec.logits_processor(HORIZON, 1, policy.end, max_tokens=MAX_TOKENS)
+    features = observe(now[None], before[None]).expand(SAMPLES, -1)
+    ids: Any = torch.full((SAMPLES, 1), policy.end)
+    while ids.shape[1] == 1 or (ids[:, -1] != policy.end).any():
+        logits: Any = policy(features, ids, np.s_[:, -1]) / TEMPERATURE
+        ids = torch.cat([ids, processor(ids, logits).softmax(-1).multinomial(1)], 1)
+    return consensus(codec, processor.decode(ids, now[:2]).actions, now[:2])
+
+
+def roll_out(policy: Policy, codec: ActionCodec2, start: int) -> tuple[float, list[Array]]:
+    """The best coverage of the goal, where 1 is success, and the commands that led to it."""
+    env = PushTEnv()
+    now = before = env.reset(seed=start)[0]
+    executor = codec.executor(HORIZON, now[:2])
+    commands, rewards = [], []
+    for frame in range(FRAMES):
+        if frame % EXECUTED == 0:
+            executor.begin(current_state=now[:2]).play(plan(policy, codec, now, before))
+        commands.append(executor.next_frame())
+        before, (now, reward, succeeded, *_) = now, env.step(commands[-1])
+        rewards.append(reward)
+        if succeeded:
+            break
+    return max(rewards), commands[: np.argmax(rewards) + 1]
+
+
+def save_stills(start: int, commands: list[Array], path: Path) -> None:
+    """Play a rollout again, and save five stills of it side by side."""
+    env = PushTEnv(render_mode="rgb_array", visualization_width=170, visualization_height=170)
+    env.reset(seed=start)
+    stills = [env.render()]
+    for part in np.array_split(np.array(commands), 4):
+        for command in part:
+            env.step(command)
+        stills.append(env.render())
+    Image.fromarray(np.hstack(stills)).save(path)
 
 
 def main(argv: Sequence[str] | None = None) -> Array:
     parser = argparse.ArgumentParser(description="Train and roll out a small Push-T policy.")
-    parser.add_argument("data", type=Path, help=f"{pusht.ARCHIVE}, or a folder above it")
+    parser.add_argument("data", type=Path, help="pusht_cchi_v7_replay.zarr")
     parser.add_argument("--steps", type=int, default=2000, help="of training")
     parser.add_argument("--starts", type=int, default=50, help="of the simulator")
     parser.add_argument("--picture", type=Path, default=Path("pusht_rollout.png"))
     options = parser.parse_args(argv)
     if min(options.steps, options.starts) < 1:
         parser.error("--steps and --starts must be at least 1")
-    data = pusht.demonstrations(pusht.read(options.data))
-    budget = replace(BUDGETS["pusht"], steps=options.steps)
+    # The state is wider than the action, so the two are read as one and then parted.
+    recorded = [episode.actions for episode in load_episodes(options.data, ["action", "state"])]
+    # The goal is symmetric about a diagonal of the table, so each episode's mirror image is valid.
+    mirror = np.array([512] * 6 + [np.pi / 2])
+    recorded += [mirror - both[:, [1, 0, 3, 2, 5, 4, 6]] for both in recorded]
+    episodes, states = [both[:, :2] for both in recorded], [both[:, 2:] for both in recorded]
+    pushers = [each[:, :2] for each in states]
 
-    # 1. Fit. An action is a point on the table, and will come back within 4 pixels on each axis.
-    setup = Setup(data, budget, read_recipe("pusht", "ramp"))
-    tokens = sum(map(len, setup.rows)) / len(setup.rows)
-    print(f"{tokens:.1f} tokens for {2 * budget.horizon} numbers")
+    # 1. Fit. Each action will come back within 4 pixels on each axis.
+    codec = ActionCodec2(SPACE).fit(episodes, 10, HORIZON, VOCAB_SIZE, states=pushers)
 
     # 2. Train on a ChunkDataset, which encodes each chunk afresh from a noisy position.
-    policy = setup.new_policy(seed=0)
-    losses = setup.train(policy, seed=0)
+    torch.manual_seed(0)
+    policy = Policy(codec)
+    losses = train(policy, ChunkDataset(codec, episodes, states=pushers), states, options.steps)
     print(f"loss a token: {losses[0]:.1f} at first, {losses[-1]:.1f} at last")
 
-    # 3. Roll out. The consensus of several sampled rows goes through an executor.
-    actor = PolicyActor(setup, policy, is_closed_loop=True, seed=0)
-    scores, states = pusht.roll_out(actor, range(options.starts))
-    save_strip(states[scores.argmax()], options.picture)
+    # 3. Roll out. Each plan goes through an executor, which bounds its commands.
+    rollouts = [roll_out(policy, codec, start) for start in range(options.starts)]
+    scores = np.array([score for score, _ in rollouts])
+    best = int(scores.argmax())
+    save_stills(best, rollouts[best][1], options.picture)
     print(f"coverage {scores.mean():.2f}; the best rollout is in {options.picture}")
     return scores
 

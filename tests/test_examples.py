@@ -1,15 +1,33 @@
 """The examples, on a tiny random model with a tokenizer of single bytes."""
 
+import ast
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-tokenizers = pytest.importorskip("tokenizers")
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_example_imports_nothing_from_the_checkout(path):
+    """So a user can copy it, and run it beside the installed library."""
+    imported = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, ast.unparse(node)
+            imported.add(node.module.partition(".")[0])
+    modules = [*ROOT.glob("*.py"), *path.parent.glob("*.py")]
+    local = {each.stem for each in modules} | {each.parent.name for each in ROOT.glob("*/*.py")}
+    assert not imported & (local - {"actioncodec2"})
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    tokenizers = pytest.importorskip("tokenizers")
     folder = tmp_path_factory.mktemp("model")
     names = ["<end>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
     core = tokenizers.Tokenizer(tokenizers.models.BPE({n: i for i, n in enumerate(names)}, []))
@@ -52,14 +70,31 @@ class Point:
 
 
 @pytest.mark.filterwarnings("ignore:.*was clamped")
-@pytest.mark.parametrize(
-    "module", ["examples.language_model_policy", "benchmarks.policy.language_model"]
-)
-def test_a_language_model_is_fine_tuned_and_drives_arms(model, module, monkeypatch, capsys):
+def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, capsys):
     pytest.importorskip("accelerate")
-    example, task = pytest.importorskip(module), Point()
-    monkeypatch.setattr(example, "load_task", lambda name: task)
+    example, sent = pytest.importorskip("examples.language_model_policy"), {}
+    step = example.Arm.step
+
+    def recorded_step(arm, action):
+        sent.setdefault(arm, []).append(action)
+        step(arm, action)
+
+    monkeypatch.setattr(example.Arm, "step", recorded_step)
+    monkeypatch.setattr(example, "FRAMES", 20)
+    monkeypatch.setattr(example, "DEMONSTRATED", range(example.STARTS + 2, example.STARTS + 6))
     example.main(["--model", model, "--steps", "2", "--starts", "2"])
+    printed = capsys.readouterr().out
+    assert printed.count("'loss'") == 2 and "0 of 2 goals" in printed
+    first, second = map(np.array, sent.values())  # The first arm also gave the demonstrations.
+    assert (len(first), len(second)) == (5 * 20, 20) and 0 < np.abs(second).max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore:.*was clamped")
+def test_the_same_model_is_fine_tuned_on_fast(model, monkeypatch, capsys):
+    pytest.importorskip("accelerate")
+    benchmark, task = pytest.importorskip("benchmarks.policy.language_model"), Point()
+    monkeypatch.setattr(benchmark, "load_task", lambda name: task)
+    benchmark.main(["--model", model, "--steps", "2", "--starts", "2"])
     printed = capsys.readouterr().out
     assert printed.count("'loss'") == 2 and "0 of 2 goals" in printed
     assert task.commands.shape == (2, 16, 4) and np.isfinite(task.commands).all()

@@ -47,11 +47,9 @@ class Coder(Protocol):
 
 def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec2:
     """With the recipe's primitives. A baseline gets steps, which set its error."""
-    changes: dict[str, Any] = {"primitives": recipe.kind}
+    changes: dict[str, Any] = {"primitives": "step" if recipe.kind in BASELINES else recipe.kind}
     if recipe.kind == "waypoint":  # They cannot keep to a bound on each action.
         changes["max_action"] = None
-    if recipe.kind in ("step", *BASELINES):
-        changes = {}
     parts = [
         part
         if isinstance(part, Levels)

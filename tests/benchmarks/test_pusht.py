@@ -63,6 +63,7 @@ def test_the_example_runs_from_an_archive_to_a_picture(tmp_path, monkeypatch, ca
     from examples import pusht_policy
 
     monkeypatch.setattr(pusht, "MAX_STEPS", 40)
+    monkeypatch.setattr(pusht_policy, "FRAMES", 20)
     states = pusht.roll_out(shove, range(6))[1]
     archive = zarr.open_group(str(tmp_path / pusht.ARCHIVE), mode="w")
     archive["data/state"] = states[:, :-1].reshape(-1, 5)
@@ -70,11 +71,11 @@ def test_the_example_runs_from_an_archive_to_a_picture(tmp_path, monkeypatch, ca
     archive["meta/episode_ends"] = 40 * np.arange(1, 7)
     picture = tmp_path / "rollout.png"
     scores = pusht_policy.main(
-        [str(tmp_path), "--steps", "5", "--starts", "3", "--picture", str(picture)]
+        [str(tmp_path / pusht.ARCHIVE), "--steps", "5", "--starts", "3", "--picture", str(picture)]
     )
     assert scores.shape == (3,) and f"coverage {scores.mean():.2f}" in capsys.readouterr().out
     with image.open(picture) as strip:
-        assert len(strip.getcolors()) > 5
+        assert len(strip.getcolors(2**16)) > 5
 
 
 def test_a_folder_without_the_archive_is_named(tmp_path):
