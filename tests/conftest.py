@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def fail_if_a_package_is_missing(report):
+    """Where ACTIONCODEC2_TEST_MAY_LACK is set, as CI does, only the packages in it may be missing.
+
+    It holds their names, parted by spaces, and may be empty.
+    """
+    allowed = os.environ.get("ACTIONCODEC2_TEST_MAY_LACK")
+    if allowed is not None and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        missing = re.match(r"Skipped: (?:could not import '|needs )([\w-]+)", reason)
+        if missing and missing[1] not in allowed.split():
+            report.outcome, report.longrepr = "failed", f"This run must not skip it. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_a_package_is_missing((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_a_package_is_missing((yield))
 
 
 @pytest.fixture(scope="session")
