@@ -12,7 +12,10 @@ from ..checks import positive_number, printable
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.loading import load_episodes
+from ..data.text import some
+from ..jobs.agreement import uses_anchor
 from ..proposal.tolerances import Tolerance
+from ..spaces.space import ActionSpace
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -53,7 +56,8 @@ def parse_tolerance(text: str) -> Tolerance:
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     """Sets `data`, `column`, `state_column`, `fps` and `revision`."""
     parser.add_argument("data", metavar="DATA", help="a dataset's folder, file or Hub id")
-    add = parser.add_argument_group("reading the data").add_argument
+    group = parser.add_argument_group("reading the data")
+    add = group.add_argument
     add(
         "--column",
         metavar="NAME",
@@ -61,11 +65,19 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="the field that holds the action; several are joined side by side",
     )
-    add(
+    state = group.add_mutually_exclusive_group()
+    state.add_argument(
         "--state-column",
         metavar="NAME",
-        help="the field that holds the observed state, on which chunks are then anchored "
-        "(default: the action before each chunk)",
+        help="the field that holds the observed state, on which chunks are anchored (default: one "
+        "that matches the action, unless the codec was fitted without it)",
+    )
+    state.add_argument(
+        "--no-state",
+        dest="state_column",
+        action="store_const",
+        const=False,
+        help="anchor each chunk on the action before it, even if the data has an observed state",
     )
     add("--fps", type=positive, help="frames per second, if the data does not say")
     add("--revision", help="the branch, tag or commit of a dataset on the Hub")
@@ -81,7 +93,24 @@ def open_data(options: argparse.Namespace) -> EpisodeSource:
 def data_words(options: argparse.Namespace) -> list[str]:
     """The arguments that name the same data again, for a command to print."""
     words = [as_operand(options.data), *(f"--column={name}" for name in options.column or ())]
-    return words + flag_words(options, "state_column", "fps", "revision")
+    state = ["--no-state"] if options.state_column is False else flag_words(options, "state_column")
+    return words + state + flag_words(options, "fps", "revision")
+
+
+def anchor_text(source: EpisodeSource, space: ActionSpace) -> str:
+    """What the chunks of `source` start from, and how to choose otherwise."""
+    if not uses_anchor(space):
+        return "none: neither the observed state nor the previous action is needed"
+    if source.has_states:
+        text = f"the observed state ({some(source.state_columns)}) at each chunk's first frame"
+        return text + "; --no-state takes the previous action instead" * source.is_state_found
+    for field, reason in source.unmatched_states.items():
+        return (
+            f"the previous action, and not {some(field.split(','))}: {reason}. To anchor on it "
+            f"anyway, add --state-column {shlex.quote(field)}"
+        )
+    field = shlex.quote(next(iter(source.state_candidates), "NAME"))
+    return f"the previous action; to anchor on the observed state, add --state-column {field}"
 
 
 def flag_words(options: argparse.Namespace, *names: str) -> list[str]:

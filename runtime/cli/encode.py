@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..arrays import thread_count
+from ..jobs.agreement import as_fitted
 from . import common
 from .engine_options import add_engine_arguments, open_engine
 
@@ -36,16 +37,22 @@ def add_parser(subparsers: Any) -> None:
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     from ..jobs.tokenizing import encode_dataset, header_for
+    from ..token_files.folder import begun_with
     from ..token_files.parquet import import_arrow
 
     import_arrow()
     how = open_engine(options), thread_count(options.threads), options.progress
-    codec, source = common.open_codec(options), common.open_data(options)
+    codec = common.open_codec(options)
+    source = as_fitted(codec, common.open_data(options))
+    if source.is_state_found and begun_with(options.out) == "action":
+        source = source.without_found_state(f"{options.out} was begun without it")
     header = header_for(codec, source, options.horizon, options.stride, options.fps)
-    result = encode_dataset(codec, source, header, options.state_column, options.out, *how)
+    field = options.state_column or source.state_column
+    result = encode_dataset(codec, source, header, field, options.out, *how)
     common.say(
         "Encoded {episodes:,} episodes ({frames:,} frames) as {chunks:,} chunks of "
         "{tokens_per_chunk:.1f} tokens on average, and {max_tokens} at most.\n"
         "Saved in {out} (files: {files:,}; already there: {files_kept:,}).".format(**result)
     )
+    common.say(f"Anchor: {common.anchor_text(source, codec.action_space)}.")
     return result

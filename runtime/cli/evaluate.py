@@ -6,7 +6,8 @@ import argparse
 from typing import Any
 
 from ..checks import printable
-from .common import add_codec_arguments, add_data_arguments, open_codec, open_data, say
+from ..jobs.agreement import as_fitted
+from .common import add_codec_arguments, add_data_arguments, anchor_text, open_codec, open_data, say
 
 
 def add_parser(subparsers: Any) -> None:
@@ -32,8 +33,10 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
 
     given = {key: getattr(options, key) for key in ("horizon", "fps", "seed", "report", "progress")}
     labels = options.codec, options.data
-    report = evaluate(open_codec(options), open_data(options), labels=labels, **given)
-    say(str(report))
+    codec = open_codec(options)
+    source = as_fitted(codec, open_data(options))
+    report = evaluate(codec, source, labels=labels, **given)
+    say(str(report), f"{'Anchor':<18}{printable(anchor_text(source, codec.action_space))}")
     if page := report.compared:
         say(*page["not_compared"], f"{'Report':<18}{printable(page['report'])}")
     return report.to_dict()

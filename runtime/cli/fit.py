@@ -7,7 +7,6 @@ you to edit. A fifth of the data is held out, and gives the figures.
 from __future__ import annotations
 
 import argparse
-import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -17,17 +16,13 @@ import numpy as np
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.holdout import describe_holdout
-from ..data.layout import some
-from ..errors import TooFewIdsError
+from ..data.text import some
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
-from ..jobs.agreement import uses_anchor
 from ..jobs.fitting import FitJob
-from ..spaces.presets import resolve_space
-from ..spaces.space import ActionSpace
 from ..storage.destination import checked_folder
 from . import fit_options, fit_space
-from .common import as_operand, command, data_words, flag_words, open_data, tell
+from .common import anchor_text, as_operand, command, data_words, flag_words, open_data, tell
 from .engine_options import add_engine_arguments, open_engine
 from .questions import Questions
 
@@ -64,7 +59,6 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
         "columns": survey.width,
         "fps": settings.fps,
         "horizon": settings.horizon,
-        "anchored_on": "state" if source.has_states else "action",
         "left_out": dict(source.left_out),
     }
     rate = f" at {settings.fps:g} Hz" if settings.fps else ""
@@ -72,24 +66,23 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     tell(Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
     if left_out := _left_out_text(source):
         tell(Skipped=left_out)
-    space, proposal = questions.ask(lambda: fit_space.settle_space(options, given, source, survey))
+    choice = questions.ask(lambda: fit_space.choose_space(options, given, source, survey))
+    space, proposal = choice.space, choice.proposal
     questions.raise_if_any()
-    tell(Anchor=_anchor_text(options, source, space))
 
     try:
         codec = job.train(space)
-    except TooFewIdsError:
-        if not fit_space.takes_usual_primitives(options):
-            raise
-        # Steps need fewer ids, and a command that fitted them in the first release must still run.
-        space = resolve_space(space, primitives="step")
-        codec = job.train(space)
-        fit_space.warn_of_steps(options)
+        space = codec.action_space
+    finally:  # If fitting fails, its error speaks of these columns.
+        choice.show(space)
+        tell(Anchor=anchor_text(job.source, space))
+    result["anchored_on"] = "state" if job.source.has_states else "action"
+    result["state_column"] = job.source.state_column
     evaluation, is_sample = job.measure(codec)
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
-        proposal = {"file": fit_space.keep_proposal(codec.action_space, folder)} | proposal
+        proposal = {"file": fit_space.keep_proposal(space, folder)} | proposal
     result["proposal"] = proposal
     _suggest(options, folder, proposal)
     if evaluation.max_error > 1:
@@ -108,15 +101,6 @@ def _left_out_text(source: EpisodeSource) -> str:
     for name, reason in source.left_out.items():
         alike.setdefault(reason, []).append(name)
     return "; ".join(f"{some(names, 12)} ({reason})" for reason, names in alike.items())
-
-
-def _anchor_text(options: argparse.Namespace, source: EpisodeSource, space: ActionSpace) -> str:
-    if not uses_anchor(space):
-        return "none: neither the observed state nor the previous action is needed"
-    if source.has_states:
-        return f"the observed state ({options.state_column}) at each chunk's first frame"
-    field = shlex.quote(next(iter(source.state_candidates), "NAME"))
-    return f"the previous action; to anchor on the observed state, add --state-column {field}"
 
 
 def _figures(

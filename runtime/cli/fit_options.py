@@ -70,7 +70,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
         choices=PRIMITIVES,
         help="how motion is described: ramp is smooth and short, step is the fastest to encode, "
         "and waypoint is the shortest but harder to learn than ramp "
-        "(default: ramp, or what an action space's file says)",
+        "(default: ramp, unless the action space names another)",
     )
     add(
         "--vocab-size", type=int, metavar="N", default=VOCAB_SIZE, help="ids (default: %(default)s)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
@@ -13,7 +13,7 @@ from ..proposal.modes import REST, Modes, read_modes
 from ..proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..proposal.space_file import FILE_NAME, read_space, save_proposal
 from ..proposal.survey import Survey
-from ..spaces.presets import PRESETS, resolve_space
+from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from .common import say, tell
 from .describe import space_lines
@@ -45,35 +45,34 @@ def given_modes(options: argparse.Namespace, source: EpisodeSource) -> Modes:
     return read_modes(dict(options.mode or ()), source.names, source.width)
 
 
-def takes_usual_primitives(options: argparse.Namespace) -> bool:
-    """Whether the user left them open. A file's primitives are a choice, and a preset's are not."""
-    return options.primitives is None and options.action_space in (None, *PRESETS)
+class Choice(NamedTuple):
+    """A space to fit, with the reasons for it by column and, for --json, a proposal's story."""
+
+    space: ActionSpace
+    heading: str
+    reasons: dict[int, str]
+    proposal: dict[str, Any] | None
+
+    def show(self, space: ActionSpace) -> None:
+        """Print `space`, which is this one or what fitting made of it."""
+        say(self.heading, *space_lines(space, self.reasons))
 
 
-def warn_of_steps(options: argparse.Namespace) -> None:
-    warn(f"--vocab-size {options.vocab_size} is too few ids for ramps, so it fitted steps.")
-
-
-def settle_space(
-    options: argparse.Namespace,
-    given: ActionSpace | None,
-    source: EpisodeSource,
-    survey: Survey,
-) -> tuple[ActionSpace, dict[str, Any] | None]:
-    """The space, which is also printed, and for --json the story of a proposal."""
-    primitives = "ramp" if takes_usual_primitives(options) else options.primitives
+def choose_space(
+    options: argparse.Namespace, given: ActionSpace | None, source: EpisodeSource, survey: Survey
+) -> Choice:
+    """The given space, or else a proposal."""
     if given is not None:
         space, reasons = adopted(given, source, survey, options.tolerance)
-        space = resolve_space(space, primitives=primitives)
-        say("Action space", *space_lines(space, reasons))
-        return space, None
+        space = resolve_space(space, primitives=options.primitives)
+        return Choice(space, "Action space", reasons, None)
     wanted = options.tolerance or USUAL_TOLERANCE
     space, mode, each = columns_of(source, survey).propose(given_modes(options, source), wanted)
-    space = resolve_space(space, primitives=primitives)
+    space = resolve_space(space, primitives=options.primitives)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"
-    say(f"Proposed action space ({mode}, {basis})", *space_lines(space, reasons))
-    return space, {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
+    story = {"mode": mode, "reasons": [reasons.get(at) for at in range(space.width)]}
+    return Choice(space, f"Proposed action space ({mode}, {basis})", reasons, story)
 
 
 def keep_proposal(space: ActionSpace, folder: Path) -> str:

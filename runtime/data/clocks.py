@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import warn
-from .layout import some
+from .text import some
 
 _UNITS = {
     1e-9: r"ns|nsecs?|nanos(ec(ond)?s?)?",

@@ -10,8 +10,9 @@ from pathlib import Path
 from ..errors import ActionCodec2Error, warn
 from ..storage.manifest import MANIFEST_NAME
 from . import fields
-from .layout import encoding_of, natural_order, some
+from .opening import encoding_of
 from .own_files import INDEX_NAME, is_decoded, is_tokens
+from .text import natural_order, some
 
 SUFFIXES = {
     ".hdf5": "hdf5",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 from ..arrays import Reals, as_reals, require_finite
 from ..errors import ActionCodec2Error, warn
 from ..spaces.episodes import recordings
-from .layout import Read, Table, reading
+from .layout import Read, Table
+from .opening import reading
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One recording: `actions` (frames, columns) and, if asked for, `states` of the same shape."""
+    """One recording: `actions` (frames, columns) and any observed `states` of the same shape."""
 
     name: str
     actions: Reals = field(repr=False)
@@ -39,12 +41,33 @@ class Shard:
     # Each field's width.
     _actions: Mapping[str, int] = field(repr=False)
     _states: Mapping[str, int] = field(repr=False)
+    _is_state_found: bool = field(default=False, repr=False)
 
     def with_states(self, key: str) -> Shard:
         """The same shard, which also reads a field of the action's width as the state."""
         return replace(self, _states={key: sum(self._actions.values())})
 
+    def with_found_states(self, widths: Mapping[str, int]) -> Shard:
+        """The same shard, whose state is these fields, which the user did not name."""
+        return replace(self, _states=widths, _is_state_found=bool(widths))
+
     def __iter__(self) -> Iterator[Episode]:
+        count = 0
+        try:
+            for episode in self._episodes():
+                yield episode
+                count += 1
+        except ActionCodec2Error as error:
+            if not self._is_state_found:
+                raise
+            # A fault of the action's own is raised here, with no word of the state.
+            next(islice(self.with_found_states({}), count, None), None)
+            raise ActionCodec2Error(
+                f"{error} To go on without the observed state, pass --no-state (in Python, "
+                "state_column=False)."
+            ) from error
+
+    def _episodes(self) -> Iterator[Episode]:
         with reading(self.name):
             for label, table in self._read(tuple({**self._actions, **self._states})):
                 name = "/".join(filter(None, (self._prefix, label)))
@@ -76,6 +99,9 @@ class EpisodeSource:
         state_candidates: Fields of the action's width that look like the observed state.
         shards: The episodes in parts, in a stable order.
         left_out: For each field of numbers that was not chosen as the action, the reason.
+        unmatched_states: For each field that was tried as the observed state and refused, why.
+        is_state_found: Whether the state was found by its values, and not named by the caller.
+        unmatched_switches: The action's columns of two values in which such a state differs.
     """
 
     format: str
@@ -87,6 +113,27 @@ class EpisodeSource:
     state_candidates: tuple[str, ...]
     shards: tuple[Shard, ...] = field(repr=False)
     left_out: Mapping[str, str] = field(default_factory=dict, repr=False)
+    unmatched_states: Mapping[str, str] = field(default_factory=dict, repr=False)
+    is_state_found: bool = field(default=False, repr=False)
+    unmatched_switches: tuple[int, ...] = field(default=(), repr=False)
+
+    @property
+    def state_column(self) -> str | None:
+        """The observed state's field, with commas between several; None if none is read."""
+        return ",".join(self.state_columns) or None
+
+    def without_found_state(self, reason: str) -> EpisodeSource:
+        """The same episodes, with a state only if the caller named it."""
+        if not self.is_state_found:
+            return self
+        return replace(
+            self,
+            state_columns=(),
+            shards=tuple(shard.with_found_states({}) for shard in self.shards),
+            unmatched_states={",".join(self.state_columns): reason, **self.unmatched_states},
+            is_state_found=False,
+            unmatched_switches=(),
+        )
 
     @property
     def has_states(self) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ..checks import show
 from ..errors import ActionCodec2Error, UnclearError, warn
-from .layout import natural_order, some
+from .text import natural_order, some
 
 _NUMBERED = r"(_?(index|idx|id|ids|number|num|no|nr))?"
 EPISODE = re.compile(rf"(episode|ep|demo|traj|trajectory|rollout|trial){_NUMBERED}|episode_name")
@@ -88,6 +88,11 @@ def is_action(name: str) -> bool:
 
 def is_state(name: str) -> bool:
     return bool(_STATE.search(plain(name))) and not _NOT_STATE.search(plain(name))
+
+
+def is_observed(name: str) -> bool:
+    """Whether it may be a part of the observed state."""
+    return is_state(name) or bool(find(_OBSERVED, [name]) and not _NOT_STATE.search(plain(name)))
 
 
 def choose_action(

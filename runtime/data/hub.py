@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import ActionCodec2Error, warn
 from ..storage.hub import hub_errors
-from .layout import read_json
+from .opening import read_json
 
 TABULAR_FORMATS = ("lerobot", "parquet", "csv")
 _TABLES = ["*.parquet", "*.csv", "*.tsv"]

@@ -5,25 +5,29 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from ..checks import show
 from ..errors import ActionCodec2Error, warn
 from ..storage.hub import is_repo_id
-from . import fields
+from . import fields, observed
 from .bookkeeping import GUESSED
 from .clocks import common_rate
 from .discovery import FORMATS, SUFFIXES, discover
 from .episode import EpisodeSource, Shard
 from .hub import TABULAR_FORMATS, download_tables
-from .layout import Layout, reading, refuse_pointer, some
+from .layout import Layout
+from .opening import reading, refuse_pointer
+from .text import some
 
 
 def load_episodes(
     path: str | os.PathLike[str],
     column: str | Sequence[str] | None = None,
     *,
-    state_column: str | Sequence[str] | None = None,
+    state_column: str | Sequence[str] | Literal[False] | None = None,
     revision: str | None = None,
     token: str | bool | None = None,
 ) -> EpisodeSource:
@@ -33,7 +37,8 @@ def load_episodes(
         path: A folder, a file, or a dataset on the Hub ("owner/name").
         column: The action's field, or several to set side by side. Needed only where the names
             leave a doubt.
-        state_column: Likewise for the observed state, which is otherwise not read.
+        state_column: Likewise for the observed state. By default it is a field that has the
+            action's columns and follows its values, if there is one. False reads no state.
         revision: A branch, tag or commit of a dataset on the Hub.
         token: For a private dataset on the Hub.
     """
@@ -47,7 +52,9 @@ def load_episodes(
         columns, left_out = _default_columns(list(layouts.values()), widths)
     else:
         columns = fields.resolve(column, widths, "column")
-    states = () if state_column is None else fields.resolve(state_column, widths, "state_column")
+    states: tuple[str, ...] = ()
+    if state_column is not None and state_column is not False:
+        states = fields.resolve(state_column, widths, "state_column")
     width, state_width = (sum(widths[key] for key in keys) for keys in (columns, states))
     if states and state_width != width:
         raise ActionCodec2Error(
@@ -71,9 +78,54 @@ def load_episodes(
     names = _column_names(columns, widths, known, is_spreadsheet)
     fps = common_rate({unit: layout.fps for unit, layout in layouts.items()})
     left_out = {key: reason for key, reason in left_out.items() if key not in states}
-    return EpisodeSource(
+    source = EpisodeSource(
         kind, columns, fps, names, width, states, candidates, tuple(shards), left_out
     )
+    return _with_found_state(source, layouts, widths) if state_column is None else source
+
+
+def _with_found_state(
+    source: EpisodeSource, layouts: dict[Path, Layout], widths: dict[str, int]
+) -> EpisodeSource:
+    """With the first likely field that matches the action, if any does."""
+    refused: dict[str, str] = {}
+    for keys in observed.candidates(source.columns, widths, source.state_candidates):
+        own = {key: widths[key] for key in keys}
+        shards = tuple(shard.with_found_states(own) for shard in source.shards)
+        match = _compare_layouts(layouts, source.columns, keys)
+        match = match if match.objection else observed.compare_values(shards)
+        if match.objection:
+            refused[",".join(keys)] = match.objection
+            continue
+        return replace(
+            source,
+            state_columns=keys,
+            shards=shards,
+            left_out={key: why for key, why in source.left_out.items() if key not in keys},
+            is_state_found=True,
+            unmatched_switches=match.switches,
+        )
+    return replace(source, unmatched_states=refused)
+
+
+def _compare_layouts(
+    layouts: dict[Path, Layout], columns: Sequence[str], states: Sequence[str]
+) -> observed.Match:
+    """Whether every file has these fields, with no other names than the action's."""
+    try:
+        _require_one_width(layouts, states)
+    except ActionCodec2Error:
+        return observed.Match("it is not the same field in every file")
+    for layout in layouts.values():
+        ours, theirs = (
+            [name for key in keys for name in layout.names[key]]
+            if all(key in layout.names for key in keys)
+            else None
+            for keys in (columns, states)
+        )
+        if (match := observed.compare_names(ours, theirs)).objection:
+            return match
+    return observed.Match(None)
 
 
 def _locate(
@@ -190,10 +242,8 @@ def _shards(
         with reading(name):
             facts = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, part.files)]
         stamp = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-        actions, observed = (
-            {key: layout.fields[key] for key in keys} for keys in (columns, states)
-        )
-        shards.append(Shard(name, stamp, part.read, place, actions, observed))
+        actions, seen = ({key: layout.fields[key] for key in keys} for keys in (columns, states))
+        shards.append(Shard(name, stamp, part.read, place, actions, seen))
     return shards
 
 

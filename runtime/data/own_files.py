@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import optional
-from .layout import frame_rate
+from .text import frame_rate
 
 TOKENS, METADATA_KEY = "actioncodec2-tokens", b"actioncodec2"
 # Readers of parquet folders skip names that start with "_" or ".".

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from ..engine.backends import NumpyEngine
 from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
 from ..reservoir import Reservoir
-from ..spaces.episodes import Census, Recording, recordings
+from ..spaces.episodes import Census, Recording, recordings, suited
 from ..windows.cutting import WindowBatch, WindowSample, usual_stride
-from ..windows.window_coder import WindowCoder, unplaced_parts
+from ..windows.window_coder import Coded, WindowCoder, unplaced_parts
 
 # Windows are gathered up to this many values, so that short episodes still make batches.
 _GATHERED_VALUES = 1 << 19
@@ -103,6 +104,20 @@ class Tally:
         return max(self.lengths)
 
 
+def measure(
+    coder: WindowCoder,
+    batches: Iterable[WindowBatch],
+    watch: Callable[[WindowBatch, Coded], object] = lambda batch, coded: None,
+) -> Tally:
+    """Encode, decode and count every window. `watch` is shown each batch as it is coded."""
+    tally = Tally(coder.space.width)
+    for batch in batches:
+        coded = coder.round_trip(batch)
+        tally.add(map(len, coded.rows), coded.errors)
+        watch(batch, coded)
+    return tally
+
+
 def read_timing(
     fit: FitSummary | None, horizon: int | None, fps: float | None
 ) -> tuple[int, float | None]:
@@ -142,16 +157,23 @@ def measure_episodes(
     horizon, fps = read_timing(fit, horizon, fps)
     arguments.read_clock(definition.codec_fps, horizon, fps)
     sample = WindowSample(space, horizon, usual_stride(horizon), Reservoir(0, 2**62))
-    census, tally, coder = sample.census, Tally(space.width), None
-    for batch in _every_window(sample, recordings(episodes, states, space.width)):
-        unplaced = unplaced_parts(space, census.has_states)
-        coder = coder or WindowCoder(definition, engine.name, unplaced, fps)
-        coded = coder.round_trip(batch)
-        tally.add(map(len, coded.rows), coded.errors)
+    episodes = suited(episodes, space, fit.anchored_on if fit else None)
+    batches = _every_window(sample, recordings(episodes, states, space.width))
+    first = next(batches)  # Only now is it known whether there are states.
+    unplaced = unplaced_parts(space, sample.census.has_states)
+    coder = WindowCoder(definition, engine.name, unplaced, fps)
+    return evaluation_of(coder, sample, measure(coder, chain([first], batches)), fingerprint)
+
+
+def evaluation_of(
+    coder: WindowCoder, sample: WindowSample, tally: Tally, fingerprint: str
+) -> Evaluation:
+    """The figures of `tally`, which `measure` took on the windows of `sample`."""
+    space, fit, census = coder.space, coder.definition.fit, sample.census
     return Evaluation(
         fingerprint=fingerprint,
-        fps=fps,
-        horizon=horizon,
+        fps=coder.fps,
+        horizon=sample.horizon,
         episodes=census.episodes,
         frames=census.frames,
         chunks=tally.chunks,

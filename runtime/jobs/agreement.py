@@ -9,12 +9,20 @@ from ..engine.arguments import read_clock
 from ..errors import ActionCodec2Error, warn
 from ..fitting.evaluation import read_timing
 from ..proposal.names import check_names
+from ..spaces.episodes import suited
 from ..spaces.space import ActionSpace
 
 
 def uses_anchor(space: ActionSpace) -> bool:
     """Whether a chunk's ids depend on what it is anchored on."""
     return any(part.needs_state or part.mode == "offset" for part in space.components)
+
+
+def as_fitted(codec: ActionCodec2, source: EpisodeSource) -> EpisodeSource:
+    """`source`, in which a state that was merely found is kept only if the codec's fit had one."""
+    fit = codec.fit_summary
+    kept: EpisodeSource = suited(source, codec.action_space, fit.anchored_on if fit else None)
+    return kept
 
 
 def _check_anchor(codec: ActionCodec2, has_states: bool) -> None:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from typing import Any
-
 from ..checks import whole_number
 from ..codec import ActionCodec2
-from ..data.episode import Episode, EpisodeSource
-from ..data.holdout import ONE_IN, cut, held_out_part, training_part
+from ..data.episode import EpisodeSource
+from ..data.holdout import ONE_IN, pieces, training_part
+from ..data.samples import MEASURED_VALUES, PartSample
 from ..errors import ActionCodec2Error, UnclearError, warn
-from ..fitting.evaluation import Evaluation
+from ..fitting.evaluation import Evaluation, evaluation_of, measure
 from ..fitting.fitter import Fitter, empty_sample, fit_definition, read_sample
 from ..fitting.knots import with_knots
 from ..fitting.settings import FitSettings
@@ -19,14 +16,13 @@ from ..limits import MAX_HORIZON
 from ..progress import progress_bar
 from ..proposal.propose import survey_of
 from ..spaces.component import USUAL_KNOT_SPACING
-from ..spaces.episodes import Recording
+from ..spaces.episodes import Recording, suited
 from ..spaces.space import ActionSpace
 from ..windows.cutting import WindowSample
+from ..windows.window_coder import WindowCoder, unplaced_parts
 from .runners import Runner
 from .scanning import ShardScan
 
-# The card's figures have long settled by here, and `eval` is there for more.
-_MOST_MEASURED_VALUES = 2_000_000
 # One or two seconds, at the rates that most robots are recorded at.
 _USUAL_HORIZON = 20
 
@@ -52,10 +48,14 @@ class FitJob:
     """One fit on one dataset. Making it reads the data once, for `survey`.
 
     With a `runner`, the passes over the data are shared out, with the same result.
+
+    Attributes:
+        source: The dataset. Fitting drops a found state that does not suit the space.
     """
 
     def __init__(self, source: EpisodeSource, settings: FitSettings, runner: Runner | None) -> None:
-        self._source, self._settings, seed = source, settings, settings.seed
+        self.source, self._settings, seed = source, settings, settings.seed
+        self._runner = runner
         self._scan = scan = None if runner is None else ShardScan.of(source, runner)
         self.survey = scan.survey(seed) if scan else survey_of(source, seed, settings.progress)
         if (frames := self.survey.frames) < ONE_IN:
@@ -74,27 +74,30 @@ class FitJob:
         return Fitter(space, self._sample(space), self._settings, self.survey)
 
     def _sample(self, space: ActionSpace) -> WindowSample:
-        settings = self._settings
+        settings, source = self._settings, suited(self.source, space)
+        if source is not self.source:
+            self.source = source
+            self._scan = None if self._runner is None else ShardScan.of(source, self._runner)
         if self._scan:
             return self._scan.filled(empty_sample(space, settings), settings.progress)
-        read = (Recording(one.actions, one.states) for one in training_part(self._source))
+        read = (Recording(one.actions, one.states) for one in training_part(source))
         return read_sample(space, read, settings)
 
     def measure(self, codec: ActionCodec2) -> tuple[Evaluation, bool]:
-        """Figures on the held-out part, and whether that had to be thinned to a sample."""
-        most = max(_MOST_MEASURED_VALUES // self.survey.width, self._settings.horizon)
-        total, is_sample = self.survey.frames // ONE_IN, False
-        every = math.ceil(self.survey.frames / ONE_IN / most)
-
-        def chosen(bar: Any) -> Iterator[Episode]:
-            nonlocal is_sample
-            for index, episode in enumerate(held_out_part(self._source)):
-                bar.update(len(episode.actions))
-                is_sample |= bool(index % every) or len(episode.actions) > most
-                if index % every == 0:
-                    yield cut(episode, slice(most))
-
-        with progress_bar(self._settings.progress, "Measuring", total=total, unit=" frames") as bar:
-            episodes = chosen(bar)
-            states = episodes if self._source.has_states else None
-            return codec.evaluate(episodes, states), is_sample
+        """Figures on the held-out part, as `eval` takes them, and whether they are of a sample."""
+        settings, space = self._settings, codec.action_space
+        part = PartSample(space, settings.horizon, MEASURED_VALUES[codec.backend], seed=0)
+        names: dict[int, str] = {}
+        with progress_bar(settings.progress, "Reading", pieces(self.source)) as read:
+            for piece in read:
+                names[piece.number] = piece.episode.name
+                if piece.is_held_out:
+                    part.add_piece(piece)
+        unplaced = unplaced_parts(space, self.source.has_states)
+        how = codec.backend, unplaced, settings.fps, settings.threads, list(names.values())
+        coder = WindowCoder(codec.engine.definition, *how)
+        with progress_bar(
+            settings.progress, "Measuring", total=part.windows, unit=" chunks"
+        ) as bar:
+            tally = measure(coder, part.batches(), lambda _, coded: bar.update(len(coded.rows)))
+        return evaluation_of(coder, part, tally, codec.fingerprint), part.windows < part.all_windows

@@ -12,18 +12,17 @@ from ..checks import listed, show, whole_number
 from ..codec import ActionCodec2
 from ..data.episode import as_source
 from ..data.holdout import describe_holdout, frames_before_stretch
+from ..data.samples import MEASURED_VALUES, DatasetSample
 from ..errors import ActionCodec2Error
 from ..files import write_atomically
 from ..progress import progress_bar
 from ..report import comparison, findings, page
-from ..report.samples import DatasetSample
 from ..report.summary import Report, compared, report_of
 from ..storage.destination import check_writable
 from ..windows.window_coder import WindowCoder, unplaced_parts
-from .agreement import agreed_timing
+from .agreement import agreed_timing, as_fitted
 
-# Values in the chunks that are measured, and in those that the page trains on, by backend.
-_MEASURED_VALUES = {"native": 2**25, "numpy": 2**20}
+# Values in the chunks that the page trains on, by backend.
 _TRAINED_VALUES = {"native": 2**21, "numpy": 2**16}
 
 
@@ -45,7 +44,8 @@ def evaluate(
     is measured. Otherwise all of it is, and the result says so.
 
     Args:
-        episodes: What `load_episodes` returned, or arrays (T_i, D).
+        episodes: What `load_episodes` returned, or arrays (T_i, D). A state that it found by
+            itself is used only if the codec was fitted on states.
         states: With arrays, each frame's observed state, (T_i, D).
         horizon: The frames in a chunk; by default the codec's, or one second's.
         fps: The data's frames per second; by default its own, or the codec's.
@@ -61,9 +61,10 @@ def evaluate(
         raise ActionCodec2Error(f"labels is {show(labels)}; name the codec and the data.")
     seed = whole_number("seed (--seed)", seed, 0, 2**64)
     target = None if report is None else _page_path(report)
-    source, space, backend = as_source(episodes, states), codec.action_space, codec.backend
+    source = as_fitted(codec, as_source(episodes, states))
+    space, backend = codec.action_space, codec.backend
     horizon, fps = agreed_timing(codec, source, horizon, fps)
-    data = DatasetSample(space, horizon, _MEASURED_VALUES[backend], seed)
+    data = DatasetSample(space, horizon, MEASURED_VALUES[backend], seed)
     with progress_bar(progress, "Reading", source, unit=" episodes") as bar:
         data.read(bar, frames_before_stretch(source))
     given = space.names or source.names or [""] * space.width
@@ -73,7 +74,7 @@ def evaluate(
     standing = findings.standing_of(coder, data)
     part = data.held_out if standing == "held_out" else data.whole
     with progress_bar(progress, "Measuring", unit=" chunks", total=part.windows) as bar:
-        found = findings.measure(coder, part, standing, bar.update)
+        found = findings.findings_of(coder, part, standing, bar.update)
     result = report_of(coder, data, found, names, holdout)
     if target is None:
         return result

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arrays import Floats
+from ..data.samples import DatasetSample, PartSample
 from ..errors import ActionCodec2Error, ActionCodec2Warning
 from ..fitting.fitter import fit_definition
 from ..fitting.settings import FitSettings
@@ -18,7 +19,6 @@ from ..spaces.space import ActionSpace
 from ..windows.window_coder import WindowCoder, unplaced_parts
 from .baselines import Chunks, Score, binned, codec_score, fast_baseline
 from .motion import velocities
-from .samples import DatasetSample, PartSample
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 STEPS = len(FACTORS) + 2

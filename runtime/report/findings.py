@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..arrays import Integers
+from ..data.samples import DatasetSample, PartSample
 from ..errors import ActionCodec2Error
-from ..fitting.evaluation import Tally, is_what_fit_saw
+from ..fitting.evaluation import Tally, is_what_fit_saw, measure
 from ..generation.chunk import ChunkSpec
 from ..generation.stream import ActionStream
 from ..windows.cutting import WindowBatch
 from ..windows.window_coder import Coded, WindowCoder
-from .samples import DatasetSample, PartSample
 
 Standing = Literal["held_out", "training", "unknown"]
 
@@ -82,30 +82,32 @@ def standing_of(coder: WindowCoder, data: DatasetSample) -> Standing:
     return "held_out"
 
 
-def measure(
+def findings_of(
     coder: WindowCoder, part: PartSample, standing: Standing, advance: Callable[[int], object]
 ) -> Findings:
     """`advance` is told of each batch's number of chunks."""
     definition = coder.definition
-    tally, uses = Tally(part.width), np.zeros(definition.row_format.vocab_size, np.int64)
-    bounded, short, longest = 0.0, 0, None
-    for batch in part.batches():
-        coded = coder.round_trip(batch)
+    uses = np.zeros(definition.row_format.vocab_size, np.int64)
+    bounded, short, longest = 0.0, 0, list[Example]()
+
+    def watch(batch: WindowBatch, coded: Coded) -> None:
+        nonlocal bounded, short, uses
         lengths = [len(row) for row in coded.rows]
-        if longest is None or max(lengths) > tally.max_tokens:
-            longest = _example(batch, coded, int(np.argmax(lengths)))
-        tally.add(lengths, coded.errors)
+        if not longest or max(lengths) > len(longest[0].coded.rows[0]):
+            longest[:] = [_example(batch, coded, int(np.argmax(lengths)))]
         bounded = max(bounded, float(coder.bounded_errors(coded).max()))
         uses += np.bincount(np.fromiter(chain(*coded.rows), np.int64), minlength=len(uses))
         short += len(lengths) * (coded.chunks.shape[1] < part.horizon)
         advance(len(lengths))
+
+    tally = measure(coder, part.batches(), watch)
     examples = _examples(coder, part)
     typical = min(examples, key=lambda one: abs(len(one.coded.rows[0]) - tally.mean_tokens))
     fit = definition.fit
     trained = fit.max_tokens if fit and (fit.horizon, fit.fps) == (part.horizon, coder.fps) else 0
     waits = _waits(coder, examples)
     return Findings(
-        standing, part, tally, bounded, uses, waits, short, typical, longest or typical, trained
+        standing, part, tally, bounded, uses, waits, short, typical, longest[0], trained
     )
 
 

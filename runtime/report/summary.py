@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..checks import show
+from ..data.samples import DatasetSample
 from ..storage.serialization import fingerprint_of
 from ..windows.window_coder import WindowCoder
 from .baselines import Score
 from .columns import column_errors
 from .comparison import Comparison
 from .findings import Findings
-from .samples import DatasetSample
 
 # Held-out rows are always somewhat longer than training ones; this much longer is worth a word.
 _OVERFITTED = 1.5

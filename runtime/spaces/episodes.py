@@ -12,6 +12,7 @@ from ..arrays import Reals, as_numbers, as_reals, require_finite
 from ..checks import show, whole_number
 from ..errors import ActionCodec2Error
 from ..limits import MAX_COLUMNS
+from .space import ActionSpace
 
 _MISSING = object()
 
@@ -27,7 +28,7 @@ def recordings(episodes: Any, states: Any = None, width: int | None = None) -> I
     """Read `episodes`, and `states` beside them, once.
 
     An item with `.actions`, as `load_episodes` gives, stands for those, or among `states` for its
-    `.states`. A dataset that was loaded with its states brings them along.
+    `.states`. A dataset that has states brings them along.
     """
     if states is None and getattr(episodes, "has_states", False):
         states = episodes
@@ -55,6 +56,27 @@ def recordings(episodes: Any, states: Any = None, width: int | None = None) -> I
             "The corpus is empty; pass at least one episode with frames. "
             "(A generator can be read only once.)"
         )
+
+
+def suited(episodes: Any, space: ActionSpace, anchored_on: str | None = "state") -> Any:
+    """`episodes`, less a state that `load_episodes` found by itself and that does not suit.
+
+    Args:
+        anchored_on: For a codec that exists, what its fit was anchored on, or None. Policies are
+            trained on its ids, so only a state that the caller names may change them.
+    """
+    if not getattr(episodes, "is_state_found", False) or episodes.width != space.width:
+        return episodes
+    if anchored_on != "state":
+        return episodes.without_found_state("the codec was not fitted on it")
+    for part in space.components:
+        # A field that follows increments is a measured speed, and these parts need a position.
+        if part.sums and (part.limits is not None or part.mode == "acceleration"):
+            return episodes.without_found_state("it follows increments, so it is no position")
+        reads_state = part.needs_state or part.mode == "offset"
+        if reads_state and (stray := sorted({*part.columns} & {*episodes.unmatched_switches})):
+            return episodes.without_found_state(f"it does not follow column {stray[0]}")
+    return episodes
 
 
 def _mismatch(index: int) -> ActionCodec2Error:

@@ -16,7 +16,7 @@ from ..engine.arguments import read_clock, read_horizon
 from ..errors import ActionCodec2Error, warn
 from ..remote import importable
 from ..spaces.component import PerColumn
-from ..spaces.episodes import recordings
+from ..spaces.episodes import recordings, suited
 from ..spaces.space import ActionSpace
 from ..windows.cutting import WindowBatch
 from ..windows.speeds import steps_before
@@ -36,7 +36,8 @@ class ChunkDataset:
 
     Args:
         episodes, states: As `fit` takes them. They are kept in memory. With no states,
-            `current_state` is the action before the chunk.
+            `current_state` is the action before the chunk. A state that `load_episodes` found by
+            itself is used only if the codec was fitted on states.
         fps: Their rate, for a codec with `codec_fps`. By default it is the `fps` of what
             `load_episodes` returned, or else the rate that the codec was fitted at.
         horizon: The frames in a chunk; by default, those that the codec was fitted with.
@@ -65,6 +66,7 @@ class ChunkDataset:
         self._horizon = read_horizon(fit.horizon if horizon is None and fit else horizon)
         fps = _rate(codec, episodes, fps)
         read_clock(codec.codec_fps, self._horizon, fps)
+        episodes = suited(episodes, space, fit.anchored_on if fit else None)
         recorded = list(recordings(episodes, states, space.width))
         self._actions = np.concatenate([recording.actions for recording in recorded])
         self._states = _joined([recording.states for recording in recorded])

@@ -15,7 +15,9 @@ def test_the_demo_keeps_the_bound_and_its_codec(tmp_path, capsys):
     assert 0.01 < figures["worst_error"] <= 0.02
     assert figures["gripper_errors"] == 0
     assert 1 < figures["tokens_per_chunk"] < figures["values_per_chunk"] / 4
-    assert ActionCodec2.from_pretrained(tmp_path).vocab_size == figures["vocab_size"]
+    codec = ActionCodec2.from_pretrained(tmp_path)
+    assert codec.vocab_size == figures["vocab_size"]
+    assert codec.action_space.moving[0].primitives == "ramp"
 
 
 def test_the_demo_fails_if_the_bound_is_broken(monkeypatch, capsys):

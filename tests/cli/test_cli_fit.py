@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Levels, Linear
 from actioncodec2.cli import main
 from actioncodec2.cli.common import byte_size
 from actioncodec2.errors import TooFewIdsError
@@ -44,7 +44,7 @@ def test_ramps_are_the_default_unless_a_file_or_a_small_vocabulary_rules_them_ou
         fit(*words)
         return ActionCodec2.from_pretrained(tmp_path / "codec").action_space.moving[0].primitives
 
-    steps = ActionSpace([Linear(range(3), 0.02)])
+    steps = ActionSpace([Linear(range(3), 0.02, primitives="step")])
     (tmp_path / "steps.json").write_text(space_text(steps))
     assert drawn() == "ramp"
     assert drawn("--primitives", "step") == "step"
@@ -53,7 +53,9 @@ def test_ramps_are_the_default_unless_a_file_or_a_small_vocabulary_rules_them_ou
         ActionCodec2(steps).fit(arm(), fps=10, vocab_size=8)
     few = "--vocab-size", refusal.value.needed
     assert drawn(*few) == "step"
-    assert "too few ids for ramps" in fit(*few)["said"]
+    fallen = fit(*few)
+    assert "too few ids for ramps" in fallen["said"] and "as ramps" not in fallen["said"]
+    assert read_space(fallen["proposal"]["file"]).moving[0].primitives == "step"
     assert "Raise vocab_size" in fit(*few, "--primitives", "ramp", status=1)["error"]
 
 
@@ -75,13 +77,15 @@ def test_the_tables_reach_what_only_the_held_out_part_does(fit, capsys, tmp_path
     assert run(capsys, "eval", tmp_path / "codec", tmp_path / "data")["measured_on"] == "held_out"
 
 
-def test_the_observed_state_anchors_if_asked(capsys, tmp_path):
+def test_the_observed_state_anchors_unless_declined(capsys, tmp_path):
     actions = arm(frames=200, count=1)[0]
     np.savez(tmp_path / "a.npz", actions=actions, state=actions + 0.2)
     words = "fit", tmp_path / "a.npz", "--out", tmp_path / "codec", *QUICK
-    plain, stated = run(capsys, *words), run(capsys, *words, "--state-column", "state")
+    plain, stated = run(capsys, *words, "--no-state"), run(capsys, *words)
+    named = run(capsys, *words, "--state-column", "state")
+    assert named["fingerprint"] == stated["fingerprint"] and stated["state_column"] == "state"
     assert (plain["anchored_on"], stated["anchored_on"]) == ("action", "state")
-    assert "--state-column state" in plain["said"]
+    assert "--state-column state" in plain["said"] and "--no-state" in plain["said"]
     assert plain["fingerprint"] != stated["fingerprint"]
 
 
@@ -187,13 +191,13 @@ def test_every_verb_has_help_and_json(capsys, verb):
     assert "--help" in run(capsys, verb, "--no-such-flag", status=2)["error"]
 
 
-def test_plain_spellings_are_read_and_a_missing_mode_is_noted(tmp_path):
+def test_plain_spellings_are_read_and_a_missing_mode_is_refused(tmp_path):
     path = tmp_path / "s.json"
     entry = '{"components": [{"type": "Linear", "columns": [0.0], "tolerance": 1%s}]}'
     path.write_text(entry % ', "mode": " DELTA "')
     assert read_space(str(path)) == ActionSpace([Linear([0], 1, "delta")])
     path.write_text(entry % "")
-    with pytest.warns(UserWarning, match="taken as absolute"):
+    with pytest.raises(ActionCodec2Error, match="given no mode"):
         read_space(str(path))
 
 

@@ -13,7 +13,7 @@ def coded(tmp_path_factory):
     episodes = episodes_of(12)
     for episode in episodes:
         episode[:, 11] = np.arange(60) % 10 < 5
-    joints = Linear(range(11), 0.02, scale=2, unit="rad")
+    joints = Linear(range(11), 0.02, scale=2, unit="rad", primitives="step")
     codec = ActionCodec2(ActionSpace([joints, Levels([11], [0, 1])], NAMES))
     codec.fit(episodes, horizon=12, vocab_size=600, progress=False)
     codec.save_pretrained(folder := tmp_path_factory.mktemp("codec"), code=False)

@@ -469,7 +469,8 @@ def test_paths_that_hold_no_dataset(tmp_path, monkeypatch):
 def test_fit_takes_episodes_and_their_states(tmp_path):
     np.savez(tmp_path / "a.npz", actions=FLAT, states=FLAT + 1, episode_ends=ENDS)
     source = load_episodes(tmp_path, state_column="states")
-    space = ActionSpace.infer(source, mode="absolute", relative_tolerance=0.05)
+    with pytest.warns(ActionCodec2Warning, match="look delta"):
+        space = ActionSpace.infer(source, mode="absolute", relative_tolerance=0.05)
 
     def fitted(episodes, states):
         codec = ActionCodec2(space, backend="numpy")

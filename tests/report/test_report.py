@@ -142,7 +142,7 @@ def test_an_unfitted_codec_needs_a_horizon(run):
 
 
 def test_a_large_dataset_is_sampled_by_the_seed(run, monkeypatch):
-    monkeypatch.setattr(measuring, "_MEASURED_VALUES", {"native": 4000, "numpy": 4000})
+    monkeypatch.setattr(measuring, "MEASURED_VALUES", {"native": 4000, "numpy": 4000})
     episodes = episodes_of(3, count=20)
     codec = fitted(training(episodes))
     result, page = run(codec, episodes, report=True)

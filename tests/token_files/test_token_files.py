@@ -190,14 +190,14 @@ def test_mistakes_leave_no_folder(run, codec, data, tmp_path):
     words = "encode", codec, data, "--out", tmp_path / "t"
     assert "skip frames" in run(*words, "--stride", 13)["error"]
     assert "has 6 columns" in run(*words, "--column", "action", "state")["error"]
-    assert "--engine ray" in run(*words, "--workers", 2)["error"]
+    assert "--workers" in run(*words, "--workers", 0)["error"]
     assert not (tmp_path / "t").exists()
 
 
 KILLED_WHILE_WRITING = """
 import os, signal, sys
 from actioncodec2.cli import main
-from actioncodec2.pipeline.token_chunks import ChunkCoder
+from actioncodec2.token_files.chunks import ChunkCoder
 encode = ChunkCoder.encode
 def dying(self, shard):
     yield from encode(self, shard)

@@ -16,8 +16,10 @@ from ...checks import optional
 from ...errors import ActionCodec2Error
 from .. import fields
 from ..bookkeeping import SAMPLE_ROWS
-from ..layout import Layout, Table, read_json, reading, refuse_pointer, some
+from ..layout import Layout, Table
+from ..opening import read_json, reading, refuse_pointer
 from ..own_files import rate_and_names
+from ..text import some
 from . import json_frames, tables
 
 _BATCH_ROWS = 1 << 14

@@ -16,7 +16,7 @@ from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
 from ..bookkeeping import SAMPLE_ROWS
-from ..layout import encoding_of
+from ..opening import encoding_of
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells without the blank ones at its end."""

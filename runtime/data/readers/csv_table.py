@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from ...errors import ActionCodec2Error
 from .. import fields
 from ..bookkeeping import SAMPLE_ROWS
-from ..layout import Layout, Table, parse_time, some
+from ..layout import Layout, Table
+from ..text import parse_time, some
 from . import tables
 from .csv_dialect import Dialect, Row, is_number, parse, sniff
 

@@ -13,7 +13,8 @@ from typing import Any
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order, some
+from ..layout import Layout, ShardPlan, Table
+from ..text import frame_rate, natural_order, some
 from . import stacked
 
 _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)

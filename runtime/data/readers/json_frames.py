@@ -11,8 +11,9 @@ from typing import Any
 from ...checks import optional
 from ...errors import ActionCodec2Error
 from .. import fields
-from ..layout import encoding_of, parse_time
+from ..opening import encoding_of
 from ..own_files import decoded_metadata
+from ..text import parse_time
 
 _VALUE_START = re.compile(r"\S")
 

@@ -11,7 +11,9 @@ from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from ..clocks import differ
 from ..discovery import files_under, only_recordings, refuse_unread_formats
-from ..layout import Layout, frame_rate, read_json, some
+from ..layout import Layout
+from ..opening import read_json
+from ..text import frame_rate, some
 from .arrow import describe_files
 
 

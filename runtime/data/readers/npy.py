@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from ...errors import ActionCodec2Error
 from .. import fields
 from ..discovery import files_under
-from ..layout import Layout, ShardPlan, Table, frame_rate, natural_order
+from ..layout import Layout, ShardPlan, Table
+from ..text import frame_rate, natural_order
 from . import stacked
 
 _MAPPED_BYTES = 1 << 26

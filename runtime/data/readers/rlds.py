@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error, warn
 from ..discovery import entries, refuse_unread_formats
-from ..layout import Layout, ShardPlan, Table, read_json, refuse_pointer, some
+from ..layout import Layout, ShardPlan, Table
+from ..opening import read_json, refuse_pointer
+from ..text import some
 from .tfrecord import examples
 
 _SHARD = re.compile(r".*-([^-]+)\.tfrecord-(\d+)-of-(\d+)(\.gz)?")

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from ...errors import ActionCodec2Error
 from .. import clocks, fields
 from ..bookkeeping import Keys, in_order, judge
-from ..layout import Batches, Layout, ShardPlan, Table, natural_order, reading, some
+from ..layout import Batches, Layout, ShardPlan, Table
+from ..opening import reading
+from ..text import natural_order, some
 
 
 @dataclass

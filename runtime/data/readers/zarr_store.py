@@ -16,7 +16,8 @@ import numpy as np
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, ShardPlan, Table, frame_rate
+from ..layout import Layout, ShardPlan, Table
+from ..text import frame_rate
 from . import stacked
 
 _ARRAY_FILES = (".zarray", "zarr.json")

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..arrays import Flags
-from ..data.episode import Episode
-from ..data.holdout import Piece, split
 from ..errors import ActionCodec2Error
 from ..reservoir import Reservoir
 from ..spaces.episodes import Recording
 from ..spaces.space import ActionSpace
 from ..windows.cutting import WindowBatch, WindowSample, usual_stride
+from .episode import Episode
+from .holdout import Piece, split
 
+# Values in the chunks that are measured, by backend.
+MEASURED_VALUES = {"native": 2**25, "numpy": 2**20}
 # Narrow windows cost more in bookkeeping than in values.
 _MOST_FRAMES = 2**22
 
