@@ -1,1 +1,1 @@
-"""Fuzz targets for the loader, and for the native decoder and grammar. See docs/fuzzing.md."""
+"""Fuzz targets for the loader, and for the native decoder and grammar. See CONTRIBUTING.md."""

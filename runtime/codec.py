@@ -34,7 +34,7 @@ from .generation.chunk import ChunkSpec
 from .generation.codec_methods import GenerationCalls
 from .kernels import load_native
 from .remote import importable
-from .spaces.episodes import recordings
+from .spaces.episodes import recordings, suited
 from .spaces.presets import print_action_spaces, resolve_space
 from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
@@ -186,6 +186,7 @@ class ActionCodec2(GenerationCalls):
             threads=threads,
             progress=progress,
         )
+        episodes = suited(episodes, self._space)
         if progress and states is None and (field := getattr(episodes, "state_column", None)):
             print(f"Chunks start from the observed state ({printable(field)}).", file=sys.stderr)
         sample = read_sample(self._space, recordings(episodes, states, self._space.width), settings)

@@ -23,7 +23,7 @@ from .generation.per_row import MOST_ROWS, check_shared, per_row
 from .limits import MAX_ROBOTS
 from .remote import importable
 from .spaces.component import USUAL_KNOT_SPACING
-from .spaces.episodes import recordings
+from .spaces.episodes import recordings, suited
 from .spaces.levels import Levels
 from .spaces.linear import Linear
 from .spaces.presets import resolve_space
@@ -51,7 +51,7 @@ def _fitter(robot: Mapping[str, Any], primitives: Any, **shared: Any) -> Fitter:
     rate = None if rate is None else positive_number("codec_fps", rate)
     own: dict[str, Any] = {"stride": robot.get("stride"), "codec_fps": rate}
     settings = FitSettings(robot.get("fps"), robot.get("horizon"), **own, **shared)
-    read = recordings(robot["episodes"], robot.get("states"), space.width)
+    read = recordings(suited(robot["episodes"], space), robot.get("states"), space.width)
     sample = read_sample(space, read, settings)
     return Fitter(space, sample, settings, sample.census)
 

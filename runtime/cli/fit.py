@@ -49,7 +49,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     fit_space.given_modes(options, source)
     fit_space.check_width(options, given, source.width)
     runner = stack.enter_context(open_engine(options))
-    job = FitJob(source, settings, runner if options.engine == "ray" else None)
+    job = FitJob(source, settings, runner)
     survey = job.survey
     result: dict[str, Any] = {
         "out": str(folder),

@@ -83,10 +83,11 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         checked_folder(options.out),
         Statistics(options.stats, options.normalization),
     )
-    actions = load_episodes(options.data, options.column, revision=options.revision)
+    place: dict[str, Any] = {"state_column": False, "revision": options.revision}
+    actions = load_episodes(options.data, options.column, **place)
     states = None
     if options.state_column:
-        states = load_episodes(options.data, options.state_column, revision=options.revision)
+        states = load_episodes(options.data, options.state_column, **place)
     chunks = HostChunks(actions, states, statistics, options.horizon, options.relative)
     names = "scale", "tolerance", "vocab_size", "primitives", "backend", "progress"
     settings = {name: getattr(options, name) for name in names}

@@ -42,7 +42,7 @@ def spaces_to_try(space: ActionSpace, settings: FitSettings) -> list[ActionSpace
 
 def drawn_like(old: ActionSpace, new: ActionSpace) -> ActionSpace:
     """`new`, with the primitives and knots of `old` where it names none, so ids mean the same."""
-    twins = {(type(part), part.columns): part for part in old.moving}
+    twins: dict[object, Motion] = {(type(part), part.columns): part for part in old.moving}
     others = (part for part in old.moving if part.primitives in ("ramp", "waypoint"))
     usual, parts = next(others, None), []
     for part in new.components:
