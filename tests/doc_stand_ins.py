@@ -5,6 +5,7 @@ page needs, under the stem of its file name. All of them run in the page's own e
 """
 
 import json
+import re
 import sys
 import threading
 import warnings
@@ -15,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, IdMap, Levels, Linear
+from tests.integrations.pages import DOCS
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import transformers_tokenizer
 
@@ -126,11 +128,9 @@ class _Variables(dict):
 
 
 def variables_for(page, codes):
-    from tests.doc_stand_ins_reference import STAND_INS as REFERENCE
-
     if any("my_dataset" in code for code in codes):
         save_dataset()
-    return _Variables((STAND_INS | REFERENCE).get(page.stem, dict)())
+    return _Variables(STAND_INS.get(page.stem, dict)())
 
 
 def fitted_codec():
@@ -179,6 +179,15 @@ def for_running():
     return {}
 
 
+def for_a_family():
+    """The page's own `robots.json`, and a dataset for each of its robots."""
+    text = re.search(r"```json\n(.*?)```", (DOCS / "families.md").read_text("utf-8"), re.S)[1]
+    Path("robots.json").write_text(text)
+    for robot in json.loads(text).values():
+        save_dataset(robot["data"])
+    return {}
+
+
 def for_the_adapter():
     import torch
 
@@ -207,7 +216,12 @@ def the_arm_reached_its_goals(variables):
     assert grippers.all()
 
 
-STAND_INS = {"train": for_training, "run": for_running, "fast": for_the_adapter}
+STAND_INS = {
+    "train": for_training,
+    "run": for_running,
+    "fast": for_the_adapter,
+    "families": for_a_family,
+}
 # What must hold of a page's variables once it has run.
 CHECKS = {
     "train": the_saved_policy_places_its_ids_as_in_training,

@@ -13,7 +13,7 @@ NEED_A_HOST = {
 
 
 def blocks(page):
-    """Each block's language and text. `page` is a host's name, or a path from the hosts' folder."""
+    """Each block's language and text. `page` is a host's name."""
     text = (DOCS / "hosts" / f"{page}.md").read_text("utf-8")
     return re.findall(r"^```(\w+)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 

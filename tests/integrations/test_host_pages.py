@@ -46,9 +46,9 @@ def executed(page, words, **variables):
 
 
 def test_fit_adapter_prints_what_its_page_shows(capsys):
-    run_command(snippet("../command", "fit-adapter"), "LeRobot")
+    run_command(snippet("openpi", "fit-adapter"), "openpi")
     printed = capsys.readouterr().out
-    assert OutputChecker().check_output(snippet("../command", "Budget"), printed, ELLIPSIS), printed
+    assert OutputChecker().check_output(snippet("openpi", "Budget"), printed, ELLIPSIS), printed
 
 
 @pytest.mark.parametrize("more", [(), ("--state-column", "observation.state")], ids=len)
