@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from actioncodec2.cli import main as command
 from fuzz.subjects import episode, rest
 
 HORIZON = 10
+DATA_FILES = ("config.json", "processor_config.json", "sparse_bpe.json", "primitives.safetensors")
 StepLinear = partial(Linear, primitives="step")
 StepRotation = partial(Rotation, primitives="step")
 _TABLE = [step / 100 for step in range(-8, 9)]
@@ -177,7 +179,11 @@ def write_adapters(folder: Path, primitives: str) -> None:
         ("fitted", fitted, [(HORIZON, 9)] if states else [(HORIZON, 9), (3, 9)]),
         ("any_width", FastAdapter(**options), [(HORIZON, 7), (4, 19), (2, 33), (70, 1)]),
     ]:
-        adapter.save_pretrained(folder / name, code=False)
+        (folder / name).mkdir(parents=True)
+        with tempfile.TemporaryDirectory() as whole:  # An adapter is always saved with its code.
+            adapter.save_pretrained(whole)
+            for file in DATA_FILES:
+                shutil.copy(Path(whole, file), folder / name)
         cases = []
         for frames, width in shapes:
             actions = chunk(frames, width)
