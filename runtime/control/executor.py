@@ -16,7 +16,7 @@ from ..generation.stream import ActionStream, warn_if_unobserved
 from ..limits import MAX_HORIZON
 from ..spaces.component import Motion, Start
 from ..spaces.linear import Linear
-from ..windows.speeds import is_bounded_acceleration
+from ..windows.accelerations import is_bounded_acceleration
 from ..windows.window_coder import as_recorded
 from .bounds import bounds_for, follower_specs
 from .follower import CLAMPED, COMMAND, POSE, STEP, make_follower

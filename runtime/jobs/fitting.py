@@ -47,16 +47,16 @@ def fit_timing(
 class FitJob:
     """One fit on one dataset. Making it reads the data once, for `survey`.
 
-    With a `runner`, the passes over the data are shared out, with the same result.
+    The `runner` may share out the passes over the data, with the same result.
 
     Attributes:
         source: The dataset. Fitting drops a found state that does not suit the space.
     """
 
-    def __init__(self, source: EpisodeSource, settings: FitSettings, runner: Runner | None) -> None:
+    def __init__(self, source: EpisodeSource, settings: FitSettings, runner: Runner) -> None:
         self.source, self._settings, seed = source, settings, settings.seed
         self._runner = runner
-        self._scan = scan = None if runner is None else ShardScan.of(source, runner)
+        self._scan = scan = ShardScan.of(source, runner)
         self.survey = scan.survey(seed) if scan else survey_of(source, seed, settings.progress)
         if (frames := self.survey.frames) < ONE_IN:
             raise ActionCodec2Error(
@@ -77,7 +77,7 @@ class FitJob:
         settings, source = self._settings, suited(self.source, space)
         if source is not self.source:
             self.source = source
-            self._scan = None if self._runner is None else ShardScan.of(source, self._runner)
+            self._scan = ShardScan.of(source, self._runner)
         if self._scan:
             return self._scan.filled(empty_sample(space, settings), settings.progress)
         read = (Recording(one.actions, one.states) for one in training_part(source))

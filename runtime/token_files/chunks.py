@@ -11,8 +11,8 @@ from ..codec import ActionCodec2
 from ..data.episode import Episode
 from ..spaces.component import Start
 from ..spaces.episodes import Recording
+from ..windows.accelerations import steps_before
 from ..windows.cutting import Run, batches_of
-from ..windows.speeds import steps_before
 from ..windows.window_coder import WindowCoder, unplaced_parts
 from .parquet import Chunks, Header
 

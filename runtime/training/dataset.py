@@ -18,8 +18,8 @@ from ..remote import importable
 from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings, suited
 from ..spaces.space import ActionSpace
+from ..windows.accelerations import steps_before
 from ..windows.cutting import WindowBatch
-from ..windows.speeds import steps_before
 from .transform import ChunkTransform, Item
 
 STATE_NOISE = 1.0

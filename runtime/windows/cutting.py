@@ -12,7 +12,8 @@ from ..arrays import Floats, Integers, Reals
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording
 from ..spaces.space import ActionSpace
-from .speeds import steps_before, top_speeds
+from .accelerations import steps_before
+from .speeds import top_speeds
 
 # Neighbouring windows share most frames, so they are kept or dropped in runs of this many.
 _RUN = 16

@@ -6,41 +6,11 @@ import numpy as np
 
 from ..arrays import Floats
 from ..spaces import so3
-from ..spaces.component import Motion
 from ..spaces.episodes import Recording
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
-
-
-def _gained(part: Motion, recording: Recording) -> Floats:
-    """The physical step into each frame of accelerations, and the one before, (T + 1, channels)."""
-    values = recording.actions[:, part.columns].astype(np.float64)
-    if isinstance(part, Rotation):
-        turns = np.concatenate([so3.IDENTITY[None], part.read(values)])
-        return so3.log(so3.accumulate(so3.IDENTITY, turns[None], part.side)[0])
-    steps = np.pad(values * part.scale, ((1, 0), (0, 0))).cumsum(axis=0)
-    # An episode starts from rest, unless its states or its speed limit say otherwise.
-    if recording.states is not None and len(values) > 1:
-        drift = recording.states[:, part.columns] - steps[:-1].cumsum(axis=0)
-        return np.asarray(steps + np.polyfit(np.arange(len(values)), drift, 1)[0])
-    too_fast = np.abs(steps).max(axis=0) > (np.inf if part.max_step is None else part.max_step)
-    return np.asarray(steps - too_fast * (steps.max(axis=0) + steps.min(axis=0)) / 2)
-
-
-def is_bounded_acceleration(part: Motion) -> bool:
-    """Whether a window can only be coded from the speed that it really starts with."""
-    return part.mode == "acceleration" and not (part.limits is None and part.max_step is None)
-
-
-def steps_before(space: ActionSpace, recording: Recording) -> Floats | None:
-    """For such columns, the physical step before each frame, (T, D); None if there are none."""
-    if not (parts := list(filter(is_bounded_acceleration, space.moving))):
-        return None
-    steps = np.zeros(recording.actions.shape)
-    for part in parts:
-        steps[:, part.channels] = _gained(part, recording)[:-1]
-    return steps
+from .accelerations import steps_gained
 
 
 def top_speeds(space: ActionSpace, recording: Recording) -> Floats:
@@ -49,7 +19,7 @@ def top_speeds(space: ActionSpace, recording: Recording) -> Floats:
     for part in space.moving if len(recording.actions) else ():
         values = recording.actions[:, part.columns].astype(np.float64)
         if part.mode == "acceleration":
-            steps = _gained(part, recording)
+            steps = steps_gained(part, recording)
         elif isinstance(part, Rotation):
             turns = part.read(values)
             steps = so3.log(turns if part.sums else so3.between(turns[:-1], turns[1:], part.side))

@@ -18,8 +18,8 @@ from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Start
 from ..spaces.resample import to_codec_rate
 from ..spaces.space import ActionSpace
+from .accelerations import is_bounded_acceleration
 from .cutting import WindowBatch
-from .speeds import is_bounded_acceleration
 
 
 class Coded(NamedTuple):
