@@ -29,8 +29,8 @@ struct BoundFormat {
   Masks masks;
   py::tuple ids;
 
-  BoundFormat(std::vector<Track> tracks, bool keeps_end_id)
-      : format(std::make_shared<RowFormat>(std::move(tracks), keeps_end_id)),
+  BoundFormat(std::vector<Track> tracks, bool keeps_end_id, bool ends_rows)
+      : format(std::make_shared<RowFormat>(std::move(tracks), keeps_end_id, ends_rows)),
         masks(*format),
         ids(format->vocab_size) {
     for (int id = 0; id < format->vocab_size; ++id) ids[id] = py::int_(id);
@@ -47,8 +47,9 @@ struct BoundCodec {
   Codec codec;
 };
 
-std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width, bool keeps_end_id) {
-  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width), keeps_end_id);
+std::shared_ptr<BoundFormat> make_format(const py::list& specs, int beam_width, bool keeps_end_id,
+                                         bool ends_rows) {
+  return std::make_shared<BoundFormat>(read_tracks(specs, beam_width), keeps_end_id, ends_rows);
 }
 
 BoundCodec make_codec(std::shared_ptr<BoundFormat> bound, const py::list& specs,

@@ -106,6 +106,7 @@ int Codec::Stream::push(int id) {
 void encode_cells(const RowFormat& format, const Cell* cells, int horizon, bool shortest,
                   FlatRows& rows) {
   this_thread_encoder().encode(format, cells, horizon, shortest, rows.ids);
+  if (format.row_end) rows.ids.push_back(*format.row_end);
   rows.end_row();
 }
 

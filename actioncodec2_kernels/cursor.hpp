@@ -69,11 +69,19 @@ struct Cursor {
     return tokens;
   }
 
+  // No token closes the last frame, so only the row's end makes it final.
+  bool has_ended() const { return final == horizon; }
+
   bool may_end_track() const { return open_tracks > 1 && !places[turn].unstated; }
 
   // Takes one id and calls placed(track, root, token). After a refusal the cursor is spoilt.
   template <class Placed>
   bool advance(const RowFormat& format, int id, Placed&& placed) {
+    if (has_ended()) return false;
+    if (id == format.row_end) {
+      final = horizon;
+      return !owed();
+    }
     Place& place = places[turn];
     if (id == format.end_id) {
       if (!may_end_track()) return false;

@@ -117,10 +117,16 @@ class Masks {
 
   // A bit for each id, valid until the next call.
   const std::vector<Word>& allowed(const Cursor& cursor, bool closing) {
+    if (cursor.has_ended()) {
+      std::fill(allowed_.begin(), allowed_.end(), 0);
+      return allowed_;
+    }
     std::optional<TrackMasks>& track = tracks_[cursor.turn];
     if (!track) track.emplace(format_.tracks[cursor.turn], format_.vocab_size);
     track->fill(cursor.places[cursor.turn], cursor.horizon, closing, allowed_.data());
-    if (cursor.may_end_track()) allowed_[format_.end_id / 64] |= Word{1} << format_.end_id % 64;
+    const auto allow = [&](int id) { allowed_[id / 64] |= Word{1} << id % 64; };
+    if (cursor.may_end_track()) allow(format_.end_id);
+    if (format_.row_end && !closing && !cursor.owed()) allow(*format_.row_end);
     return allowed_;
   }
 

@@ -69,8 +69,10 @@ struct RowFormat {
   int vocab_size = 0;
   // No id equals this in a row of one track.
   int end_id = kMaxVocabulary * 4;
+  // The last id, if every whole row ends in it.
+  std::optional<int> row_end;
 
-  RowFormat(std::vector<Track> all, bool keeps_end_id) : tracks(std::move(all)) {
+  RowFormat(std::vector<Track> all, bool keeps_end_id, bool ends_rows) : tracks(std::move(all)) {
     require(!tracks.empty(), "no tracks");
     for (Track& track : tracks) {
       track.first_slot = slots;
@@ -79,6 +81,7 @@ struct RowFormat {
     }
     if (tracks.size() > 1) end_id = vocab_size;
     vocab_size += tracks.size() > 1 || keeps_end_id;
+    if (ends_rows) row_end = vocab_size++;
   }
 };
 

@@ -135,6 +135,11 @@ class ActionCodec2(GenerationCalls):
         return self.engine.rows.format.vocab_size
 
     @property
+    def end_token_id(self) -> int | None:
+        """The last id, which ends every whole row. A codec saved by version 0.1 has None."""
+        return self.engine.rows.format.row_end
+
+    @property
     def pad_token_id(self) -> int:
         """The id that pads a batch. It is outside the vocabulary, so it never becomes motion."""
         return self.vocab_size
@@ -249,7 +254,7 @@ class ActionCodec2(GenerationCalls):
         current_state: Any = None,
         *,
         attention_mask: Any = None,
-        complete: Any = True,
+        complete: Any = None,
         last_command: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
@@ -257,16 +262,14 @@ class ActionCodec2(GenerationCalls):
         dtype: Any = None,
         threads: int | None = None,
     ) -> Reals:
-        """Actions (B, horizon, D). A row that breaks the grammar raises.
-
-        A row that has only lost its last ids is usually still valid, and stops moving too soon.
-        Only the policy's end token shows that a row is whole, so pass `complete` from that.
+        """Actions (B, horizon, D). A row that breaks the grammar, or lacks its end id, raises.
 
         Args:
             rows: Lists of ids, a padded array with its `attention_mask`, or what calling the
                 codec returned.
-            complete: False, or a flag per row, for rows that were cut or forced to end. Only
-                their final frames move, and the rest holds.
+            complete: For rows with no end id, as one flag or one for each. False means that the
+                row was cut: only its final frames move, and the rest holds. True means that you
+                know it to be whole.
             last_command: What was last sent, (B, D), with offsets given as positions. A cut row
                 that has no final frame repeats it, or else stays at `current_state`.
             smooth: Take out the staircase. The bound is then 1.5 tolerances.
@@ -440,7 +443,9 @@ class ActionCodec2(GenerationCalls):
             space = drawn_like(definition.space, space)
         if space != definition.space:
             other = over_seating(space, seating, self._codec_fps, definition.fit is None)
-            definition = replace(other, in_family=definition.in_family)
+            # A family's members must all have the same ids.
+            ends_rows = definition.ends_rows or not definition.in_family
+            definition = replace(other, in_family=definition.in_family, ends_rows=ends_rows)
         return self.with_definition(replace(definition, space=space))
 
     def save_pretrained(

@@ -85,3 +85,16 @@ class RowError(_DetailedError):
             "the codec, and generate under its grammar."
         )
         self.row, self.position, self.reason = row, position, reason
+
+
+class UnendedError(_DetailedError):
+    """A row that lacks the id that ends every whole one."""
+
+    def __init__(self, row: int, end_id: int) -> None:
+        super().__init__(
+            f"Row {row} lacks the end id {end_id}, so it was cut short, as by a limit on its "
+            "length. Allow longer rows, or pass complete=False to hold after its final frames. If "
+            "it is whole, because a model's own end token followed it or version 0.1 encoded it, "
+            "pass complete=True."
+        )
+        self.end_id = end_id

@@ -146,7 +146,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         defaults = "ramp" if spacing else "step", spacing or USUAL_KNOT_SPACING
         fitter = _fitter(robot, primitives, **shared)
         fitter = fitter.for_space(fitter.space, *defaults)
-        definition = family_fit.join(fitter, self.engine.definition.seatings[0])
+        definition = family_fit.join(fitter, self.engine.definition)
         self._members[name] = first.with_definition(definition)
         return self[name]
 
@@ -175,6 +175,11 @@ class CodecFamily(Mapping[str, ActionCodec2]):
     def vocab_size(self) -> int:
         """The number of ids, which is the same for every member."""
         return self._first().vocab_size
+
+    @property
+    def end_token_id(self) -> int | None:
+        """The id that ends a row, which is the same for every member."""
+        return self._first().end_token_id
 
     @property
     def pad_token_id(self) -> int:
@@ -258,7 +263,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         current_states: Any = None,
         *,
         attention_mask: Any = None,
-        complete: Any = True,
+        complete: Any = None,
         last_commands: Any = None,
         previous_first_orders: Any = None,
         **options: Any,
@@ -380,7 +385,9 @@ class CodecFamily(Mapping[str, ActionCodec2]):
             if not hasattr(codec, "with_definition"):
                 raise ActionCodec2Error(f"{name!r} is {show(codec)}; use CodecFamily.fit.")
         definitions = [codec.engine.definition for codec in self._members.values()]
-        kinds = {(vocabulary_fingerprint(each), each.in_family) for each in definitions}
+        kinds = {
+            (vocabulary_fingerprint(each), each.in_family, each.ends_rows) for each in definitions
+        }
         if len(kinds) != 1 or not definitions[0].in_family:
             raise ActionCodec2Error(
                 "These codecs do not share one vocabulary. Make a family with CodecFamily.fit, add "

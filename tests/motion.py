@@ -40,10 +40,12 @@ def joint_codec(width=3, backend="auto", vocab_size=400, tolerance=0.01, **optio
 
 
 def random_row(grammar, random, stop=0.05):
-    """A row of uniformly drawn legal ids, and its last state."""
-    state = grammar.initial()
-    while len(allowed := np.flatnonzero(grammar.mask(state))):
+    """A row of uniformly drawn legal ids, with any end id, and its last state."""
+    state, end = grammar.initial(), grammar.end_token_id
+    while len(allowed := np.flatnonzero(grammar.mask(state)[:end])):
         if grammar.is_complete(state) and random.random() < stop:
             break
         state = grammar.advance(state, random.choice(allowed))
+    if end is not None and grammar.mask(state)[end]:
+        state = grammar.advance(state, end)
     return state.tokens, state

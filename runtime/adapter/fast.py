@@ -259,7 +259,7 @@ class FastAdapter:
         Its `decode` takes the host's normalised state, and keeps to `on_cut`.
         """
         spec = self.spec(time_horizon, action_dim)
-        ids = read_id_map(self.vocab_size, token_offset, id_map)
+        ids = read_id_map(self, token_offset, id_map)
         constraint = FramedConstraint(spec, ids, eos_token_id, start_marker, penalties)
         return processor_for(constraint, prompt_length)
 

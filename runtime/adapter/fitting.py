@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Reals, as_reals
 from ..checks import one_of, positive_number, show, whole_number
 from ..codec import ActionCodec2
-from ..errors import ActionCodec2Error, TooFewIdsError, warn
+from ..errors import ActionCodec2Error, warn
 from ..limits import MAX_VOCAB_SIZE
 from .anchoring import Anchoring, read_states
 from .inner_codec import PRIMITIVES, Adapted, Shape, normalised_space, read_shape
@@ -67,11 +67,8 @@ class AdapterSettings:
         lengths, has_state = set(map(len, chunks)), anchoring is not None
         space = normalised_space(chunks[0].shape[1], self.tolerance, self.primitives, has_state)
         codec = ActionCodec2(space, self.backend)
-        try:
-            # No chunk is longer than the horizon, so each is one training window.
-            codec.fit(chunks, horizon=max(lengths), vocab_size=self.vocab_size - 1, **options)
-        except TooFewIdsError as error:
-            raise TooFewIdsError(self.vocab_size, error.needed + 1) from None
+        # No chunk is longer than the horizon, so each is one training window.
+        codec.fit(chunks, horizon=max(lengths), vocab_size=self.vocab_size, **options)
         # Plain steps keep their opening, which makes them the kind that every release reads.
         is_fixed = (self.primitives != "step" or has_state) and len(lengths) == 1
         return Adapted.fitted(codec, len(chunks[0]) if is_fixed else None, anchoring)
@@ -81,7 +78,7 @@ def warn_of_long_rows(adapted: Adapted, steps: int) -> None:
     fit = adapted.codec.fit_summary
     assert fit is not None
     opening = adapted.openings.of(fit.horizon, adapted.codec.action_space.width)
-    if (longest := len(opening) + fit.max_tokens + 1) + FRAMING_IDS > steps:
+    if (longest := len(opening) + fit.max_tokens) + FRAMING_IDS > steps:
         warn(
             f"The longest row has {longest} ids, and a host adds up to {FRAMING_IDS}, but "
             f"max_decoding_steps is {steps}. A policy would learn rows that it can never finish. "

@@ -93,7 +93,7 @@ class Adapted:
     def bundled(cls, tolerance: float, primitives: str, backend: str) -> Adapted:
         space = normalised_space(1, tolerance, primitives, False)
         space = _like(space, len(bundled_seating(space).lanes), False)
-        definition = ActionCodec2(space, backend).engine.definition
+        definition = replace(ActionCodec2(space, backend).engine.definition, ends_rows=False)
         return cls(ActionCodec2.from_definition(_with_two_tracks(definition), backend), True)
 
     @classmethod
@@ -103,9 +103,9 @@ class Adapted:
         definition = codec.engine.definition
         # Normalised values may all pass near zero at once, which is no sign of other units.
         summary = definition.fit and replace(definition.fit, least_peak=0.0, top_speed=None)
-        return cls(
-            codec.with_definition(replace(definition, fit=summary)), False, frames, anchoring
-        )
+        # The terminator takes the place of the codec's end id, and is the same number.
+        inner = codec.with_definition(replace(definition, fit=summary, ends_rows=False))
+        return cls(inner, False, frames, anchoring)
 
     def at_width(self, width: int) -> ActionCodec2:
         if width == (own := self.codec.action_space.width):
@@ -220,7 +220,11 @@ def _suits_an_adapter(
     definition: Definition, any_width: bool, frames: int | None, has_state: bool
 ) -> bool:
     space = definition.space
-    if definition.codec_fps or [type(part) for part in space.components] != [Linear]:
+    if (
+        definition.codec_fps
+        or definition.ends_rows
+        or [type(part) for part in space.components] != [Linear]
+    ):
         return False
     if space.moving[0].primitives not in PRIMITIVES or space != _like(
         space, space.width, has_state

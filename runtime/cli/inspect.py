@@ -56,8 +56,13 @@ def _token_lines(token: dict[str, Any]) -> Iterator[str]:
     root, track = token.get("frame"), token["track"]
     head = f"id {token['id']}" + ("" if track is None else f", track {track}")
     head += "" if root is None else f", frame {root}"
-    if token.get("ends_track") or token.get("unused"):
-        yield f"{head}: " + ("no row holds it" if token.get("unused") else "ends the track")
+    notes = {
+        "unused": "no row holds it",
+        "ends_track": "ends the track",
+        "ends_row": "ends the row",
+    }
+    if note := next((text for key, text in notes.items() if token.get(key)), None):
+        yield f"{head}: {note}"
         return
     yield head
     said = {
@@ -101,7 +106,7 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
     for index, track in enumerate(tracks):
         names = (printable(token_effects.column_name(space, column)) for column in track["columns"])
         lines.append(f"Track {index:<6} {', '.join(names)}")
-    last = codec.vocab_size - 1 - (len(tracks) > 1)
+    last = definition.row_format.token_ids[-1]
     place = flag_words(options, "codec_revision", "subfolder", "variant", "robot")
     example = command("inspect", as_operand(options.codec), last, *place)
     say(*lines, f"For a token's meaning: {example}")
@@ -111,6 +116,7 @@ def _summary(options: argparse.Namespace, codec: ActionCodec2) -> dict[str, Any]
         "columns": space.width,
         "action_space": space.to_dict(),
         "tracks": tracks,
+        "end_token_id": codec.end_token_id,
         "track_end_id": definition.row_format.end_id,
         "fit": fit and {key: value for key, value in asdict(fit).items() if key != "least_peak"},
     }

@@ -33,7 +33,7 @@ class Row(Protocol):
 
     def push(self, token: int) -> object: ...
 
-    def finish(self) -> object: ...
+    def finish(self, *, complete: bool) -> object: ...
 
     def abort(self) -> object: ...
 
@@ -110,7 +110,7 @@ class RowFeed:
         for model_id in self._ids[max(span.first, seen) : span.stop]:
             self._row.push(*self._processor.constraint.id_map.to_codec([model_id]))
         if span.ended:
-            self._row.finish()
+            self._row.finish(complete=True)
         elif overridden:
             self._row.abort()
 

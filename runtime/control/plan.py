@@ -109,11 +109,11 @@ class Plan:
         """Take one id. One that is not allowed raises, and leaves the plan as it was."""
         return self._extend(lambda: self._stream.push(token))
 
-    def finish(self) -> Reals:
-        """Say that the policy produced its end token, which makes the remaining frames final."""
-        if self._stream.truncated:
+    def finish(self, *, complete: bool | None = None) -> Reals:
+        """End a whole row, as `ActionStream.finish` does."""
+        if self._stream.truncated or complete is False:
             self.abort()
-        return self._extend(self._stream.finish)
+        return self._extend(lambda: self._stream.finish(complete=complete))
 
     def play(self, actions: Any) -> None:
         """Take a whole chunk, (T, D), in place of a row: for one, the `consensus` of several rows.
@@ -143,7 +143,7 @@ class Plan:
         It does nothing to a plan that has ended, since another thread may end one at any moment.
         """
         with self._lock:
-            self._cut = self._cut or not self.ended
+            self._cut = self._cut or not (self.ended or self._course.ready == self.spec.horizon)
 
     def streamer(self, processor: RowFinder) -> RowFeed:
         """A `streamer=` that fills this plan from `generate`. Its `start` runs that on a thread."""

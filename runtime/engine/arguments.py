@@ -72,7 +72,7 @@ def read_rows(rows: Any, attention_mask: Any, horizon: int) -> list[Any]:
 
 
 def read_complete(complete: Any, batch: int) -> Flags | None:
-    if complete is True:
+    if complete is None:
         return None
     flags = as_array("complete", complete)
     if flags.shape not in ((), (batch,)) or flags.dtype.kind not in "biu":

@@ -41,7 +41,7 @@ class RowDecoder:
 
     def push(self, token: int, /) -> int:
         cursor, closed = self._cursor, self._cursor.final
-        if token != self._format.end_id:
+        if token in self._format.token_ids:
             track = self._format.tracks[cursor.turn]
             cells = self._cells[
                 0, cursor.fronts[cursor.turn] :, self._format.slot_ranges[cursor.turn]

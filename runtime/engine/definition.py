@@ -100,6 +100,8 @@ class Definition:
     fit: FitSummary | None = None
     # A family's members all count the id that ends a track, so that they have the same ids.
     in_family: bool = False
+    # Whether a whole row ends in an id of its own. Those of codecs saved by version 0.1 do not.
+    ends_rows: bool = True
 
     @cached_property
     def slot_ranges(self) -> list[slice]:
@@ -128,7 +130,7 @@ class Definition:
         primitives = self.quantizer.primitives
         limits = {limit[0][0]: limit for each in primitives for limit in each.speed_limits()}
         tracks = (self._track(index, limits) for index in range(len(self.tracks)))
-        return RowFormat(tuple(tracks), self.beam_width, self.in_family)
+        return RowFormat(tuple(tracks), self.beam_width, self.in_family, self.ends_rows)
 
     def track_channels(self, track: int) -> dict[int, Channel]:
         """One track's channels by column, with their slots counted from the track's first."""

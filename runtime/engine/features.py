@@ -23,8 +23,8 @@ def token_features(definition: Definition) -> NDArray[np.float32]:
         if isinstance(part, Levels):
             lowest[list(part.columns)] = part.values[0]
     for token_id, own in enumerate(features):
-        if token_id == row_format.end_id:
-            own[0, ENDS_TRACK] = 1
+        own[0, ENDS_TRACK] = token_id in (row_format.end_id, row_format.row_end)
+        own[:, CLOSES] = token_id == row_format.row_end
         # Tracks have no column in common, so an id that several can hold has room for each meaning.
         for track in tracks_of(definition, token_id):
             for offset, column, _, value in effects(definition, track, token_id):

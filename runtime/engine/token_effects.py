@@ -80,14 +80,18 @@ def meaning(definition: Definition, track_index: int, token_id: int) -> dict[str
     return {"id": token_id, "track": track_index, "effects": named, "closes": closes}
 
 
-def _track_end(token_id: int, track: int | None) -> dict[str, Any]:
-    return {"id": token_id, "track": track, "effects": [], "closes": [], "ends_track": True}
+def _ending(definition: Definition, token_id: int, track: int | None) -> dict[str, Any] | None:
+    """The meaning of an id that ends a track or the row, or None for any other."""
+    ends = {definition.row_format.end_id: "ends_track", definition.row_format.row_end: "ends_row"}
+    if token_id not in ends:
+        return None
+    return {"id": token_id, "track": track, "effects": [], "closes": [], ends[token_id]: True}
 
 
 def alone(definition: Definition, token_id: int) -> Iterator[dict[str, Any]]:
     """An id's meaning in each track that can hold it."""
-    if token_id == definition.row_format.end_id:
-        yield _track_end(token_id, None)
+    if ending := _ending(definition, token_id, None):
+        yield ending
         return
     tracks = tracks_of(definition, token_id)
     yield from (meaning(definition, index, token_id) for index in tracks)
@@ -98,7 +102,7 @@ def alone(definition: Definition, token_id: int) -> Iterator[dict[str, Any]]:
 def in_row(
     definition: Definition, ids: Sequence[int], horizon: int
 ) -> tuple[list[dict[str, Any]], bool]:
-    """Each id's meaning with its `frame`, and whether the row may end there. Raises if invalid."""
+    """Each id's meaning with its `frame`, and whether the row is whole. Raises if invalid."""
     cursor, tokens = Cursor(definition.row_format, horizon), []
     primitives = definition.quantizer.primitives
     lasting = {column: each.lasting(horizon) for each in primitives for column in each.part.columns}
@@ -108,14 +112,13 @@ def in_row(
             cursor.advance(token_id)
         except ActionCodec2Error as error:
             raise ActionCodec2Error(f"at position {position}, {error}") from None
-        is_end = token_id == definition.row_format.end_id
-        token = _track_end(token_id, track) if is_end else meaning(definition, track, token_id)
+        token = _ending(definition, token_id, track) or meaning(definition, track, token_id)
         for effect in token["effects"]:
             if effect["kind"] == "ramp":  # Only its frame says which of the two a cell is.
                 is_knot = lasting[effect["columns"][0]][frame + effect["offset"]]
                 effect["kind"] = "knot" if is_knot else "correction"
         tokens.append(token | {"frame": frame})
-    return tokens, not cursor.owed
+    return tokens, cursor.has_ended if definition.ends_rows else not cursor.owed
 
 
 def explained(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, require_finite
-from ..errors import ActionCodec2Error, ChunkError, warn
+from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, as_row, require_finite
+from ..errors import ActionCodec2Error, ChunkError, UnendedError, warn
 from ..spaces.component import Start
 from ..spaces.resample import Clock, ToCallerRate, to_codec_rate
 from .arguments import read_clock
@@ -75,14 +75,23 @@ def decode_rows(
 ) -> tuple[Reals, Integers]:
     """The actions and each row's number of final frames, both at the caller's rate.
 
-    A row that has no final frame still needs `hold_unmoved`.
+    With no flags in `complete`, each row must have its end id. A row that has no final frame still
+    needs `hold_unmoved`.
     """
+    end = engine.rows.format.row_end if complete is None else None
+    if end is not None:
+        rows = [
+            row if type(row) is list else as_row(f"Row {at}", row) for at, row in enumerate(rows)
+        ]
     clock = _clock(engine, horizon, fps)
     frames, own = (clock.codec_frames, clock.codec_start(start)) if clock else (horizon, start)
     plain = clock is None and not smooth
     actions, final = engine.decode(
         rows, frames, complete, own, dtype if plain else "float64", threads
     )
+    for index, row in enumerate(() if end is None else rows):
+        if not row or row[-1] != end:
+            raise UnendedError(index, engine.rows.format.vocab_size - 1)
     if not plain:
         paths = _paths(engine, actions, final, own, smooth)
         if clock:

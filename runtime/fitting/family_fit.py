@@ -35,6 +35,8 @@ from .planning import (
 _LEAST_REACH, _LEAST_LEVELS = 400, 32
 # A small dataset is repeated to get its share, but at most this often, or it is learnt by heart.
 _MOST_REPEATS = 16
+# One id ends a track, and one the row.
+_ENDING_IDS = 2
 
 
 def blank_for(fitters: Sequence[Fitter]) -> Seating:
@@ -101,8 +103,8 @@ def fit_together(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list
 def _shared(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Definition]:
     fitters = list(robots.values())
     settings, blank, blanks, cells = fitters[0].settings, blank_for(fitters), [], []
-    if settings.vocab_size <= blank.vocabulary.size:
-        raise TooFewIdsError(settings.vocab_size, blank.vocabulary.size + 1)
+    if settings.vocab_size < blank.vocabulary.size + _ENDING_IDS:
+        raise TooFewIdsError(settings.vocab_size, blank.vocabulary.size + _ENDING_IDS)
     for name, fitter in robots.items():
         with about(f"Robot {name!r}"):
             blanks.append(seated(fitter, blank, layouts(fitter, blank)[0]))
@@ -122,7 +124,7 @@ def _shared(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Defi
         for batch in _resampled(own, factor)
         for slots in definition.slot_ranges
     ]
-    ids = blank.vocabulary.size, settings.vocab_size - 1
+    ids = blank.vocabulary.size, settings.vocab_size - _ENDING_IDS
     with progress_bar(settings.progress, "Fitting", total=ids[1] - ids[0], unit=" merges") as bar:
         how = SEARCH_LOOKAHEAD, settings.backend, settings.threads, bar.update
         vocabulary, uses = train_vocabulary(blank.vocabulary.layout, batches, ids, *how)
@@ -133,11 +135,13 @@ def _shared(robots: Mapping[str, Fitter], weights: Sequence[float]) -> list[Defi
     ]
 
 
-def join(fitter: Fitter, seating: Seating) -> Definition:
-    """One more robot, in the layout that suits the vocabulary best."""
+def join(fitter: Fitter, member: Definition) -> Definition:
+    """One more robot, in the layout that suits this member's vocabulary best."""
+    seating = member.seatings[0]
     try:
         options = [seated(fitter, seating, groups) for groups in layouts(fitter, seating)]
         best = min(options, key=lambda each: fitter.cost(each, fitter.trial_windows()[0]))
+        best = replace(best, ends_rows=member.ends_rows)
         return fitter.summarised(best, fitter.cells(best, fitter.sample.batches()))
     except ActionCodec2Error as error:
         # The usual remedy, to fit the codec, would take it out of the family.

@@ -15,7 +15,7 @@ from ..engine import arguments
 from ..engine.backends import NumpyEngine, check_start, make_engine
 from ..engine.decoders import Decoder
 from ..engine.transcoding import decode_rows, decoder_for, hold_unmoved
-from ..errors import ActionCodec2Error, ChunkError
+from ..errors import ActionCodec2Error, ChunkError, UnendedError
 from ..remote import importable
 from ..spaces.component import Start
 from ..storage import pickling
@@ -113,22 +113,23 @@ class ChunkSpec:
     ) -> DecodedBatch:
         """`faults` holds the rows that are already known to be bad, with the reasons."""
         raising = one_of("errors", errors, ("raise", "return")) == "raise"
-        whole = np.ones(len(rows), bool) if complete is None else complete
         if not faults:
             try:
-                actions, frames = self.decode(rows, whole, start, dtype)
-                return DecodedBatch(actions, frames, ~whole, [None] * len(rows))
+                actions, frames = self.decode(rows, complete, start, dtype)
+                return DecodedBatch(actions, frames, frames < self.horizon, [None] * len(rows))
             except ActionCodec2Error:
                 if raising:
                     raise
         actions = np.full((len(rows), self.horizon, self.engine.space.width), np.nan, dtype)
-        batch = DecodedBatch(actions, np.zeros(len(rows), np.int64), ~whole, [None] * len(rows))
+        cut = np.zeros(len(rows), bool) if complete is None else ~complete
+        batch = DecodedBatch(actions, np.zeros(len(rows), np.int64), cut, [None] * len(rows))
         for index, row in enumerate(rows):
             try:
                 if faults and index in faults:
                     raise ActionCodec2Error(faults[index])
-                one = self._decode_one(row, index, whole, start, dtype)
+                one = self._decode_one(row, index, complete, start, dtype)
                 batch.actions[index], batch.frames[index] = one[0][0], one[1][0]
+                batch.truncated[index] = batch.frames[index] < self.horizon
             except ActionCodec2Error as error:
                 if raising:
                     raise
@@ -136,18 +137,21 @@ class ChunkSpec:
         return batch
 
     def _decode_one(
-        self, row: Any, index: int, whole: Flags, start: Start, dtype: str
+        self, row: Any, index: int, complete: Flags | None, start: Start, dtype: str
     ) -> tuple[Reals, Integers]:
         """Errors name the row by its place in the batch."""
         ids, one = as_row(f"Row {index}", row), slice(index, index + 1)
+        whole = None if complete is None else complete[one]
         try:
-            return self.decode([ids], whole[one], start.select(one), dtype)
+            return self.decode([ids], whole, start.select(one), dtype)
         except ChunkError as error:
             raise error.in_chunk(index) from None
+        except UnendedError as error:
+            raise UnendedError(index, error.end_id) from None
         except ActionCodec2Error:
             pass
-        read_row(self.engine.rows.format, ids, self.codec_frames, whole[index], index)
-        return self.decode([ids], whole[one], start.select(one), dtype)
+        read_row(self.engine.rows.format, ids, self.codec_frames, whole is None or whole[0], index)
+        return self.decode([ids], whole, start.select(one), dtype)
 
 
 def _restored(text: str, backend: str, *sizes: Any) -> ChunkSpec:

@@ -56,7 +56,7 @@ class GenerationCalls(ABC):
         current_state: Any = None,
         *,
         attention_mask: Any = None,
-        complete: Any = True,
+        complete: Any = None,
         last_command: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
@@ -124,6 +124,6 @@ class GenerationCalls(ABC):
             max_tokens: Force a valid end within so many ids; such a row counts as truncated.
         """
         spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
-        ids = read_id_map(spec.grammar.vocab_size, token_offset, id_map)
+        ids = read_id_map(spec.grammar, token_offset, id_map)
         constraint = Constraint(spec, ids, eos_token_id, start_marker, penalties)
         return processor_for(constraint, prompt_length)

@@ -31,7 +31,10 @@ class Constraint:
         self.ends = id_map.outside("eos_token_id", eos_token_id)
         self.marker = [] if start_marker is None else id_map.outside("start_marker", start_marker)
         self.penalties = read_penalties(penalties)
-        self.action_ids = slice(id_map.token_offset, id_map.token_offset + id_map.vocab_size)
+        self.action_ids = slice(id_map.action_ids.start, id_map.action_ids.stop)
+        self._own_end = (
+            None if id_map.end_token_id is None else id_map.to_model([id_map.end_token_id])[0]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.spec, self.id_map, self.ends, self.marker or None, self.penalties
@@ -44,6 +47,18 @@ class Constraint:
                 f"The model has {width} logits, but the action, end and marker ids need {needed}. "
                 "Resize its embeddings, or check token_offset."
             )
+
+    def spare_end(self, width: int) -> int | None:
+        """The model's id for the codec's end, if it has a logit and is not an end token itself.
+
+        It is never generated, but a policy may have learnt it, so its chance goes to `ends[0]`.
+        """
+        end = self._own_end
+        return None if end is None or end >= width or end in self.ends else end
+
+    def may_go_on(self, state: GrammarState) -> bool:
+        """Whether any id but an end is allowed."""
+        return bool(self.grammar.mask(state)[: self.id_map.end_token_id].any())
 
     def locate(self, ids: list[int], prompt_length: int, seen: int = 0) -> Span | None:
         """None while the start marker has not come. A marker that ends the prompt counts.
@@ -81,7 +96,7 @@ class Constraint:
             out[self.ends] = 0
         if state is not None:
             own = out[self.action_ids][:: -1 if self.id_map.reverse else 1]
-            own[self.grammar.mask(state)] = 0
+            own[self.grammar.mask(state)[: len(own)]] = 0
             if self.penalties is not None:
                 lost = penalties_for(self.penalties, state.tokens, len(own))
                 own -= np.clip(lost, -1e30, 1e30).astype(np.float32)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..arrays import Integers, as_id, as_row, as_rows
 from ..checks import show, whole_number
 from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
-from ..storage.serialization import vocabulary_fingerprint
+from ..storage.serialization import fingerprint_of, vocabulary_fingerprint
 
 MAX_MODEL_ID = 2**31 - 1
 _IGNORED_LABEL = -100
@@ -25,23 +26,30 @@ class IdMap:
     """The model's ids from `token_offset` to `token_offset + vocab_size - 1` are the codec's.
 
     With `reverse`, the codec's id 0 is the last of them.
+
+    Attributes:
+        vocab_size: The codec's. Pass the codec itself, and the map also knows its end id.
+        end_token_id: The codec's, for which `build_labels` writes the model's end token.
     """
 
-    vocab_size: int
+    vocab_size: Any
     token_offset: int = 0
     reverse: bool = False
+    end_token_id: int | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if hasattr(codec := self.vocab_size, "vocab_size"):
+            object.__setattr__(self, "end_token_id", getattr(codec, "end_token_id", None))
+            object.__setattr__(self, "vocab_size", codec.vocab_size)
         for name, low in (("vocab_size", 1), ("token_offset", 0)):
             object.__setattr__(
                 self, name, whole_number(name, getattr(self, name), low, MAX_MODEL_ID)
             )
 
     @classmethod
-    def reversed_tail(cls, vocab_size: int, model_vocab_size: int, skip: int = 128) -> IdMap:
+    def reversed_tail(cls, vocab_size: Any, model_vocab_size: int, skip: int = 128) -> IdMap:
         """openpi's layout: model id = `model_vocab_size` - 1 - `skip` - codec id."""
-        size = whole_number("vocab_size", vocab_size, 1, MAX_MODEL_ID)
-        size += whole_number("skip", skip, 0, MAX_MODEL_ID)
+        size = cls(vocab_size).vocab_size + whole_number("skip", skip, 0, MAX_MODEL_ID)
         total = whole_number("model_vocab_size", model_vocab_size, size, MAX_MODEL_ID)
         return cls(vocab_size, total - size, True)
 
@@ -52,7 +60,10 @@ class IdMap:
         The tokenizer remembers their vocabulary, so one that was made for another is refused.
         Codecs that share a vocabulary, as a family's members do, share the tokens.
         """
-        mark, notes = codec.fingerprint[:8], getattr(tokenizer, "init_kwargs", {})
+        # The end id changes no other, so a preset's tokens keep the names that they had without it.
+        mark = fingerprint_of(replace(codec.engine.definition, ends_rows=False))[:8]
+        mark = codec.fingerprint[:8] if isinstance(codec, Mapping) else mark
+        notes = getattr(tokenizer, "init_kwargs", {})
         vocabulary = vocabulary_fingerprint(codec.engine.definition)
         for name in tokenizer.get_added_vocab():
             if (found := _FIRST_TOKEN.fullmatch(name)) and notes.get(_VOCABULARY) == vocabulary:
@@ -72,10 +83,17 @@ class IdMap:
                 "The tokenizer did not give the action tokens consecutive ids; start from one "
                 "that has none of them."
             )
-        return cls(len(names), ids[0])
+        return cls(codec, ids[0])
+
+    @property
+    def action_ids(self) -> range:
+        """The model's ids that it generates within a row: all but the one for the codec's end."""
+        count = self.vocab_size - (self.end_token_id is not None)
+        first = self.token_offset + (self.vocab_size - count) * self.reverse
+        return range(first, first + count)
 
     def __contains__(self, model_id: int) -> bool:
-        return self.token_offset <= model_id < self.token_offset + self.vocab_size
+        return model_id in self.action_ids
 
     def to_model(self, row: Any) -> list[int]:
         """One row of the codec's ids, as the model's."""
@@ -101,6 +119,8 @@ class IdMap:
     ) -> dict[str, Any]:
         """A right-padded batch of `prompt + row + end`, with a loss on the row and its end.
 
+        The model's end token takes the place of the codec's, if this map knows that.
+
         Args:
             prompts: The model's ids before each row, with any start marker.
             rows: What `encode` returned.
@@ -111,7 +131,7 @@ class IdMap:
             raise ActionCodec2Error(f"There are {len(before)} prompts for {len(after)} rows.")
         (end,) = self.outside("eos_token_id", [eos_token_id])
         pad = end if pad_token_id is None else as_id("pad_token_id", pad_token_id)
-        targets = [[*self.to_model(row), end] for row in after]
+        targets = [[*self.to_model(self._unended(*each)), end] for each in enumerate(after)]
         lengths = [len(a) + len(b) for a, b in zip(before, targets, strict=True)]
         if max_length is not None and max(lengths) > as_id("max_length", max_length):
             raise ActionCodec2Error(
@@ -126,6 +146,16 @@ class IdMap:
         mask: Integers = (np.arange(ids.shape[1]) < np.array(lengths)[:, None]).astype(np.int64)
         batch = {"input_ids": ids, "attention_mask": mask, "labels": labels}
         return as_tensors(batch, return_tensors)
+
+    def _unended(self, index: int, row: list[int]) -> list[int]:
+        if self.end_token_id is None:
+            return row
+        if row[-1:] != [self.end_token_id]:
+            raise ActionCodec2Error(
+                f"Row {index} lacks the end id {self.end_token_id}, so a policy would learn to "
+                "stop early. Do not truncate rows. If version 0.1 encoded it, append that id."
+            )
+        return row[:-1]
 
     def flipped(self, index: int) -> int:
         """A codec id's place among the action ids, or the inverse."""
@@ -152,12 +182,14 @@ class IdMap:
         return ids
 
 
-def read_id_map(vocab_size: int, token_offset: int, id_map: IdMap | None) -> IdMap:
+def read_id_map(codec: Any, token_offset: int, id_map: IdMap | None) -> IdMap:
+    """The map for the ids of a codec, a family, an adapter or a grammar."""
+    vocab_size = codec.vocab_size
     if id_map is None:
-        return IdMap(vocab_size, token_offset)
+        return IdMap(codec, token_offset)
     if token_offset:
         raise ActionCodec2Error("Pass token_offset or id_map, not both.")
     # Remote code has classes of its own, so a map is known by its fields.
     if getattr(id_map, "vocab_size", None) != vocab_size or not hasattr(id_map, "reverse"):
         raise ActionCodec2Error(f"id_map is {show(id_map)}; it must map {vocab_size} ids.")
-    return IdMap(vocab_size, id_map.token_offset, id_map.reverse)
+    return IdMap(codec, id_map.token_offset, id_map.reverse)

@@ -69,6 +69,10 @@ class ActionLogitsProcessor(LogitsProcessor):
             constraint.bias(state, bias[index])
             places[index] = state
         self._states = states
+        if (spare := constraint.spare_end(scores.shape[-1])) is not None:
+            rows, end = list(places), constraint.ends[0]
+            scores, own = scores.clone(), scores[rows, end]
+            scores[rows, end] = own.logaddexp(scores[rows, spare]).where(own > -torch.inf, own)
         return self._applied(torch.from_numpy(bias).to(scores.device), scores, sequences, places)
 
     def _state_of(

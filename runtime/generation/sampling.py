@@ -31,7 +31,7 @@ class OpenRow(Protocol):
 
     def push(self, token: int) -> Reals: ...
 
-    def finish(self) -> Reals: ...
+    def finish(self, *, complete: bool) -> Reals: ...
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def sample(
         raise ActionCodec2Error("sample needs a new stream, from codec.stream() or replan().")
     if seed is not None and not isinstance(seed, np.random.Generator):
         seed = whole_number("seed", seed, 0, 2**64)
-    ids = read_id_map(stream.spec.grammar.vocab_size, token_offset, id_map)
+    ids = read_id_map(stream.spec.grammar, token_offset, id_map)
     constraint = Constraint(stream.spec, ids, eos_token_id, None, penalties)
     choose = partial(_Sampling(temperature, top_k, top_p).choose, np.random.default_rng(seed))
     return _frames(policy, stream, constraint, as_row("prompt", prompt), choose)
@@ -102,7 +102,7 @@ def _frames(
     choose: Callable[[Floats], int],
 ) -> Iterator[Reals]:
     state = constraint.grammar.initial()
-    while constraint.grammar.mask(state).any():
+    while constraint.may_go_on(state):
         allowed, scores = _scores(policy(np.array(ids, np.int64)), constraint, state)
         ids.append(int(allowed[choose(scores)]))
         if ids[-1] in constraint.ends:
@@ -110,7 +110,7 @@ def _frames(
         (token,) = constraint.id_map.to_codec(ids[-1:])
         state = constraint.grammar.advance(state, token)
         yield from stream.push(token)
-    yield from stream.finish()
+    yield from stream.finish(complete=True)
 
 
 def _scores(output: Any, constraint: Constraint, state: GrammarState) -> tuple[Integers, Floats]:
@@ -123,6 +123,10 @@ def _scores(output: Any, constraint: Constraint, state: GrammarState) -> tuple[I
         )
     last = logits.reshape(-1, logits.shape[-1])[-1].astype(np.float64)
     constraint.check_width(len(last))
+    if (spare := constraint.spare_end(len(last))) is not None and last[
+        constraint.ends[0]
+    ] > -np.inf:
+        last[constraint.ends[0]] = np.logaddexp(last[constraint.ends[0]], last[spare])
     bias = np.empty(len(last), np.float32)
     constraint.bias(state, bias)
     allowed = np.flatnonzero((bias > -np.inf) & (last != -np.inf))

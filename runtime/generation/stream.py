@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Reals
 from ..checks import whole_number
 from ..engine.transcoding import lags
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error, UnendedError, warn
 from ..remote import importable
 from ..spaces.component import Start
 from ..tokens.grammar import GrammarState
@@ -92,15 +92,25 @@ class ActionStream:
         self._tokens.append(int(token))
         return self._release(self._decoder.push(self._tokens[-1]))
 
-    def finish(self) -> Reals:
-        """The remaining frames. Call it on a real end token only, and otherwise `abort`."""
+    def finish(self, *, complete: bool | None = None) -> Reals:
+        """End a whole row, and return any remaining frames. One with no end id raises.
+
+        Args:
+            complete: True if the policy chose the model's own end token, in place of that id.
+        """
         self._require_open("finish")
-        return self._end(not self.truncated)
+        end, first = self._grammar.end_token_id, self._released
+        if end is not None and not self._has_end and not self.truncated and complete is not False:
+            if not complete:
+                raise UnendedError(0, end)
+            self.push(end)
+        self._end(self._has_end or not (self.truncated or complete is False))
+        return self.frames[first:]
 
     def abort(self) -> Reals:
         """End a row that was cut. The remaining frames, which are returned, hold still."""
         self._require_open("abort")
-        return self._end(False)
+        return self._end(self._has_end)
 
     def rollback(self, tokens: int = 1) -> int:
         """Undo the last ids. Returns how many released frames this takes back: do not run them."""
@@ -133,6 +143,10 @@ class ActionStream:
             offsets = [c for part in space.moving if part.mode == "offset" for c in part.columns]
             start.last[:, offsets] = start.state[:, offsets]
         return ActionStream(self.spec, start, self.dtype)
+
+    @property
+    def _has_end(self) -> bool:
+        return self._tokens[-1:] == [self._grammar.end_token_id]
 
     def _decode_again(self) -> None:
         self._decoder = self.spec.decoder(self.start, self._actions)

@@ -53,7 +53,7 @@ def _sample(engine: NumpyEngine, seed: int) -> dict[str, Any]:
     budget = engine.rows.start(_FRAMES).owed + _TOKENS_PER_TRACK * len(tracks)
     grammar = Grammar(engine.rows, _FRAMES, budget)
     state = grammar.initial()
-    while len(allowed := np.flatnonzero(grammar.mask(state))):
+    while len(allowed := np.flatnonzero(grammar.mask(state)[: grammar.end_token_id])):
         state = grammar.advance(state, int(random.choice(allowed)))
     # Nine digits are the same on every machine, so saving twice gives the same file.
     actions = np.char.mod("%.9g", _replay(engine, state.tokens)).astype(np.float64)

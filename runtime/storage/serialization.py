@@ -46,6 +46,7 @@ from ..tokens.vocabulary import read_vocabulary, vocabulary_to_dict
 from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
+_FLAGS = ["in_family", "ends_rows"]
 _LATER_IN_SUMMARY = ["anchored_on", "top_speed"]
 
 
@@ -66,6 +67,11 @@ def _arrays(tables: Mapping[int, PrimitiveTable]) -> dict[str, Floats]:
 
 def _summary_entry(fit: FitSummary) -> dict[str, Any]:
     return {k: v for k, v in asdict(fit).items() if v is not None or k not in _LATER_IN_SUMMARY}
+
+
+def _flags(definition: Definition) -> dict[str, bool]:
+    """Only those that are set, so that a release that lacks one refuses just the codecs with it."""
+    return {name: True for name in _FLAGS if getattr(definition, name)}
 
 
 def to_artifact(definition: Definition) -> Artifact:
@@ -89,8 +95,7 @@ def to_artifact(definition: Definition) -> Artifact:
         ],
         "fit": definition.fit and _summary_entry(definition.fit),
     }
-    if definition.in_family:
-        description["in_family"] = True
+    description |= _flags(definition)
     vocabularies = [vocabulary_to_dict(seating.vocabulary) for seating in definition.seatings]
     return Artifact(description, vocabularies, _arrays(definition.tables))
 
@@ -99,7 +104,7 @@ def fingerprint_of(definition: Definition) -> str:
     """A SHA-256 digest of all that decides ids and decoded values."""
     artifact = to_artifact(definition)
     deciding = {key: artifact.description[key] for key in _DECIDING}
-    deciding |= {"in_family": True} if definition.in_family else {}
+    deciding |= _flags(definition)
     # Labels decide nothing. Unset options are left out, so that adding one keeps old fingerprints.
     deciding["action_space"] = [
         {key: value for key, value in component.items() if key != "unit" and value is not None}
@@ -270,7 +275,7 @@ def read_seatings(saved: Any, payloads: list[dict[str, Any]]) -> list[Seating]:
 def from_artifact(artifact: Artifact) -> Definition:
     """Check and rebuild a definition. The artifact's seal is `sealing`'s to check."""
     sealed = ["fingerprint", "samples", "checksum"]
-    saved = fields("The codec", artifact.description, [*_DECIDING, "fit"], [*sealed, "in_family"])
+    saved = fields("The codec", artifact.description, [*_DECIDING, "fit"], [*sealed, *_FLAGS])
     version = saved["parser"].get("version") if isinstance(saved["parser"], Mapping) else None
     if type(version) is not int or version != PARSER_VERSION:
         raise ActionCodec2Error(
@@ -286,6 +291,5 @@ def from_artifact(artifact: Artifact) -> Definition:
     seatings = read_seatings(saved["vocabularies"], artifact.vocabularies)
     tracks = _tracks(saved["tracks"], space, seatings)
     tables = _tables(artifact.tables, space, seatings, tracks)
-    return Definition(
-        space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit, "in_family" in saved
-    )
+    flags = {name: name in saved for name in _FLAGS}
+    return Definition(space, tuple(seatings), tracks, tables, dtype, fps, beam_width, fit, **flags)

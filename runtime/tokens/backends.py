@@ -91,7 +91,7 @@ class NumpyRows:
         parts = []
         for index, track in enumerate(self.format.tracks):
             layout, (starts, atoms) = track.vocabulary.layout, track.vocabulary.flat_atoms
-            own = np.flatnonzero((owners == index) & (ids != self.format.end_id))
+            own = np.flatnonzero((owners == index) & (ids < len(self.format.token_ids)))
             tokens = ids[own] - track.first_id
             counts = starts[tokens + 1] - starts[tokens]
             within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
@@ -143,6 +143,7 @@ class NativeRows(NumpyRows):
             ],
             row_format.beam_width,
             row_format.keeps_end_id,
+            row_format.ends_rows,
         )
 
     def encode(self, cells: Cells, shortest: bool, threads: int) -> Rows:

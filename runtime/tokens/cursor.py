@@ -46,6 +46,11 @@ class Cursor:
         return len(self.fronts) - self.fronts.count(ENDED)
 
     @property
+    def has_ended(self) -> bool:
+        """No token closes the last frame, so only the row's end makes it final."""
+        return self.final == self.horizon
+
+    @property
     def owed(self) -> int:
         """How many single atoms and track ends would make the row whole."""
         return self.open_tracks - 1 + sum(slots.bit_count() for slots in self.unstated)
@@ -53,6 +58,14 @@ class Cursor:
     def advance(self, token_id: int) -> None:
         """Take one id, or raise and stay in place."""
         turn, fronts = self.turn, self.fronts
+        if self.has_ended:
+            raise ActionCodec2Error(
+                f"id {show(token_id)} follows the row's end (drop padding, or pass attention_mask)"
+            )
+        if token_id == self.format.row_end:
+            self.check_whole()
+            self.final = self.horizon
+            return
         if token_id == self.format.end_id:
             self._check_end()
             fronts[turn] = ENDED

@@ -56,13 +56,17 @@ class Grammar:
     """Which ids may follow a prefix. A row that keeps to it always decodes, and can always end.
 
     With `max_tokens`, the last ids are kept for what a whole row still needs. A row that gets that
-    far counts as truncated, since nobody can know whether it had more to say.
+    far counts as truncated, since nobody can know whether it had more to say, and gets no end id.
+
+    Attributes:
+        end_token_id: The id that is allowed where the row is complete, and after which none is.
+            It is None for a codec whose rows have no end id.
     """
 
     def __init__(self, rows: NumpyRows, horizon: int, max_tokens: int | None = None) -> None:
         self._rows = rows
         self._horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
-        self.vocab_size = rows.format.vocab_size
+        self.vocab_size, self.end_token_id = rows.format.vocab_size, rows.format.row_end
         place = rows.start(self._horizon)
         self._budget = _NO_BUDGET
         if max_tokens is not None:
@@ -114,7 +118,9 @@ class Grammar:
                 f"max_tokens={self._budget} is needed to end the row."
             )
         length = state.length + 1
-        forced = state.forced or length + place.owed >= self._budget
+        forced = state.forced or (
+            token != self.end_token_id and length + place.owed >= self._budget
+        )
         return GrammarState(self, place, (state.ids, token), length, forced)
 
     def is_complete(self, state: GrammarState) -> bool:

@@ -72,6 +72,8 @@ class Masks:
 
     def allowed(self, cursor: Cursor, closing: bool) -> Flags:
         """With `closing`, only the ids that bring the row nearer its end and close no frame."""
+        if cursor.has_ended:
+            return np.zeros(self._format.vocab_size, bool)
         turn = cursor.turn
         track, front = self._format.tracks[turn], cursor.fronts[turn]
         # Only frame 0 is special, so later fronts count as 1 and share their cached masks.
@@ -88,4 +90,6 @@ class Masks:
         )
         if self._format.end_id is not None:
             mask[self._format.end_id] = cursor.open_tracks > 1 and not cursor.unstated[turn]
+        if self._format.row_end is not None:
+            mask[self._format.row_end] = not closing and not cursor.owed
         return mask

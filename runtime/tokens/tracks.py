@@ -91,6 +91,7 @@ class RowFormat:
     beam_width: int = 1
     # Whether a row of one track also has an id for ending it, which it never uses.
     keeps_end_id: bool = False
+    ends_rows: bool = False
 
     @cached_property
     def end_id(self) -> int | None:
@@ -99,11 +100,21 @@ class RowFormat:
 
     @cached_property
     def vocab_size(self) -> int:
-        return self._token_count + (len(self.tracks) > 1 or self.keeps_end_id)
+        return self._token_count + (len(self.tracks) > 1 or self.keeps_end_id) + self.ends_rows
+
+    @cached_property
+    def row_end(self) -> int | None:
+        """The last id, if every whole row ends in it. Without it, a cut row passes for whole."""
+        return self.vocab_size - 1 if self.ends_rows else None
 
     @property
     def _token_count(self) -> int:
         return max(track.first_id + track.vocabulary.size for track in self.tracks)
+
+    @property
+    def token_ids(self) -> range:
+        """The ids that hold atoms, and so end neither a track nor the row."""
+        return range(self._token_count)
 
     @cached_property
     def slot_ranges(self) -> list[slice]:
@@ -120,17 +131,20 @@ class RowFormat:
             for own in [t.vocabulary]
         ]
         sizes = [(t.sizes, [limit[1:] for limit in t.limits]) for t in self.tracks]
-        return hashlib.sha256(json.dumps([rules, sizes, self.vocab_size]).encode()).digest()
+        return hashlib.sha256(
+            json.dumps([rules, sizes, self.vocab_size, self.ends_rows]).encode()
+        ).digest()
 
     def longest_row(self, horizon: int) -> int:
         """Every token holds an atom, so no row is longer than one of single atoms."""
         atoms = sum((sum(track.active) + 1) * horizon - 1 for track in self.tracks)
-        return atoms + len(self.tracks) - 1
+        return atoms + len(self.tracks) - 1 + self.ends_rows
 
     def interleave(self, rows: list[list[int]]) -> list[int]:
         """Join one row per track: the earliest front goes next, and the lowest track on a tie."""
+        ending = [] if self.row_end is None else [self.row_end]
         if self.end_id is None:
-            return [self.tracks[0].first_id + token for token in rows[0]]
+            return [self.tracks[0].first_id + token for token in rows[0]] + ending
         turns = []
         for track, row in zip(self.tracks, rows, strict=True):
             front = closed = 0
@@ -141,4 +155,4 @@ class RowFormat:
                     front, closed = front + 1, closed >> FRAME_BITS
             turns.append((front, self.end_id))
         turns.sort(key=lambda turn: turn[0])
-        return [token for _, token in turns[:-1]]
+        return [token for _, token in turns[:-1]] + ending

@@ -63,7 +63,7 @@ def attach_aids(
         raise ActionCodec2Error("The decoder's state needs the horizon; pass it, or fit the codec.")
     if fit is not None:
         horizon, fps = fit.horizon if horizon is None else horizon, fit.fps if fps is None else fps
-    ids = read_id_map(codec.vocab_size, 0, id_map)
+    ids = read_id_map(codec, 0, id_map)
     aids = _new_aids(model, codec, horizon if decoder_state else None, fps)
     needed = ids.token_offset + ids.vocab_size
     if len(model.get_input_embeddings().weight) < needed:

@@ -48,7 +48,7 @@ class ChunkCollator:
         if getattr(tokenizer, "eos_token_id", None) is None:
             raise ActionCodec2Error("The tokenizer has no eos_token to end a row with; set one.")
         self._tensors = one_of("return_tensors", return_tensors, ("pt", "np"))
-        self.id_map = read_id_map(codec.vocab_size, 0, id_map or IdMap.appended(codec, tokenizer))
+        self.id_map = read_id_map(codec, 0, id_map or IdMap.appended(codec, tokenizer))
         # Trainer saves a collator's `tokenizer` with each checkpoint.
         self.tokenizer, self._prompt, self._max_length = tokenizer, prompt, max_length
 
