@@ -12,6 +12,13 @@ MAX_COLUMNS = 1_024
 MAX_SEGMENT = 64
 MAX_KNOT_SPACING = 32
 MAX_ROBOTS = 128
+# Summed over a family's robots. Within these, its files stay within the loader's limits.
+MAX_FAMILY_COLUMNS = 8_192
+MAX_FAMILY_TABLE_ENTRIES = 2**20
+MAX_FAMILY_SPACE_BYTES = 4 * 2**20
+# One robot's action space, as JSON.
+MAX_ROBOT_SPACE_BYTES = 2**19
+MAX_CONSENSUS_SAMPLES = 1_024
 MAX_BEAM_WIDTH = 64
 MAX_THREADS = 1_024
 # Atoms summed over all the tokens of one vocabulary.

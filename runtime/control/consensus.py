@@ -1,4 +1,8 @@
-"""One chunk out of several that a policy sampled."""
+"""One chunk out of several that a policy sampled.
+
+It takes two steps: `squared_distances` between the samples, and then `merged`. Both work on
+trajectories (B, K, T, ...), one for each component.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals, as_reals, require_finite
+from ..arrays import Flags, Floats, Integers, Reals, as_reals, require_finite
 from ..checks import require_one_robot
 from ..engine.arguments import read_start
 from ..errors import ActionCodec2Error
-from ..spaces.component import Component, Start
+from ..limits import MAX_CONSENSUS_SAMPLES
+from ..spaces.component import Motion, Start
 from ..spaces.levels import Levels
+from ..spaces.linear import Linear
+from ..spaces.space import ActionSpace
+
+# In tolerances. A smaller increment is only the rounding of a zero.
+_AT_REST = 1e-4
 
 
 def consensus(
@@ -25,7 +35,9 @@ def consensus(
 
     It finds the sample that is nearest to all the others, and averages the half of the samples that
     are nearest to that one. So the noise of sampling cancels, but two different plans are not
-    mixed, unless neither has half of the samples. `Levels` columns are that one sample's.
+    mixed, unless neither has half of the samples. Angles and rotations are averaged the short way
+    round. A `Levels` column follows the majority, and a velocity or an increment is exactly zero
+    while most samples stop it. K is at most 1,024.
 
     Args:
         current_state, previous_first_order: What the samples were decoded with: (D,), or (B, D).
@@ -38,32 +50,128 @@ def consensus(
             "or without a batch axis before those."
         )
     chunks = given if given.ndim == 4 else given[None]
-    require_finite("samples", chunks, ("chunk", "sample", "frame", "column"))
     batch, count, frames, width = chunks.shape
+    if count > MAX_CONSENSUS_SAMPLES:
+        raise ActionCodec2Error(
+            f"samples has {count:,} samples of one chunk, and the limit is "
+            f"{MAX_CONSENSUS_SAMPLES:,}, since every pair is compared. Pass 8 to 16, and put "
+            "different chunks along a batch axis."
+        )
+    require_finite("samples", chunks, ("chunk", "sample", "frame", "column"))
     start = read_start(current_state, previous_first_order, batch, width)
     each: Start = start.select(np.arange(batch).repeat(count))
     paths = [
         path.reshape(batch, count, frames, -1)
         for path in space.to_trajectories(chunks.reshape(-1, frames, width), each)
     ]
-    pairs = list(zip(space.components, paths, strict=True))
-    distances = np.zeros((batch, count, count))
-    for index in range(count):
-        for part, path in pairs:
-            errors = part.errors(path[:, index, None], path[:, index + 1 :])
-            distances[:, index, index + 1 :] += np.square(errors).sum(axis=(2, 3))
-    distances = np.sqrt(distances + distances.swapaxes(1, 2))
-    rows = np.arange(batch)
-    central = distances[rows, distances.sum(axis=2).argmin(axis=1)]
-    nearest = central.argsort(axis=1, kind="stable")[:, : (count + 1) // 2]
-    means = [_mean(part, path[rows[:, None], nearest]) for part, path in pairs]
-    agreed: Reals = space.to_actions(means, start).astype(given.dtype)
+    order = from_the_medoid(squared_distances(space, paths))
+    agreed: Reals = merged(space, paths, order, start).astype(given.dtype)
     return agreed if given.ndim == 4 else agreed[0]
 
 
-def _mean(part: Component, paths: Floats) -> Floats:
+def squared_distances(space: ActionSpace, paths: list[Floats]) -> Floats:
+    """Between each two samples, (B, K, K), in tolerances. They add up over runs of frames."""
+    batch, count = paths[0].shape[:2]
+    distances = np.zeros((batch, count, count))
+    for index in range(count):
+        for part, path in zip(space.components, paths, strict=True):
+            errors = part.errors(path[:, index, None], path[:, index + 1 :])
+            distances[:, index, index + 1 :] += np.square(errors).sum(axis=(2, 3))
+    return distances + distances.swapaxes(1, 2)
+
+
+def from_the_medoid(squared: Floats) -> Integers:
+    """The samples (B, K), from the one nearest to all the others to the farthest from that one."""
+    distances = np.sqrt(squared)
+    central = distances[np.arange(len(distances)), distances.sum(axis=2).argmin(axis=1)]
+    order: Integers = central.argsort(axis=1, kind="stable")
+    return order
+
+
+def merged(space: ActionSpace, paths: list[Floats], order: Integers, start: Start) -> Floats:
+    """The actions (B, T, D) that the samples agree on, given their `order` from the medoid."""
+    batch, _, frames, _ = paths[0].shape
+    actions = np.empty((batch, frames, space.width))
+    for part, path in zip(space.components, paths, strict=True):
+        ranked = path[np.arange(batch)[:, None], order]
+        if isinstance(part, Levels):
+            actions[:, :, part.columns] = _voted(part, ranked)
+        else:
+            assert isinstance(part, Motion)
+            actions[:, :, part.columns] = _averaged(part, ranked, start)
+    return actions
+
+
+def _nearer_half(ranked: Any) -> Any:
+    return ranked[:, : (ranked.shape[1] + 1) // 2]
+
+
+def _most(ranked: Flags) -> Flags:
+    """Whether it holds for most of the samples, or for most of those that are averaged."""
+    return np.asarray((ranked.mean(axis=1) > 0.5) | (_nearer_half(ranked).mean(axis=1) > 0.5))
+
+
+def _averaged(part: Motion, ranked: Floats, start: Start) -> Floats:
+    mean = _mean(part, _nearer_half(ranked))
+    if part.mode == "velocity":
+        return part.to_actions(np.where(_most(ranked == 0), 0.0, mean), start)
+    if part.mode != "delta":
+        return part.to_actions(mean, start)
+    path, stops = _with_stops(part, ranked, mean)
+    # Composing rotations rounds, so the zeros are written outright.
+    no_move = 0.0 if isinstance(part, Linear) else part.neutral_state
+    return np.where(stops, no_move, part.to_actions(path, start))
+
+
+def _mean(part: Motion, paths: Floats) -> Floats:
     """Of trajectories (B, n, T, ...), taken one by one so that it also suits rotations."""
     mean = paths[:, 0]
-    for index in range(1, 0 if isinstance(part, Levels) else paths.shape[1]):
-        mean = part.interpolated(mean, paths[:, index], 1 / (index + 1))
+    for index in range(1, paths.shape[1]):
+        other = paths[:, index]
+        if isinstance(part, Linear) and part.period is not None:
+            other = mean + part.short_way(other - mean)
+        mean = part.interpolated(mean, other, 1 / (index + 1))
     return mean
+
+
+def _with_stops(part: Motion, ranked: Floats, mean: Floats) -> tuple[Floats, Flags]:
+    """The `mean` of summed increments, held while most samples rest, and where it is held.
+
+    A vote in each frame would lose slow motion, whose rare steps fall on different frames in each
+    sample. So a stop lasts only while the same samples stay at rest, and the path then returns to
+    the mean, no faster than an averaged sample moves.
+    """
+    batch, count, frames, _ = ranked.shape
+    speeds = part.speeds(ranked.reshape(batch * count, frames, -1))
+    speeds = speeds.reshape(batch, count, frames, -1)
+    is_still = speeds <= _AT_REST * min(part.tolerances)
+    fastest = _nearer_half(speeds).max(axis=1)
+    path, stops = np.empty_like(mean), np.empty(fastest.shape, bool)
+    here = np.broadcast_to(part.zero, mean[:, 0].shape)
+    resting = np.ones_like(is_still[:, :, 0])
+    for frame in range(frames):
+        resting &= is_still[:, :, frame]
+        stops[:, frame] = _most(resting)
+        resting |= ~stops[:, None, frame]
+        gap = part.speeds(np.stack([here, mean[:, frame]], axis=1))[:, 1]
+        reach = np.where(stops[:, frame], 0.0, fastest[:, frame])
+        share = np.divide(reach, gap, out=np.ones_like(gap), where=gap > reach)
+        here = path[:, frame] = part.interpolated(here, mean[:, frame], share)
+    return path, stops
+
+
+def _voted(part: Levels, ranked: Floats) -> Floats:
+    """Each frame's commonest level. A tie goes to the sample that is nearer to the medoid.
+
+    Samples that differ in timing can make that vote flicker. A flicker is two switches more than
+    the median sample makes. The column is then that of the steady sample most like the vote.
+    """
+    levels, count = part.snapped(ranked), ranked.shape[1]
+    votes = np.stack([(levels == levels[:, at, None]).sum(axis=1) for at in range(count)], axis=1)
+    winners = np.take_along_axis(ranked, votes.argmax(axis=1, keepdims=True), axis=1)
+    candidates = np.concatenate([winners, ranked], axis=1)
+    levels = part.snapped(candidates)
+    switches = (np.diff(levels, axis=2) != 0).sum(axis=2)
+    usual = np.sort(switches[:, 1:], axis=1)[:, count // 2, None]
+    unlike = np.where(switches < usual + 2, (levels != levels[:, :1]).sum(axis=2), np.inf)
+    return np.take_along_axis(candidates, unlike.argmin(axis=1)[:, None, None], axis=1)[:, 0]

@@ -1,9 +1,13 @@
 """What samples agree on."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Levels, Linear, Rotation
+from actioncodec2.spaces import so3
+from actioncodec2.spaces.representations import REPRESENTATIONS
 from actioncodec2.training import consensus
 from tests.small_codecs import SPACES, chunk_of, small_codec
 
@@ -42,3 +46,99 @@ def test_each_chunk_of_a_batch_gets_its_own_majority(name):
 def test_bad_samples_are_refused(samples):
     with pytest.raises(ActionCodec2Error, match="samples h"):
         consensus(small_codec("joints"), samples, np.zeros(3))
+
+
+def noisy_joints(random, count=8, frames=10):
+    return np.linspace(0, 1, frames)[:, None] + random.normal(0, 0.2, (count, frames, 2))
+
+
+def with_joints(part):
+    return ActionCodec2(ActionSpace([Linear([0, 1], 0.01), part]))
+
+
+def test_positions_are_the_mean_of_the_half_nearest_the_medoid():
+    samples = noisy_joints(np.random.default_rng(0), 9)
+    apart = np.linalg.norm(samples[:, None] - samples, axis=(2, 3))
+    half = apart[apart.sum(axis=1).argmin()].argsort()[:5]
+    agreed = consensus(ActionCodec2(ActionSpace([Linear([0, 1], 0.01)])), samples, [0, 0])
+    np.testing.assert_allclose(agreed, samples[half].mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ["absolute", "offset", "delta"])
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_angles_around_half_a_turn_are_averaged_on_the_circle(mode, scale):
+    codec = ActionCodec2(ActionSpace([Linear([0], 0.01, mode, scale=scale, period=2 * np.pi)]))
+    angles = np.pi + np.random.default_rng(0).uniform(-0.02, 0.02, (200, 8, 1, 1))
+    agreed = consensus(codec, angles / scale, np.zeros((200, 1))) * scale
+    assert np.abs(agreed % (2 * np.pi) - np.pi).max() <= 0.02
+
+
+@pytest.mark.parametrize("mode", ["absolute", "offset", "delta", "acceleration"])
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("form", REPRESENTATIONS)
+def test_turns_around_half_a_turn_are_averaged_as_rotations(form, side, mode):
+    identity, read, write = REPRESENTATIONS[form]
+    part = Rotation(range(len(identity)), 0.01, mode, representation=form, side=side)
+    random, near = np.random.default_rng(0), np.array(identity, float)
+    centre = so3.exp(np.pi * np.eye(3)[np.arange(30) % 3])[:, None]
+    turns = so3.multiply(centre[:, None], so3.exp(random.uniform(-0.01, 0.01, (30, 8, 1, 3))))
+    agreed = consensus(ActionCodec2(ActionSpace([part])), write(turns, near), [near] * 30)
+    assert so3.distance(read(agreed), centre).max() <= 0.02
+
+
+@pytest.mark.parametrize("opening", [1, 3])
+def test_a_gripper_that_most_samples_keep_shut_stays_shut(opening):
+    random = np.random.default_rng(0)
+    samples = np.zeros((200, 8, 10, 3))
+    samples[..., :2] = [noisy_joints(random) for _ in samples]
+    samples[:, :opening, 4:, 2] = 1
+    assert not consensus(with_joints(Levels([2], [0, 1])), samples, np.zeros((200, 3)))[
+        ..., 2
+    ].any()
+
+
+@pytest.mark.parametrize(
+    ("grips", "right"),
+    [
+        (["0011111", "0000011", "0000111"], "0000111"),  # The middle one's timing.
+        (["0100000", "0001000", "0000010"], "0000000"),  # Every sample has a glitch.
+        (["1110000", "0111110", "0000111"], "0111110"),  # A plain vote would grip twice.
+        (["0002222", "0001111", "0002222"], "0002222"),
+    ],
+)
+def test_levels_follow_the_majority_without_flicker(grips, right):
+    samples = np.array([list(map(float, grip)) for grip in grips])[..., None]
+    codec = ActionCodec2(ActionSpace([Levels([0], [0, 1, 2])]))
+    for order in permutations(range(3)):
+        assert consensus(codec, samples[list(order)])[:, 0].tolist() == list(map(float, right))
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        Linear([2, 3, 4], 0.01, "velocity"),
+        Linear([2, 3, 4], 0.01, "delta", scale=0.5),
+        Rotation([2, 3, 4], 0.01, "delta"),
+        Rotation([2, 3, 4], 0.01, "delta", representation="euler_xyz", side="left"),
+    ],
+)
+def test_what_most_samples_stop_is_exactly_zero_and_sets_off_without_a_jump(part):
+    random = np.random.default_rng(0)
+    samples = random.uniform(0.01, 0.02, (100, 8, 10, 5))
+    samples[..., :2] = [noisy_joints(random) for _ in samples]
+    samples[:, 1:, 2:8, 2:] = 0
+    agreed = consensus(with_joints(part), samples.astype(np.float32), np.zeros((100, 5)))[..., 2:]
+    assert not agreed[:, 2:8].any()
+    moving = agreed[:, [0, 1, 8, 9]]
+    assert moving.min() > 0.009 and moving.max() < 0.025
+
+
+def test_slow_increments_that_step_at_different_frames_are_not_lost():
+    samples = 0.02 * ((np.arange(8)[:, None] + np.arange(40)) % 4 == 0)[..., None]
+    agreed = consensus(ActionCodec2(ActionSpace([Linear([0], 0.01, "delta")])), samples)
+    assert np.abs(agreed.cumsum() - 0.005 * np.arange(1, 41)).max() <= 0.02 + 1e-9
+
+
+def test_too_many_samples_are_refused():
+    with pytest.raises(ActionCodec2Error, match="50,000 samples.*1,024"):
+        consensus(small_codec("joints"), np.zeros((50_000, 2, 3)), np.zeros(3))
