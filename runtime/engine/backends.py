@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -27,7 +28,8 @@ from ..tokens.backends import NativeRows, NumpyRows, backends_disagree
 from ..tokens.cursor import read_row
 from .decoders import Decoder, RowDecoder
 from .definition import Definition
-from .unit_checks import batch_fills_unit_range, warn_if_unusual, watch_for
+from .state_checks import StateGuard
+from .unit_checks import batch_fills_unit_range, refuse_far_levels, warn_if_unusual, watch_for
 
 # The rows, the first bad chunk, and whether any value deserves a warning.
 _Encoded = tuple[Rows, int | None, bool]
@@ -61,9 +63,16 @@ class NumpyEngine:
         self.rows = NumpyRows(definition.row_format)
         self.watch = watch_for(definition)
 
+    @cached_property
+    def state_guard(self) -> StateGuard:
+        """For the states that callers give. Stored rows decode from the ones saved with them."""
+        return StateGuard(self.definition, self.watch)
+
     def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
         check_start(self.space, start)
-        return self.definition.quantizer.quantize(actions, start)
+        cells = self.definition.quantizer.quantize(actions, start)
+        refuse_far_levels(self.space, actions)
+        return cells
 
     def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
         cells = self.quantize(actions, start, threads)
@@ -112,9 +121,11 @@ class NativeEngine(NumpyEngine):
 
     def quantize(self, actions: Reals, start: Start, threads: int) -> Cells:
         result: tuple[Cells, int | None, bool] = self._kernel.quantize(actions, *start[:2], threads)
-        cells, bad, _ = result
+        cells, bad, unusual = result
         if bad is not None:
             self._explain_chunk(actions, start, bad)
+        if unusual:
+            refuse_far_levels(self.space, actions)
         return cells
 
     def encode(self, actions: Reals, start: Start, shortest: bool, threads: int) -> Rows:
@@ -123,6 +134,7 @@ class NativeEngine(NumpyEngine):
         if bad is not None:
             self._explain_chunk(actions, start, bad)
         if unusual or batch_fills_unit_range(self.watch, actions):
+            refuse_far_levels(self.space, actions)
             warn_if_unusual(self.space, self.watch, actions)
         return rows
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, as_row, require_finite
-from ..errors import ActionCodec2Error, ChunkError, UnendedError, warn
+from ..errors import ActionCodec2Error, ChunkError, UnendedError
 from ..spaces.component import Start
 from ..spaces.resample import Clock, ToCallerRate, to_codec_rate
+from ..spaces.space import ActionSpace
 from .arguments import read_clock
 from .backends import NumpyEngine, check_start
 from .decoders import Decoder, ResampledDecoder
-from .unit_checks import warn_if_unusual
+from .unit_checks import refuse_far_levels, warn_if_unusual
 
 
 def _clock(engine: NumpyEngine, horizon: int, fps: Any) -> Clock | None:
@@ -42,6 +43,7 @@ def quantize_chunks(
     check_start(engine.space, start)
     require_finite("actions", chunks, ("chunk", "frame", "column"))
     engine.definition.quantizer.check(chunks, start)
+    refuse_far_levels(engine.space, chunks)
     resampled = to_codec_rate(engine.space, chunks, start, clock)
     try:
         return engine.quantize(resampled, clock.codec_start(start), threads)
@@ -54,6 +56,14 @@ def quantize_chunks(
 def encode_chunks(
     engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
 ) -> Rows:
+    """`chunks_to_rows`, from a start that a caller gave."""
+    engine.state_guard.check(start)
+    return chunks_to_rows(engine, chunks, start, fps, shortest, threads)
+
+
+def chunks_to_rows(
+    engine: NumpyEngine, chunks: Reals, start: Start, fps: Any, shortest: bool, threads: int
+) -> Rows:
     """A row for each of the chunks (B, T, D), which are at the rate `fps`."""
     if _clock(engine, chunks.shape[1], fps) is None:
         return engine.encode(chunks, start, shortest, threads)
@@ -63,6 +73,22 @@ def encode_chunks(
 
 
 def decode_rows(
+    engine: NumpyEngine,
+    rows: list[Any],
+    horizon: int,
+    complete: Flags | None,
+    start: Start,
+    fps: Any,
+    dtype: str,
+    smooth: bool = False,
+    threads: int = 1,
+) -> tuple[Reals, Integers]:
+    """`rows_to_chunks`, from a start that a caller gave."""
+    engine.state_guard.check(start)
+    return rows_to_chunks(engine, rows, horizon, complete, start, fps, dtype, smooth, threads)
+
+
+def rows_to_chunks(
     engine: NumpyEngine,
     rows: list[Any],
     horizon: int,
@@ -95,7 +121,8 @@ def decode_rows(
     if not plain:
         paths = _paths(engine, actions, final, own, smooth)
         if clock:
-            resampled, all_frames = ToCallerRate(engine.space, clock), slice(0, horizon)
+            resampled = ToCallerRate(engine.space, clock.of(engine.definition))
+            all_frames = slice(0, horizon)
             pairs = zip(engine.space.components, paths, strict=True)
             paths = [resampled(part, path, start, all_frames) for part, path in pairs]
             final = np.array([resampled.frames_covered(count) for count in final.tolist()])
@@ -115,10 +142,16 @@ def hold_unmoved(engine: NumpyEngine, actions: Reals, final: Integers, start: St
                 final == 0, None
             ]
     if start.last is None and lags(engine):
-        warn(
-            "No frame is final yet, so the command holds current_state. An observed state lags the "
-            "last command, and a gripper that is told its own position lets go. Pass last_command."
+        raise ActionCodec2Error(
+            "A row was cut before its first frame, and current_state is no command to hold: an "
+            "observed state lags the last command, and a gripper that is told its own position "
+            "lets go. Pass last_command."
         )
+
+
+def includes_lag(space: ActionSpace) -> bool:
+    """Whether rows that start from an observed state also code its distance from the command."""
+    return any(part.is_position and not part.starts_nowhere for part in space.moving)
 
 
 def lags(engine: NumpyEngine) -> bool:
@@ -132,7 +165,9 @@ def decoder_for(engine: NumpyEngine, start: Start, fps: Any, actions: Floats) ->
     clock = _clock(engine, actions.shape[1], fps)
     if clock is None:
         return engine.decoder(start, actions)
-    return ResampledDecoder(engine.space, clock, start, actions, engine.decoder)
+    return ResampledDecoder(
+        engine.space, clock.of(engine.definition), start, actions, engine.decoder
+    )
 
 
 def _paths(

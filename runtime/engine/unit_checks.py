@@ -1,4 +1,4 @@
-"""Warnings for values that can be coded, but that are probably not what the caller meant."""
+"""Actions that are probably not what the caller meant. Those that come back as given only warn."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Reals, first_index
-from ..errors import warn
+from ..errors import ChunkError, warn
 from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
@@ -17,10 +17,10 @@ from .definition import Definition
 
 # In ranges beyond the fitted one. Degrees for radians overshoot by far more, and a jump of twice
 # the range by less.
-_FAR = 4
-_LEAST_RANGE_IN_TOLERANCES = 25
+FAR = 4
+LEAST_RANGE_IN_TOLERANCES = 25
 _SHRUNK = 10
-_MANY_TURNS = 16 * np.pi
+MANY_TURNS = 16 * np.pi
 # No arm moves this far in a frame, but a controller's commands of up to 1 do.
 _LONGEST_STEP_IN_METRES = 0.3
 # Data that is normalised by its quantiles passes 1 a little.
@@ -75,10 +75,10 @@ def least_peak(space: ActionSpace, low: Floats, high: Floats, frames: Iterable[F
     if len(columns) < 2:
         return 0.0
     shares = (np.sort(abs(part[:, columns]) / sizes[columns], axis=1) for part in frames)
-    return min(float(ranked[:, -1 - _spared(len(columns))].min()) for ranked in shares)
+    return min(float(ranked[:, -1 - spared(len(columns))].min()) for ranked in shares)
 
 
-def _spared(columns: int) -> int:
+def spared(columns: int) -> int:
     """How many columns may keep their size when the rest change units, as a gripper does."""
     return int(columns >= 4)
 
@@ -91,14 +91,14 @@ def watch_for(definition: Definition) -> Watch:
         at = list(part.columns)
         low, high = (np.array(fit.low)[at], np.array(fit.high)[at]) if fit else (None, None)
         if isinstance(part, Linear) and part.period:
-            size = _FAR * np.divide(part.period, part.scale)
+            size = FAR * np.divide(part.period, part.scale)
             watch.low[at], watch.high[at] = -size, size
         elif isinstance(part, Linear) and low is not None and high is not None:
-            least = _LEAST_RANGE_IN_TOLERANCES * np.divide(part.tolerance, part.scale)
+            least = LEAST_RANGE_IN_TOLERANCES * np.divide(part.tolerance, part.scale)
             span = np.maximum(high - low, least)
             if part.mode == "offset":
                 low, high = -span, span
-            watch.low[at], watch.high[at] = low - _FAR * span, high + _FAR * span
+            watch.low[at], watch.high[at] = low - FAR * span, high + FAR * span
             watch.near_low[at], watch.near_high[at] = low - span, high + span
         elif isinstance(part, Linear) and part.unit == "m" and part.sums:
             size = np.divide(_LONGEST_STEP_IN_METRES, part.scale)
@@ -108,12 +108,12 @@ def watch_for(definition: Definition) -> Watch:
             and part.unit == "rad"
             and len(part.channels) == len(at)
         ):
-            turns = _MANY_TURNS if isinstance(part, Rotation) and not fit else 4 * np.pi
+            turns = MANY_TURNS if isinstance(part, Rotation) and not fit else 4 * np.pi
             radians = 2.1 * np.pi if part.sums else turns
             size = np.divide(radians, part.scale) + np.zeros(len(at))
             if low is not None and high is not None:
-                seen = _FAR * np.maximum(-low, high)
-                least = _LEAST_RANGE_IN_TOLERANCES * space.tolerances[at] / part.scale
+                seen = FAR * np.maximum(-low, high)
+                least = LEAST_RANGE_IN_TOLERANCES * space.tolerances[at] / part.scale
                 # An orientation may lie anywhere, but relative turns stay near the fitted sizes.
                 size = np.maximum(size if part.mode == "absolute" else least, seen.max())
             watch.low[at], watch.high[at] = -size, size
@@ -126,19 +126,24 @@ def watch_for(definition: Definition) -> Watch:
     return watch
 
 
-def warn_of_far_levels(space: ActionSpace, actions: Reals) -> bool:
+def refuse_far_levels(space: ActionSpace, actions: Reals) -> None:
+    """`actions` are (B, T, D). The quantizer itself keeps a `tolerance` that was declared."""
     for part in space.components:
         if isinstance(part, Levels) and part.tolerance is None:
             values = actions[..., part.columns].astype(np.float64)
             if (far := np.abs(values - part.snapped(values)) > part.near).any():
-                # The value is left out so that Python shows the warning once, not for each batch.
-                warn(
-                    f"Values of {space.label(part.columns[first_index(far)[-1]])} lie more than "
-                    f"{part.near:.3g} from every level ({part.values[0]:g} to {part.values[-1]:g})"
-                    ", and decode to the nearest one. Add levels or use Linear; or set "
-                    "Levels(tolerance=) to accept them."
+                chunk, frame, at = first_index(far)
+                reason = (
+                    f"{values[chunk, frame, at]:g} is more than {part.near:.3g} from every level "
+                    f"({part.values[0]:g} to {part.values[-1]:g}). Add levels or use Linear (for "
+                    "a preset, gripper='continuous'). To take the nearest level, round the values "
+                    "or set Levels(tolerance=)."
                 )
-                return True
+                raise ChunkError(chunk, frame, part.columns[at], reason)
+
+
+def warn_of_far_levels(space: ActionSpace, frames: Reals) -> bool:
+    refuse_far_levels(space, frames[None])
     return False
 
 
@@ -185,7 +190,6 @@ def warn_if_fitted_on_normalised(space: ActionSpace, frames: Iterable[Floats]) -
 
 
 def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
-    warn_of_far_levels(space, actions)
     outside = (actions.min(axis=(0, 1)) < watch.low) | (actions.max(axis=(0, 1)) > watch.high)
     if outside.any():
         column = int(outside.argmax())
@@ -199,7 +203,7 @@ def warn_if_unusual(space: ActionSpace, watch: Watch, actions: Reals) -> None:
     watched = np.flatnonzero(watch.small > 0)
     first = np.abs(actions[:, 0, watched])
     large = first >= watch.small[watched]
-    shrunk = ((first != 0) & ~large) & (large.sum(axis=1, keepdims=True) <= _spared(len(watched)))
+    shrunk = ((first != 0) & ~large) & (large.sum(axis=1, keepdims=True) <= spared(len(watched)))
     if shrunk.any():
         column = int(watched[first_index(shrunk)[1]])
         warn(

@@ -14,7 +14,7 @@ from ..checks import one_of
 from ..engine import arguments
 from ..engine.backends import NumpyEngine, check_start, make_engine
 from ..engine.decoders import Decoder
-from ..engine.transcoding import decode_rows, decoder_for, hold_unmoved
+from ..engine.transcoding import decoder_for, hold_unmoved, rows_to_chunks
 from ..errors import ActionCodec2Error, ChunkError, UnendedError
 from ..remote import importable
 from ..spaces.component import Start
@@ -82,6 +82,7 @@ class ChunkSpec:
     def start(self, state: Any, velocity: Any, batch: int, last: Any = None) -> Start:
         start = arguments.read_start(state, velocity, batch, self.engine.space.width, last)
         check_start(self.engine.space, start)
+        self.engine.state_guard.check(start)
         # A control loop often overwrites its state array while the chunk is still running.
         return Start(*(None if values is None else values.copy() for values in start))
 
@@ -92,14 +93,16 @@ class ChunkSpec:
         self, rows: list[Any], complete: Flags | None, start: Start, dtype: str
     ) -> tuple[Reals, Integers]:
         how = self.fps, dtype
-        actions, final = decode_rows(self.engine, rows, self.horizon, complete, start, *how)
+        actions, final = rows_to_chunks(self.engine, rows, self.horizon, complete, start, *how)
         hold_unmoved(self.engine, actions, final, start)
         return actions, final
 
     def final_frames(self, row: list[int], start: Start, dtype: str) -> Reals:
         """The frames that no later id can change, (n, D)."""
         cut = np.zeros(1, bool)
-        actions, final = decode_rows(self.engine, [row], self.horizon, cut, start, self.fps, dtype)
+        actions, final = rows_to_chunks(
+            self.engine, [row], self.horizon, cut, start, self.fps, dtype
+        )
         return actions[0, : final[0]]
 
     def decode_each(

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Floats, Reals
 from ..checks import whole_number
-from ..engine.transcoding import lags
-from ..errors import ActionCodec2Error, UnendedError, warn
+from ..engine.transcoding import includes_lag, lags
+from ..errors import ActionCodec2Error, UnendedError
 from ..remote import importable
 from ..spaces.component import Start
 from ..tokens.grammar import GrammarState
@@ -17,17 +17,15 @@ from .chunk import ChunkSpec
 from .continuation import start_after
 
 
-def warn_if_unobserved(spec: ChunkSpec, call: str) -> None:
+def require_observed(spec: ChunkSpec, call: str) -> None:
     """For a chunk that is about to start from the last command, for want of a state."""
     if spec.needs_observed_state:
         raise ActionCodec2Error(f"{call} needs current_state, since these rows count from it.")
-    # A position with an anchor never reads the state.
-    moving = spec.engine.space.moving
-    if lags(spec.engine) and any(part.is_position and not part.starts_nowhere for part in moving):
-        warn(
-            f"{call} has no current_state, so the chunk starts from the last command. This codec "
-            "was fitted on observed states, and each row includes the lag behind the command, "
-            "which will now add up from chunk to chunk. Pass current_state=, as observed."
+    if lags(spec.engine) and includes_lag(spec.engine.space):
+        raise ActionCodec2Error(
+            f"{call} has no current_state, and this codec was fitted on observed states. Each row "
+            "includes the lag behind the command, which would add up from chunk to chunk. Pass "
+            "current_state=, as observed."
         )
 
 
@@ -134,10 +132,12 @@ class ActionStream:
         space = self.spec.engine.space
         state, velocity, last = start_after(space, executed, self.start)
         if current_state is None:
-            warn_if_unobserved(self.spec, "replan()")
-        start = self.spec.start(
-            state if current_state is None else current_state, velocity, 1, last
-        )
+            require_observed(self.spec, "replan()")
+            start = Start(state, velocity, last)
+        else:
+            # Only what the caller gave is judged: the rest is where the frames have led.
+            start = self.spec.start(current_state, velocity, 1)._replace(last=last)
+        start = Start(*(None if values is None else values.copy() for values in start))
         if self.start.state is None and start.state is not None and start.last is not None:
             # These offsets counted from an unknown place, so they name no position to hold.
             offsets = [c for part in space.moving if part.mode == "offset" for c in part.columns]

@@ -10,12 +10,8 @@ from ..errors import ActionCodec2Error, warn
 from ..fitting.evaluation import read_timing
 from ..proposal.names import check_names
 from ..spaces.episodes import suited
-from ..spaces.space import ActionSpace
-
-
-def uses_anchor(space: ActionSpace) -> bool:
-    """Whether a chunk's ids depend on what it is anchored on."""
-    return any(part.needs_state or part.mode == "offset" for part in space.components)
+from ..windows.anchors import require_fitted_anchor
+from ..windows.anchors import uses_anchor as uses_anchor
 
 
 def as_fitted(codec: ActionCodec2, source: EpisodeSource) -> EpisodeSource:
@@ -23,20 +19,6 @@ def as_fitted(codec: ActionCodec2, source: EpisodeSource) -> EpisodeSource:
     fit = codec.fit_summary
     kept: EpisodeSource = suited(source, codec.action_space, fit.anchored_on if fit else None)
     return kept
-
-
-def _check_anchor(codec: ActionCodec2, has_states: bool) -> None:
-    fit, used = codec.fit_summary, "state" if has_states else "action"
-    if fit is None or fit.anchored_on in (None, used) or not uses_anchor(codec.action_space):
-        return
-    anchors = "the observed state", "the previous action"
-    then, now = anchors[::-1] if has_states else anchors
-    warn(
-        f"The codec was fitted on chunks anchored on {then}, and these are anchored on {now}. A "
-        "policy that learns these ids moves wrongly if they are decoded from the other anchor. "
-        f"{'Leave out' if has_states else 'Add'} --state-column to match the fit "
-        "(in Python, the states)."
-    )
 
 
 def agreed_timing(
@@ -50,7 +32,8 @@ def agreed_timing(
             "--column (in Python, column=) as when it was fitted, or fit a codec on this data."
         )
     check_names(codec.action_space, source.names, "codec")
-    _check_anchor(codec, source.has_states)
+    remedy = f"{'Leave out' if source.has_states else 'Add'} --state-column (in Python, the states)"
+    require_fitted_anchor(codec.engine.definition, source.has_states, remedy)
     fitted = fit.fps if fit else None
     rate = (source.fps or fitted) if fps is None else positive_number("fps", fps)
     if rate is None and (codec.codec_fps or (fit is None and horizon is None)):

@@ -21,7 +21,7 @@ class Levels(Component):
 
     Args:
         tolerance: A value farther than this from every level is refused. Without it, a value
-            that is far off gets a warning: more than half the widest gap between levels, or a
+            that is far off is refused: more than half the widest gap between levels, or a
             quarter of their range.
         anchor: The level to hold when a row is cut before its first frame and there is no
             `last_command`. It is used in place of the one nearest `current_state`.
@@ -58,7 +58,7 @@ class Levels(Component):
 
     @property
     def near(self) -> float:
-        """How far from its level a value may lie without a word."""
+        """How far from its level a value may lie."""
         if self.tolerance is not None:
             return self.tolerance
         values = np.array(self.values)

@@ -11,7 +11,7 @@ from ..codec import ActionCodec2
 from ..data.episode import Episode
 from ..spaces.component import Start
 from ..spaces.episodes import Recording
-from ..windows.accelerations import steps_before
+from ..windows.accelerations import needs_gained_speed, steps_before
 from ..windows.cutting import Run, batches_of
 from ..windows.window_coder import WindowCoder, unplaced_parts
 from .parquet import Chunks, Header
@@ -29,6 +29,7 @@ class ChunkCoder:
         self.unplaced = [column for part in parts for column in part.columns]
         self._coder = coder = WindowCoder(definition, codec.backend, parts, header.fps, threads)
         self.width, self.has_velocity = coder.space.width, coder.has_velocity
+        self.gains_speed = any(map(needs_gained_speed, definition.space.moving))
         # A position rebuilt from an offset may be too large for float32 to keep the tolerance.
         self.dtype = "float64" if coder.offsets else definition.dtype
 

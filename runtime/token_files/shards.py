@@ -51,6 +51,18 @@ class _Counts:
         return Written(file_sha256(path), episodes, frames, chunks, tokens, self._longest)
 
 
+def _require_same_speeds(path: Path, stored: Chunks | None, fresh: Chunks | None) -> None:
+    """A folder must not mix two ways to code accelerations. These are a shard's first blocks."""
+    if stored is None or fresh is None or fresh.start.velocity is None:
+        return
+    speeds, count = stored.start.velocity, min(len(stored.ids), len(fresh.ids))
+    if speeds is None or not np.allclose(speeds[:count], fresh.start.velocity[:count]):
+        raise ActionCodec2Error(
+            f"{path} codes each chunk's accelerations from rest, as version 0.1 did. It still "
+            "decodes, but a policy that learns it brakes in every plan. Choose another --out."
+        )
+
+
 @dataclass
 class EncodeShard:
     """A job for an engine. It gives what the shard's file holds, and whether it was there."""
@@ -68,6 +80,9 @@ class EncodeShard:
         index, shard, recorded = item
         path, coder = part_path(self.folder, index), self._coder
         tally, was_there = _Counts(self.header.stride), os.path.lexists(path)
+        if was_there and coder.gains_speed:
+            stored = read_part(path, self.header, shard.name, coder.width)
+            _require_same_speeds(path, next(stored, None), next(coder.encode(shard), None))
         if not was_there:
             blocks = map(tally.add, coder.encode(shard))
             write_part(path, self.header, shard.name, coder.width, coder.has_velocity, blocks)

@@ -12,17 +12,19 @@ import numpy as np
 from ..arrays import as_array, as_reals
 from ..checks import require_one_robot, show
 from ..codec import ActionCodec2
-from ..engine.arguments import read_clock, read_horizon
-from ..errors import ActionCodec2Error, warn
+from ..engine.arguments import read_clock, read_flag, read_horizon, read_start
+from ..errors import ActionCodec2Error
 from ..remote import importable
 from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings, suited
 from ..spaces.space import ActionSpace
-from ..windows.accelerations import steps_before
+from ..windows.accelerations import needs_gained_speed, steps_before
+from ..windows.anchors import require_fitted_anchor, uses_anchor
 from ..windows.cutting import WindowBatch
 from .transform import ChunkTransform, Item
 
 STATE_NOISE = 1.0
+_STEP_KEY = "previous_first_order"
 
 
 class ChunkDataset:
@@ -36,8 +38,8 @@ class ChunkDataset:
 
     Args:
         episodes, states: As `fit` takes them. They are kept in memory. With no states,
-            `current_state` is the action before the chunk. A state that `load_episodes` found by
-            itself is used only if the codec was fitted on states.
+            `current_state` is the action before the chunk. Give states if, and only if, the codec
+            was fitted on them. A state that `load_episodes` found by itself follows that rule.
         fps: Their rate, for a codec with `codec_fps`. By default it is the `fps` of what
             `load_episodes` returned, or else the rate that the codec was fitted at.
         horizon: The frames in a chunk; by default, those that the codec was fitted with.
@@ -73,12 +75,8 @@ class ChunkDataset:
         self._steps = _joined([steps_before(space, recording) for recording in recorded])
         self._bounds = np.cumsum([0, *(len(recording.actions) for recording in recorded)])
         has_states = self._states is not None
-        if not has_states and fit and fit.anchored_on == "state" and _counts_from_state(space):
-            warn(
-                "This codec was fitted on observed states, and these episodes have none, so rows "
-                "start from the action before each chunk. Pass states= if the robot will start "
-                "them from its observed state."
-            )
+        remedy = "Leave out states=" if has_states else "Pass states="
+        require_fitted_anchor(codec.engine.definition, has_states, remedy)
         self._transform = ChunkTransform(codec, has_states, state_noise, parse, fps, seed)
 
     @staticmethod
@@ -88,6 +86,7 @@ class ChunkDataset:
         *,
         action_key: str = "action",
         state_key: str | None = "observation.state",
+        state_is_command: bool = False,
         state_noise: PerColumn = STATE_NOISE,
         parse: str = "merge",
         fps: float | None = None,
@@ -97,22 +96,30 @@ class ChunkDataset:
 
         Its items keep their fields and gain those above. The noisy state replaces the one under
         `state_key`. `episode` and `frame` are its `episode_index` and `frame_index`, or else 0.
-        Second-order columns start from rest.
+        For second-order columns and accelerations, each item needs a `previous_first_order`, (D,).
 
         Args:
             action_key: The field with the chunk, (T, D). The frames that `<action_key>_is_pad`
                 marks are replaced by holding still. For an offset space it holds positions.
             state_key: The field with the state, (D,), or with a history, (n, D), that ends in it.
                 None suits a space that needs no state, and `current_state` is then a constant.
+            state_is_command: That field holds the action before the chunk, and no observed state,
+                as a codec that was fitted without states needs.
             fps: By default the dataset's `fps`, or else the rate that the codec was fitted at.
         """
         require_one_robot(codec, "A ChunkDataset")
         fps = _rate(codec, dataset, fps)
-        transform = ChunkTransform(codec, state_key is not None, state_noise, parse, fps, seed)
+        is_command = read_flag("state_is_command", state_is_command)
+        has_states = state_key is not None and not is_command
+        transform = ChunkTransform(codec, has_states, state_noise, parse, fps, seed)
         if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
             raise ActionCodec2Error(f"dataset is {show(dataset)}; it must have a length and items.")
-        if state_key is None and _counts_from_state(codec.action_space):
+        if state_key is None and uses_anchor(codec.action_space):
             raise ActionCodec2Error("This action space is measured from the state; pass state_key.")
+        remedy = "Name the observed state in state_key, and leave out state_is_command"
+        if has_states:
+            remedy = "Name the action before each chunk in state_key, with state_is_command=True"
+        require_fitted_anchor(codec.engine.definition, has_states, remedy)
         return WrappedDataset(dataset, transform, codec.action_space, action_key, state_key)
 
     def __len__(self) -> int:
@@ -141,10 +148,6 @@ class ChunkDataset:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))
-
-
-def _counts_from_state(space: ActionSpace) -> bool:
-    return any(part.needs_state or part.mode == "offset" for part in space.components)
 
 
 def _rate(codec: ActionCodec2, data: Any, given: float | None) -> float | None:
@@ -193,10 +196,8 @@ class WrappedDataset:
         episode, frame = (
             np.array([int(given.get(k, 0))]) for k in ("episode_index", "frame_index")
         )
-        before = at_rest[:, None].repeat(2, axis=1)
-        (item,) = self._transform(
-            WindowBatch(episode, frame, actions, before, states, None), is_pad
-        )
+        windows = WindowBatch(episode, frame, actions, at_rest[:, None], states, self._steps(given))
+        (item,) = self._transform(windows, is_pad)
         if self._state_key is None:
             # The chunk's first action stood in for the state, and a policy must not be shown that.
             item["current_state"] = np.empty_like(item["current_state"])
@@ -209,9 +210,24 @@ class WrappedDataset:
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))
 
+    def _steps(self, item: Mapping[str, Any]) -> Any:
+        """The step into the chunk, (1, D), if its row depends on that."""
+        columns = [
+            column
+            for part in self._space.moving
+            if (needs_gained_speed(part) if part.mode == "acceleration" else part.order == 2)
+            for column in part.columns
+        ]
+        if columns and _STEP_KEY not in item:
+            raise ActionCodec2Error(
+                f"The rows of columns {columns} count from the speed before each chunk, and an "
+                f"item has no {_STEP_KEY!r}. Add that field, or give ChunkDataset whole episodes."
+            )
+        return read_start(None, item[_STEP_KEY], 1, self._space.width).velocity if columns else None
+
     def _field(self, item: Any, key: str, option: str, axes: tuple[int, ...]) -> Any:
         width, hint = self._space.width, ""
-        if option == "state_key" and not _counts_from_state(self._space):
+        if option == "state_key" and not uses_anchor(self._space):
             hint = " This action space needs no state, so you can pass state_key=None."
         if not isinstance(item, Mapping) or key not in item:
             held = list(item) if isinstance(item, Mapping) else item

@@ -28,13 +28,21 @@ def steps_gained(part: Motion, recording: Recording) -> Floats:
 
 
 def is_bounded_acceleration(part: Motion) -> bool:
-    """Whether a window can only be coded from the speed that it really starts with."""
+    """Whether it has a bound that depends on the speed that a chunk starts with."""
     return part.mode == "acceleration" and not (part.limits is None and part.max_step is None)
+
+
+def needs_gained_speed(part: Motion) -> bool:
+    """Whether accelerations can only be coded from the speed that their chunk really starts with.
+
+    First-order rows state speeds, so they mean another motion from another starting speed.
+    """
+    return is_bounded_acceleration(part) or (part.mode == "acceleration" and part.order == 1)
 
 
 def steps_before(space: ActionSpace, recording: Recording) -> Floats | None:
     """For such columns, the physical step before each frame, (T, D); None if there are none."""
-    if not (parts := list(filter(is_bounded_acceleration, space.moving))):
+    if not (parts := list(filter(needs_gained_speed, space.moving))):
         return None
     steps = np.zeros(recording.actions.shape)
     for part in parts:

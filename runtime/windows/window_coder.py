@@ -13,12 +13,12 @@ from ..arrays import Cells, Floats, Reals, Rows
 from ..engine.arguments import read_clock
 from ..engine.backends import make_engine
 from ..engine.definition import Definition
-from ..engine.transcoding import decode_rows, encode_chunks, quantize_chunks
+from ..engine.transcoding import chunks_to_rows, quantize_chunks, rows_to_chunks
 from ..errors import ActionCodec2Error, ChunkError
 from ..spaces.component import Component, Start
 from ..spaces.resample import to_codec_rate
 from ..spaces.space import ActionSpace
-from .accelerations import is_bounded_acceleration
+from .accelerations import needs_gained_speed
 from .cutting import WindowBatch
 
 
@@ -74,15 +74,14 @@ class WindowCoder:
         # They start from the step before the chunk. An acceleration's comes with its window.
         moving = as_recorded(self.space).moving
         self.second_order = [p for p in moving if p.order == 2 and p.mode != "acceleration"]
-        self.has_velocity = bool(self.second_order) or any(
-            map(is_bounded_acceleration, given.moving)
-        )
+        self.has_velocity = bool(self.second_order) or any(map(needs_gained_speed, given.moving))
 
     def chunks(self, batch: WindowBatch) -> tuple[Reals, Start]:
         """What a policy would be asked to predict, (B, T, D), and what precedes it."""
         state = (batch.history[:, -1] if batch.states is None else batch.states).astype(np.float64)
         velocity = np.zeros_like(state) if batch.steps is None else batch.steps.copy()
-        for moving in self.second_order:
+        # With only one action before it, a window brings all of its steps.
+        for moving in self.second_order if batch.history.shape[1] > 1 else ():
             path = moving.to_trajectory(batch.history, Start(state))
             velocity[:, moving.channels] = moving.increments(path)[:, -1]
         start = Start(state, velocity if self.has_velocity else None)
@@ -100,19 +99,27 @@ class WindowCoder:
 
     def rows(self, batch: WindowBatch, shortest: bool = True) -> tuple[Reals, Start, Rows]:
         """What `chunks` gives, and the shortest rows, or else those in merge order."""
+        return self._rows(batch, shortest, judge_states=True)
+
+    def _rows(
+        self, batch: WindowBatch, shortest: bool, judge_states: bool
+    ) -> tuple[Reals, Start, Rows]:
         with self._naming(batch):
             chunks, start = self.chunks(batch)
-            rows = encode_chunks(self.engine, chunks, start, self.fps, shortest, self._threads)
+            if judge_states:
+                self.engine.state_guard.check(start)
+            rows = chunks_to_rows(self.engine, chunks, start, self.fps, shortest, self._threads)
         return chunks, start, rows
 
     def decoded(self, rows: Rows, horizon: int, start: Start, dtype: str) -> Reals:
         """The chunks (B, horizon, D) of whole rows."""
         how = self.fps, dtype, False, self._threads
-        return decode_rows(self.engine, rows, horizon, None, start, *how)[0]
+        return rows_to_chunks(self.engine, rows, horizon, None, start, *how)[0]
 
     def round_trip(self, batch: WindowBatch) -> Coded:
         """Encode, decode and measure."""
-        chunks, start, rows = self.rows(batch)
+        # In a trial fit, these windows are themselves what says where the robot goes.
+        chunks, start, rows = self._rows(batch, True, self.definition.fit is not None)
         back = self.decoded(rows, chunks.shape[1], start, self.engine.definition.dtype)
         return Coded(chunks, start, rows, back, self.space.errors(chunks, back, start))
 

@@ -9,7 +9,6 @@ import pytest
 from actioncodec2 import (
     ActionCodec2,
     ActionCodec2Error,
-    ActionCodec2Warning,
     ActionSpace,
     Levels,
     Linear,
@@ -55,7 +54,7 @@ def test_an_orientation_holds_its_last_command(mode):
 def test_only_rows_with_no_frame_take_the_last_command():
     codec = small_codec("gripper")
     chunk, state = chunk_of(codec)
-    rows, last = [codec.encode(chunk, state)[0], []], [9, 8, 1, 7]
+    rows, last = [codec.encode(chunk, state)[0], []], [4, 3, 1, 2]
     batch = codec.batch_decode(rows, 10, state, complete=False, last_command=last)
     assert (batch.actions[0] == codec.decode(rows[:1], 10, state, complete=False)).all()
     assert (batch.actions[1] == last).all()
@@ -88,19 +87,19 @@ def fitted_on_states():
 def test_anchored_columns_need_no_state_to_replan():
     episodes, codec = episodes_of(2), ActionCodec2(ActionSpace([Linear([0, 1], 0.01, anchor=0)]))
     codec.fit(episodes, 30, 5, 100, [e - 0.1 for e in episodes], progress=False)
-    codec.executor(5, episodes[0][0]).begin()
+    codec.executor(5, episodes[0][0], last_command=episodes[0][0]).begin()
     codec.stream(5).replan(0)
 
 
-def test_a_codec_fitted_on_states_warns_when_it_has_to_guess():
+def test_a_codec_fitted_on_states_does_not_guess():
     codec = fitted_on_states()
     stream = codec.stream(5, [0, 0])
-    stream.finish()
-    with pytest.warns(ActionCodec2Warning, match="add up from chunk to chunk. Pass current_state"):
+    stream.finish(complete=True)
+    with pytest.raises(ActionCodec2Error, match="add up from chunk to chunk. Pass current_state"):
         stream.replan(5)
-    with pytest.warns(ActionCodec2Warning, match=r"begin\(\) has no current_state"):
-        codec.executor(5, [0, 0]).begin()
-    with pytest.warns(ActionCodec2Warning, match="Pass last_command"):
+    with pytest.raises(ActionCodec2Error, match=r"begin\(\) has no current_state"):
+        codec.executor(5, [0, 0], last_command=[0, 0]).begin()
+    with pytest.raises(ActionCodec2Error, match="Pass last_command"):
         codec.decode([[]], 5, [0, 0], complete=False)
     stream.replan(5, current_state=[1, 1]).abort()
 

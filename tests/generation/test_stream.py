@@ -48,7 +48,7 @@ def test_a_cut_row_holds_after_its_final_frames(name, backend):
         for token in row[:length]:
             stream.push(token)
         moved, rest = stream.frames, stream.abort()
-        assert stream.truncated and len(moved) + len(rest) == 20
+        assert stream.truncated == (length < len(row)) and len(moved) + len(rest) == 20
         held = np.array(moved[-1] if len(moved) else state)
         for part in codec.action_space.components:
             held[list(part.columns)] *= getattr(part, "mode", None) != "delta"
@@ -69,11 +69,12 @@ def test_rollback_and_refused_ids_leave_no_trace():
     (row,) = codec.encode(chunk, state)
     stream, decoded = codec.stream(20, state), codec.decode(row, 20, state)[0]
     state += 5
-    with pytest.raises(ActionCodec2Error, match="not whole"):
+    with pytest.raises(ActionCodec2Error, match="lacks the end id"):
         stream.finish()
-    released = sum(len(stream.push(token)) for token in row)
+    released = sum(len(stream.push(token)) for token in row[:-1])
     with pytest.raises(ActionCodec2Error, match="outside the vocabulary"):
         stream.push(codec.vocab_size)
+    released += len(stream.push(row[-1]))
     assert 0 < stream.rollback(len(row) - 1) == released - len(stream.frames)
     assert np.array_equal(np.concatenate([stream.frames, played(stream, row[1:])]), decoded)
     for call in (stream.finish, stream.abort, stream.rollback, lambda: stream.push(0)):
@@ -127,6 +128,6 @@ def test_replanning_takes_an_anchor_for_neither_a_step_nor_a_position():
     assert stream.replan(1).previous_first_order == 0
     fenced = ActionCodec2(ActionSpace([Linear([0], 0.01, "delta", limits=(-1, 1), anchor=0)]))
     stream = fenced.stream(4)
-    stream.finish()
+    stream.finish(complete=True)
     with pytest.raises(ActionCodec2Error, match="across chunks"):
         stream.replan(4)

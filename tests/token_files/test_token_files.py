@@ -20,6 +20,7 @@ from actioncodec2 import (
     load_episodes,
 )
 from actioncodec2.cli import main
+from actioncodec2.windows.accelerations import is_bounded_acceleration
 from tests.motion import episodes_of, joint_codec, positions
 
 pq = pytest.importorskip("pyarrow.parquet")
@@ -58,7 +59,24 @@ def data(tmp_path):
     return tmp_path / "data"
 
 
-def test_a_state_of_several_fields_is_recorded_as_given(run, codec, tmp_path):
+def saved_with_states(folder):
+    states = [actions + 0.03 for actions in recorded()]
+    codec = ActionCodec2(ActionSpace([Linear(range(3), 0.01)]), primitives="step")
+    codec.fit(recorded(), None, 12, 300, states, progress=False).save_pretrained(folder, code=False)
+    return folder
+
+
+@pytest.mark.parametrize("verb", ["encode", "eval"])
+def test_the_other_anchor_is_refused(run, codec, data, tmp_path, verb):
+    out = ["--out", tmp_path / "t"] * (verb == "encode")
+    error = run(verb, codec, data, *out, "--state-column", "state")["error"]
+    assert "Leave out --state-column" in error
+    error = run(verb, saved_with_states(tmp_path / "c"), data, *out, "--no-state")["error"]
+    assert "Add --state-column" in error and not (tmp_path / "t").exists()
+
+
+def test_a_state_of_several_fields_is_recorded_as_given(run, tmp_path):
+    codec = saved_with_states(tmp_path / "c")
     data, out, actions = tmp_path / "data.npz", tmp_path / "out", recorded()[0]
     np.savez(data, action=actions, arm=actions[:, :2], hand=actions[:, 2], other=actions[:, 2] + 1)
     encode = "encode", codec, data, "--out", out, "--state-column"
@@ -120,7 +138,8 @@ def test_blocks_do_not_change_the_rows(run, codec, data, tokens, tmp_path, monke
 )
 def test_a_row_is_what_the_codec_gives(run, data, tmp_path, mode, order, with_states):
     codec = ActionCodec2(ActionSpace([Linear(range(3), 0.01, mode, order=order)]))
-    codec.fit(recorded(), horizon=12, vocab_size=300, progress=False)
+    states = [actions + 0.03 for actions in recorded()] if with_states else None
+    codec.fit(recorded(), horizon=12, vocab_size=300, states=states, progress=False)
     codec.save_pretrained(tmp_path / "c", code=False)
     more = ["--state-column", "state"] if with_states else []
     run("encode", tmp_path / "c", data, "--out", tmp_path / "t", *more)
@@ -133,7 +152,9 @@ def test_a_row_is_what_the_codec_gives(run, data, tmp_path, mode, order, with_st
         anchor = actions[start] + 0.03 if with_states else before
         assert row["anchor"] == anchor.tolist()
         step = row.get("previous_first_order")
-        assert (step is not None) == (order == 2)
+        assert (step is not None) == (order == 2 or mode == "acceleration")
+        if mode == "acceleration" and not with_states:
+            np.testing.assert_allclose(step, actions[:start].sum(axis=0, dtype=float), atol=1e-9)
         if order == 2:
             np.testing.assert_allclose(step, before - earlier * (mode != "delta"), atol=1e-12)
         chunk = actions[frames] - anchor.astype(float) * (mode == "offset")
@@ -232,9 +253,7 @@ def test_never_mixes_runs(run, codec, data, tokens, tmp_path):
     joint_codec(tolerance=0.02).save_pretrained(other, code=False)
     assert "another codec" in run("encode", other, data, *out)["error"]
     assert "another codec" in run("decode", other, tokens, "--out", tmp_path / "back")["error"]
-    for flag, value in {
-        "--horizon": 6, "--stride": 6, "--fps": 6, "--column": "state", "--state-column": "state"
-    }.items():  # fmt: skip
+    for flag, value in {"--horizon": 6, "--stride": 6, "--fps": 6, "--column": "state"}.items():
         error = run("encode", codec, data, *out, flag, value)["error"]
         assert f"encoded with {flag[2:].replace('-', '_')}" in error
     assert run("encode", codec, data, *out)["files_kept"] == 4
@@ -287,7 +306,13 @@ def test_damage_is_refused_and_mended(run, codec, data, tokens, tmp_path):
     assert not list((tmp_path / "back").glob("*"))
 
 
-def test_format_1_is_read_and_written_for_ever(run, tmp_path):
+def start_accelerations_from_rest(monkeypatch):
+    """As version 0.1 did. A file holds the speeds that its rows count from, whichever they are."""
+    for module in ("windows.accelerations", "windows.window_coder"):
+        monkeypatch.setattr(f"actioncodec2.{module}.needs_gained_speed", is_bounded_acceleration)
+
+
+def test_format_1_is_read_and_written_for_ever(run, tmp_path, monkeypatch):
     codec, tokens = FIXTURES / "format_1", FIXTURES / "tokens_format_1"
     actions = np.array(json.loads((codec / "expected.json").read_text())["actions"])
     run("decode", codec, tokens, "--out", tmp_path / "back")
@@ -295,8 +320,27 @@ def test_format_1_is_read_and_written_for_ever(run, tmp_path):
     np.testing.assert_allclose(back, np.load(FIXTURES / "tokens_format_1.npy"), atol=1e-9)
     assert np.abs(np.array(back) - actions)[:, :, [0, 3, 5]].max() <= 0.01
     np.save(tmp_path / "actions.npy", actions)
+    start_accelerations_from_rest(monkeypatch)
     run("encode", codec, tmp_path / "actions.npy", "--out", tmp_path / "t", "--horizon", 6)
     new, old = pq.read_table(tmp_path / "t"), pq.read_table(tokens)
     assert new.column_names == old.column_names
-    for name in ("start_frame", "frames", "anchor", "ids"):
+    for name in ("start_frame", "frames", "anchor", "previous_first_order", "ids"):
         assert new[name].to_pylist() == old[name].to_pylist()
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_accelerations_from_rest_decode_but_are_not_resumed(run, tmp_path, monkeypatch, order):
+    parts = [Linear([0], 0.001, "acceleration"), Linear([1], 0.001, order=order)]
+    ActionCodec2(ActionSpace(parts)).save_pretrained(tmp_path / "c", code=False)
+    actions = 0.004 * np.cos(np.arange(60)[:, None] / [20, 20])
+    np.savez(tmp_path / "data.npz", action=actions)
+    encode = "encode", tmp_path / "c", tmp_path / "data.npz", "--horizon", 10, "--out"
+    with monkeypatch.context() as earlier:
+        start_accelerations_from_rest(earlier)
+        assert "error" not in run(*encode, tmp_path / "old")
+    assert "from rest" in run(*encode, tmp_path / "old")["error"]
+    run("decode", tmp_path / "c", tmp_path / "old", "--out", tmp_path / "back")
+    (back,) = load_episodes(tmp_path / "back")
+    assert np.abs(positions((back.actions - actions)[30:40, :1], "acceleration")).max() <= 0.001
+    run(*encode, tmp_path / "new")
+    assert run(*encode, tmp_path / "new")["files_kept"] == 1

@@ -8,7 +8,6 @@ import pytest
 from actioncodec2 import (
     ActionCodec2,
     ActionCodec2Error,
-    ActionCodec2Warning,
     ActionSpace,
     Linear,
     Rotation,
@@ -77,7 +76,7 @@ def test_rotations_and_offsets_lead_to_the_recorded_poses(mode):
         return ActionSpace([Linear([0], 0.02, mode, scale=2), turn])
 
     episodes = episodes_of(4, count=2, frames=40)
-    codec = ActionCodec2(space(mode)).fit(episodes, horizon=8, vocab_size=200, progress=False)
+    codec = ActionCodec2(space(mode)).fit(episodes, None, 8, 200, episodes, progress=False)
     item = ChunkDataset(codec, episodes, states=episodes, state_noise=4)[11]
     start = Start(item["current_state"][None].astype(float))
     assert (np.abs(start.state - episodes[0][11]) > 1e-5).all()
@@ -138,7 +137,7 @@ def test_a_wrapped_item_keeps_its_fields_and_shows_the_noisy_state():
     codec = small_codec("joints")
     plain = lerobot_item(codec)
     given = {k: v if k == "task" else torch.tensor(v) for k, v in plain.items()}
-    (item,) = ChunkDataset.wrap(codec, [given])
+    (item,) = ChunkDataset.wrap(codec, [given], state_is_command=True)
     assert (item["task"], item["episode"], item["frame"]) == ("wave", 4, 5)
     older, latest = item["observation.state"].numpy()
     assert (latest == item["current_state"]).all() and (
@@ -174,7 +173,9 @@ def test_padded_increments_do_not_move_the_robot():
 def test_bad_input_is_named(changes, options, message):
     codec = small_codec("joints")
     with pytest.raises(ActionCodec2Error, match=message):
-        ChunkDataset.wrap(codec, [lerobot_item(codec) | changes], **options)[0]
+        ChunkDataset.wrap(codec, [lerobot_item(codec) | changes], state_is_command=True, **options)[
+            0
+        ]
 
 
 def test_a_dataset_that_knows_its_rate_is_resampled_from_that():
@@ -184,17 +185,67 @@ def test_a_dataset_that_knows_its_rate_is_resampled_from_that():
     codec = small_codec("resampled")
     episodes = Timed(recordings(codec.action_space))
     frames = Timed([{"action": episodes[0][5:15], "observation.state": episodes[0][4]}])
-    for item in (ChunkDataset(codec, episodes)[5], ChunkDataset.wrap(codec, frames)[0]):
+    for item in (
+        ChunkDataset(codec, episodes)[5],
+        ChunkDataset.wrap(codec, frames, state_is_command=True)[0],
+    ):
         rows = codec.encode(item["actions"], item["current_state"], fps=2 * FPS, parse="merge")
         assert [item["input_ids"]] == rows
 
 
-def test_forgotten_states_get_a_warning():
+@pytest.mark.parametrize("mode", ["absolute", "offset"])
+def test_chunks_start_from_the_kind_of_state_that_was_fitted(mode):
     episodes = episodes_of(2, count=2, frames=30)
+    items = [{"action": episodes[0][5:13], "observation.state": episodes[0][4]}]
+    codec = ActionCodec2(ActionSpace([Linear([0, 1], 0.02, mode)]))
+    codec.fit(episodes, horizon=8, vocab_size=200, states=episodes, progress=False)
+    with pytest.raises(ActionCodec2Error, match="Pass states="):
+        ChunkDataset(codec, episodes)
+    with pytest.raises(ActionCodec2Error, match="leave out state_is_command"):
+        ChunkDataset.wrap(codec, items, state_is_command=True)
+    assert ChunkDataset.wrap(codec, items)[0]["input_ids"]
+    codec.fit(episodes, horizon=8, vocab_size=200, progress=False)
+    with pytest.raises(ActionCodec2Error, match="Leave out states="):
+        ChunkDataset(codec, episodes, states=episodes)
+    with pytest.raises(ActionCodec2Error, match="state_is_command=True"):
+        ChunkDataset.wrap(codec, items)
+
+
+def test_states_in_other_units_are_refused_with_their_episode():
+    episodes = [episode + 1 for episode in episodes_of(2, count=2, frames=30)]
     codec = ActionCodec2(ActionSpace([Linear([0, 1], 0.02)]))
     codec.fit(episodes, horizon=8, vocab_size=200, states=episodes, progress=False)
-    with pytest.warns(ActionCodec2Warning, match="Pass states="):
-        ChunkDataset(codec, episodes)
+    with pytest.raises(ActionCodec2Error, match="Episode 1, frame 3.* other units"):
+        ChunkDataset(codec, episodes, states=np.degrees(episodes))[33]
+
+
+@pytest.mark.parametrize(
+    "part", [Linear([0], 0.001, "acceleration"), Rotation(range(3), 0.001, "acceleration")]
+)
+def test_accelerations_are_coded_from_the_speed_that_the_robot_has(part):
+    episode = 0.004 * np.cos(np.arange(120)[:, None] / 20) * np.eye(1, len(part.columns))
+    codec = ActionCodec2(ActionSpace([part])).fit([episode], 10, vocab_size=200, progress=False)
+    dataset = ChunkDataset(codec, [episode])
+    for frame in range(10, 110, 10):
+        speed, row = episode[:frame].sum(axis=0), dataset[frame]["input_ids"]
+        played = codec.decode([row], 10, previous_first_order=speed)[0]
+        assert np.abs((played - episode[frame:][:10]).cumsum(0).cumsum(0)).max() <= 0.001
+
+
+@pytest.mark.parametrize(
+    ("part", "actions"),
+    [
+        (Linear([0], 0.005, "acceleration"), np.zeros((8, 1))),
+        (Linear([0], 0.005, order=2), 0.05 * np.arange(1, 9)[:, None]),
+    ],
+)
+def test_a_wrapped_item_must_bring_the_speed_that_its_row_counts_from(part, actions):
+    codec, given = ActionCodec2(ActionSpace([part])), {"action": actions, "observation.state": [0]}
+    with pytest.raises(ActionCodec2Error, match="has no 'previous_first_order'"):
+        ChunkDataset.wrap(codec, [given])[0]
+    (item,) = ChunkDataset.wrap(codec, [given | {"previous_first_order": [0.05]}], state_noise=0)
+    rows = codec.encode(actions, [0], previous_first_order=[0.05], parse="merge")
+    assert [item["input_ids"]] == rows and item["previous_first_order"] == 0.05
 
 
 def test_with_no_state_an_item_does_not_give_its_first_action_away():
