@@ -5,6 +5,7 @@
 
 #include "primitive.hpp"
 #include "representations.hpp"
+#include "turn_search.hpp"
 
 namespace actioncodec2 {
 
@@ -47,21 +48,31 @@ struct RotationSteps : Primitive {
 
   template <class Real>
   bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+    Vector previous{}, last{};
+    const auto greedy = [&](int frame, const Vector& request) {
+      previous = choose(request, second_order ? kInfinity : cap(frame), previous, last);
+      for (int axis = 0; axis < 3; ++axis)
+        if (previous[axis] != 0) last[axis] = previous[axis];
+      return previous;
+    };
+    return put_turns(chunk, out, greedy) || (axis_cap != kInfinity && search(chunk, out));
+  }
+
+ protected:
+  // Writes the turn that `turn_at` gives for each frame and request. False if one misses.
+  template <class Real, class TurnAt>
+  bool put_turns(const Chunk<const Real>& chunk, Encoding& out, TurnAt&& turn_at) const {
     const Start start = start_of(chunk);
     Reader wanted{*this, start}, got{*this, start};
     Writer writer{*this, start};
     Decoder decoder{*this, start.velocity};
-    Vector previous{}, last{};
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       const Quaternion target = wanted.read(gathered(&chunk.at(frame, 0)));
       const Vector request = so3::log(so3::between(decoder.predicted(), target, left));
       if (!std::isfinite(so3::dot(request, request))) return false;
-      previous = choose(request, second_order ? kInfinity : cap(frame), previous, last);
-      for (int axis = 0; axis < 3; ++axis) {
-        if (previous[axis] != 0) last[axis] = previous[axis];
-        channels[axis].put(previous[axis], out.rows.frame(frame));
-      }
-      so3::Written values = writer.write(decoder.advance(previous, frame));
+      const Vector turn = turn_at(frame, request);
+      for (int axis = 0; axis < 3; ++axis) channels[axis].put(turn[axis], out.rows.frame(frame));
+      so3::Written values = writer.write(decoder.advance(turn, frame));
       for (double& value : values) value = returned(value, out.single_precision);
       if (!(so3::distance(got.read(values), target) <= tolerance - channels[0].margin / 4))
         return false;
@@ -69,7 +80,23 @@ struct RotationSteps : Primitive {
     return true;
   }
 
- protected:
+  // Replaces the cells of a chunk that missed with those that looking ahead finds.
+  template <class Real>
+  bool search(const Chunk<const Real>& chunk, Encoding& out) const {
+    const Start start = start_of(chunk);
+    Reader wanted{*this, start};
+    std::vector<Quaternion> targets;
+    for (int frame = 0; frame < chunk.horizon; ++frame) {
+      targets.push_back(wanted.read(gathered(&chunk.at(frame, 0))));
+      for (const Channel& channel : channels) channel.clear(out.rows.frame(frame));
+    }
+    const std::vector<Vector> turns = searched_turns(
+        targets, [&](const Vector& aim) { return corners(aim); }, left,
+        tolerance - channels[0].margin / 2);
+    return !turns.empty() &&
+           put_turns(chunk, out, [&](int frame, const Vector&) { return turns[frame]; });
+  }
+
   struct Start {
     Quaternion origin, velocity;
     // The values that the first output stays near.
@@ -96,22 +123,29 @@ struct RotationSteps : Primitive {
     return start;
   }
 
+  // The table's box around a turn.
+  std::array<Vector, 8> corners(const Vector& aim) const {
+    constexpr double kBias = 1e-13;
+    std::array<Vector, 8> box;
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto [below, above] = channels[axis].around(aim[axis] + kBias, axis_cap);
+      for (int index = 0; index < 8; ++index)
+        box[index][axis] = index >> (2 - axis) & 1 ? above : below;
+    }
+    return box;
+  }
+
   // The best corner of the table's box around the request.
   Vector choose(const Vector& request, double longest, const Vector& previous,
                 const Vector& last) const {
-    constexpr double kBias = 1e-13;
-    const Vector aim = so3::shortened(request, longest);
-    std::pair<double, double> sides[3];
-    for (int axis = 0; axis < 3; ++axis)
-      sides[axis] = channels[axis].around(aim[axis] + kBias, axis_cap);
+    const std::array<Vector, 8> box = corners(so3::shortened(request, longest));
     Vector best{};
     std::tuple<bool, bool, bool, int, double> best_rank;
     for (int index = 0; index < 8; ++index) {
-      Vector corner;
+      const Vector& corner = box[index];
       bool reverses = false;
       int moving = 0;
       for (int axis = 0; axis < 3; ++axis) {
-        corner[axis] = index >> (2 - axis) & 1 ? sides[axis].second : sides[axis].first;
         reverses |= corner[axis] * last[axis] < 0;
         moving += corner[axis] != 0;
       }

@@ -17,6 +17,7 @@ from ..spaces.rotation import Rotation
 from .moves import Moves
 from .primitive import KernelSpec, Seen
 from .tables import Channel
+from .turn_search import searched_turns
 
 # In radians: absolute output follows full turns, so it may lie far beyond pi.
 _MAGNITUDE = 32.0
@@ -54,6 +55,8 @@ class RotationSteps(Moves[Rotation]):
             part.with_changes(max_action=None), part.columns[0], self._margin
         )
         self._axis_cap = self.largest_action(part, part.columns[0])
+        self._least_reach = min(min(-table.reach[0], table.reach[1]) for table in self.tables)
+        self._reaches_the_bound = self._least_reach >= self._axis_cap * (1 - 2**-20)
 
     def encode(self, actions: Reals, start: Start) -> Floats:
         target = self.part.to_trajectory(actions, start)
@@ -67,14 +70,28 @@ class RotationSteps(Moves[Rotation]):
             previous = steps[:, frame] = self._choose(request, cap, previous, last)
             last = np.where(previous != 0, previous, last)
             path[:, frame] = decoder.advance(previous, frame)
+        if self.part.max_action and (missed := self._missed(actions, target, path, start)).any():
+            radius = self.part.tolerance - self._margin / 2
+            for chunk in np.flatnonzero(missed.any(axis=1)):
+                turns = searched_turns(target[chunk], self._corners, self.part.side, radius)
+                if len(turns) < horizon and self._reaches_the_bound:
+                    reason = self._at_the_bound(actions[chunk, : len(turns) + 1])
+                    raise ChunkError(int(chunk), len(turns), self.part.columns[0], reason)
+                if len(turns) == horizon:
+                    steps[chunk] = turns
+            path = self.decode(steps, start)
         self._check(actions, target, path, start)
         return steps
 
+    def _corners(self, aim: Floats) -> Floats:
+        """The table's box (B, 8, 3) around each turn (B, 3)."""
+        tables = enumerate(self.tables)
+        sides = [table.around(aim[:, at] + _BIAS, self._axis_cap) for at, table in tables]
+        return np.array(list(product(*sides))).transpose(2, 0, 1)
+
     def _choose(self, request: Floats, cap: float, previous: Floats, last: Floats) -> Floats:
         """The best corner of the table's box around the request."""
-        aim = so3.shortened(request, cap) + _BIAS
-        sides = [table.around(aim[:, at], self._axis_cap) for at, table in enumerate(self.tables)]
-        corners = np.array(list(product(*sides))).transpose(2, 0, 1)
+        corners = self._corners(so3.shortened(request, cap))
         size = so3.dot(corners, corners)
         # Exp never lengthens a distance, so this bounds the geodesic error.
         miss = np.where(size > cap * cap, np.inf, so3.norm(corners - request[:, None]))
@@ -120,18 +137,28 @@ class RotationSteps(Moves[Rotation]):
         reason = f"a turn of {turn:g} rad in one frame is past the "
         if so3.distance(path[chunk, frame], wanted) <= self._allowed:
             reason = f"{self.dtype} cannot keep the tolerance of {part.tolerance:g} here. Raise it."
-        elif turn + part.tolerance > self._axis_cap:
-            reason += (
-                f"max_action of {part.max_action:g}, which is {self._axis_cap:g} rad about an "
-                "axis. Clip the actions as the controller does."
-            )
+        elif turn + part.tolerance > self._axis_cap and self._reaches_the_bound:
+            reason = self._at_the_bound(actions[chunk, : frame + 1])
         elif turn + part.tolerance > self.caps[min(frame, 1)]:
             name = "max_step" if frame else "max_first_step"
             reason += f"{name} of {getattr(part, name):g}, or too near it. Slow down or raise it."
         else:
-            reach = min(min(-low, high) for low, high in (table.reach for table in self.tables))
-            reason += f"table's limit of {reach:g} about an axis. {TURN_OUT_OF_REACH}"
+            reason += f"table's limit of {self._least_reach:g} about an axis. {TURN_OUT_OF_REACH}"
         raise ChunkError(chunk, frame, part.columns[0], reason)
+
+    def _at_the_bound(self, actions: Reals) -> str:
+        """Why the last of these actions (frames, D) cannot be followed under `max_action`."""
+        bound, largest = self.part.max_action, float(np.abs(actions[:, self.part.columns]).max())
+        if largest > bound * (1 + 2**-20):
+            return (
+                f"an action of {largest:.7g}, here or earlier, is past the max_action of "
+                f"{bound:g}. Clip the actions as the controller does."
+            )
+        return (
+            f"the turns stay at the max_action of {bound:g}, where rounding cannot be made up, "
+            f"and no cells were found within the tolerance of {self.part.tolerance:g} rad. Use "
+            "shorter chunks, or clip the turns 1% below the bound."
+        )
 
 
 class _Decoder:
