@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ..engine.definition import Definition, Seating, TrackPlan, is_absolute
 from ..errors import ActionCodec2Error, warn
@@ -16,12 +17,22 @@ from ..spaces.space import ActionSpace
 from ..tokens.layout import SparseLayout
 from ..tokens.merges import Vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, WHOLE_TOKEN
-from .sizing import sizes_for
+from .sizing import sizes_for, wished_reach
 
 Group = tuple[int, ...]
 TRACK_WIDTH = 8
 # A smaller base needs fewer atoms and more digits; it serves small vocabularies.
 _BASES = (11, 7, 5, 3)
+# For moves that the data never made, a table reaches at most this many steps, and all of them
+# together take at most this share of the ids.
+_FARTHEST_SPARE, _SPARE_SHARE = 2**14, 1 / 8
+
+
+class Digits(NamedTuple):
+    """The base in which steps are written, and the atoms that may go on reaching past the data."""
+
+    base: int
+    spare_atoms: int = 0
 
 
 def _kinds(space: ActionSpace, group: Group) -> tuple[list[int], list[int]]:
@@ -106,16 +117,30 @@ def blank_seating(lanes: Sequence[Sequence[int]], level_bins: Sequence[int]) -> 
 
 
 def shared_seating(
-    space: ActionSpace, groups: list[Group], reach: Mapping[int, int], base: int
+    space: ActionSpace, groups: list[Group], reach: Mapping[int, int], digits: Digits
 ) -> Seating:
+    """Atoms for these tracks. Lanes hold `reach`, and go as far past it as the spare atoms do."""
+
     def by_place(kind: int) -> list[list[int]]:
         places = zip_longest(*(_kinds(space, group)[kind] for group in groups))
         return [[column for column in place if column is not None] for place in places]
 
-    return blank_seating(
-        [_lane(space, columns, reach, base) for columns in by_place(0)],
-        [max(least_bins(space, column) for column in columns) for columns in by_place(1)],
-    )
+    def lanes_for(steps: Mapping[int, int]) -> list[list[int]]:
+        return [_lane(space, columns, steps, digits.base) for columns in by_place(0)]
+
+    def atoms(lanes: list[list[int]]) -> int:
+        return sum(2 * (radix - 1) for radices in lanes for radix in radices)
+
+    levels = [max(least_bins(space, column) for column in columns) for columns in by_place(1)]
+    lanes, farthest = lanes_for(reach), _FARTHEST_SPARE if digits.spare_atoms else 0
+    wished = wished_reach(space, reach) if farthest else {}
+    while farthest:
+        wider = lanes_for({at: max(reach[at], min(wished[at], farthest)) for at in reach})
+        has_slots = sum(map(len, wider)) + len(levels) <= MAX_SLOTS
+        if has_slots and atoms(wider) - atoms(lanes) <= digits.spare_atoms:
+            return blank_seating(wider, levels)
+        farthest = farthest * 3 // 4
+    return blank_seating(lanes, levels)
 
 
 def in_sequence(seatings: Iterable[Seating]) -> tuple[Seating, ...]:
@@ -128,8 +153,8 @@ def in_sequence(seatings: Iterable[Seating]) -> tuple[Seating, ...]:
 
 def plan_groups(
     space: ActionSpace, reach: Mapping[int, int], vocab_size: int
-) -> tuple[list[Group], int]:
-    """Tracks in column order, and the digits' base. `reach` counts each even channel's steps."""
+) -> tuple[list[Group], Digits]:
+    """Tracks in column order, and their digits. `reach` counts each even channel's steps."""
     for column, steps in reach.items():
         if steps > MAX_REACH:
             raise ActionCodec2Error(
@@ -154,10 +179,12 @@ def plan_groups(
             groups = group_channels(space, _at_most(lanes, MAX_SLOTS - lanes * digits))
         if groups is None:
             continue
-        atoms = shared_seating(space, groups, reach, base).vocabulary.size
+        atoms = shared_seating(space, groups, reach, Digits(base)).vocabulary.size
+        # Most of the ids that are left must stay for merges.
+        spare = max(0, min(int(vocab_size * _SPARE_SHARE), (vocab_size - atoms) // 4))
         if atoms <= vocab_size // 2:
-            return groups, base
-        plans.append((atoms + len(groups), groups, base))
+            return groups, Digits(base, spare)
+        plans.append((atoms + len(groups), groups, Digits(base, spare)))
     return min(plans, key=lambda plan: plan[0])[1:]
 
 
@@ -206,8 +233,8 @@ def over_seating(
                 "primitives. Use ActionCodec2(space), and fit it if you can."
             )
         warn("The bundled vocabulary has no room for these tables, so rows are long; call fit().")
-        groups, base = plan_groups(space, sizes.reach, MAX_VOCAB_SIZE)
-        seating = shared_seating(space, groups, sizes.reach, base)
+        groups, digits = plan_groups(space, sizes.reach, MAX_VOCAB_SIZE)
+        seating = shared_seating(space, groups, sizes.reach, Digits(digits.base))
     seatings, tracks = in_sequence([seating]), tuple(TrackPlan(0, group) for group in groups)
     tables = make_tables(space, seatings, tracks, sizes.margins)
     return Definition(space, seatings, tracks, tables, sizes.dtype, codec_fps)

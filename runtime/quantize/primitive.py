@@ -65,6 +65,14 @@ class Primitive(ABC, Generic[Part]):
         return Size()
 
     @classmethod
+    def useful_reach(cls, part: Part, column: int, jump: float) -> int:
+        """The steps that a move of physical size `jump` takes, as far as the options allow one.
+
+        It is 0 where `size` already reaches every move.
+        """
+        return 0
+
+    @classmethod
     @abstractmethod
     def least_bins(cls, part: Part, column: int) -> int:
         """The cells that a channel's first slot must have."""

@@ -76,26 +76,31 @@ class Ramps(Lines):
             self._check_reached(target, path)
         except ChunkError as error:
             at = self.part.columns.index(error.column)
-            clipped = np.abs(cells[error.chunk, :, at]) > reach[at]
-            frames = segments.around(error.frame, len(clipped), self.part.knots_apart)
-            if clipped[frames].any():
-                self._refuse_segment(target, error.chunk, frames, at)
+            needed = np.abs(cells[error.chunk, :, at]) * self._grid[at]
+            stop = segments.around(error.frame, len(needed), self.part.knots_apart).stop
+            # A knot that falls short leaves every later frame behind, so the miss may come later.
+            clipped = np.flatnonzero(np.abs(cells[error.chunk, :stop, at]) > reach[at])
+            if len(clipped):
+                self._refuse_segment(target, error.chunk, int(clipped[0]), at, needed[clipped[0]])
             raise
         return np.asarray(steps)
 
-    def _refuse_segment(self, target: Floats, chunk: int, frames: slice, at: int) -> None:
-        """A segment that its table cannot hold misses from its start, so find what is to blame."""
+    def _refuse_segment(
+        self, target: Floats, chunk: int, cell: int, at: int, needed: float
+    ) -> None:
+        """Name what is to blame for a cell that needs more than its table holds."""
+        frames = segments.around(cell, target.shape[1], self.part.knots_apart)
         moves = np.diff(target[chunk, :, at], prepend=0)
         frame = frames.start + int(np.abs(moves[frames]).argmax())
         limit, scale = self.tables[at].reach[1], self.part.scale[at]
-        if abs(moves[frame]) > min(limit, self.caps[min(frame, 1), at]):
+        if abs(moves[frame]) > min(limit, self.caps[min(frame, 1), at]) + self.tolerances[at]:
             path = target.copy()
             path[chunk, frame, at] = np.inf
             self._check_reached(target, path)
         reason = (
-            f"it moves {np.abs(moves[frames]).sum() * scale:g} in the {len(moves[frames])} frames "
-            f"between two knots, which is past the table's limit of {limit * scale:g}. "
-            f"{OUT_OF_REACH}"
+            f"its line must {'move' if cell == frames.start else 'bend'} {needed * scale:g} "
+            f"between two knots, over frames {frames.start} to {frames.stop - 1}, which is past "
+            f"the table's limit of {limit * scale:g}. {OUT_OF_REACH}"
         )
         raise ChunkError(chunk, frame, self.part.columns[at], reason) from None
 

@@ -62,6 +62,12 @@ class Steps(Moves[Linear]):
         return min(2 * (high - low), turn), needed, 4 * (size + high - low)
 
     @classmethod
+    def useful_reach(cls, part: Linear, column: int, jump: float) -> int:
+        cap = max(cls.step_caps(part, column, 0.0))
+        spacing = cls._spacing(part, column, cls.tolerance(part, column) / 64)
+        return cls._reach(part, jump / cls.scale(part, column), cap, spacing)
+
+    @classmethod
     def _widest_spacing(cls, room: float, cap: float) -> float:
         # A whole number of steps must make up the limit, or motion near it would fall behind.
         return cap / math.ceil(cap / (2 * room)) if math.isfinite(cap) else 2 * room
