@@ -14,10 +14,12 @@ from .arrays import Reals, Rows
 from .checks import check_fingerprint, fields, listed, positive_number, show, whole_number
 from .codec import ActionCodec2
 from .engine.backends import NumpyEngine
+from .engine.definition import Seating
 from .errors import ActionCodec2Error, about
 from .fitting import family_fit
 from .fitting.evaluation import Evaluation
 from .fitting.fitter import Fitter, read_sample
+from .fitting.planning import groups_for
 from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
 from .generation.per_row import MOST_ROWS, check_shared, per_row
 from .limits import MAX_ROBOTS
@@ -31,8 +33,15 @@ from .spaces.space import ActionSpace
 from .storage import load_artifact, publishing
 from .storage.artifact import Artifact
 from .storage.card import check_evaluation, with_family_card
-from .storage.families import FAMILY_FIELD, evaluation_of, joined, members_of, read_robot_name
-from .storage.sealing import sealed
+from .storage.families import (
+    FAMILY_FIELD,
+    check_room,
+    evaluation_of,
+    joined,
+    members_of,
+    read_robot_name,
+)
+from .storage.sealing import check_track_ids, sealed
 from .storage.serialization import vocabulary_fingerprint
 
 if TYPE_CHECKING:
@@ -44,9 +53,12 @@ _NEEDED = ["action_space", "episodes"]
 _OPTIONAL = ["fps", "horizon", "states", "stride", "gripper", "codec_fps"]
 
 
-def _fitter(robot: Mapping[str, Any], primitives: Any, **shared: Any) -> Fitter:
+def _space(robot: Mapping[str, Any], primitives: Any) -> ActionSpace:
+    return resolve_space(robot["action_space"], robot.get("gripper"), primitives)
+
+
+def _fitter(robot: Mapping[str, Any], space: ActionSpace, **shared: Any) -> Fitter:
     """Reads the robot's episodes, once."""
-    space = resolve_space(robot["action_space"], robot.get("gripper"), primitives)
     rate = robot.get("codec_fps")
     rate = None if rate is None else positive_number("codec_fps", rate)
     own: dict[str, Any] = {"stride": robot.get("stride"), "codec_fps": rate}
@@ -54,6 +66,11 @@ def _fitter(robot: Mapping[str, Any], primitives: Any, **shared: Any) -> Fitter:
     read = recordings(suited(robot["episodes"], space), robot.get("states"), space.width)
     sample = read_sample(space, read, settings)
     return Fitter(space, sample, settings, sample.census)
+
+
+def _check_tracks(space: ActionSpace, seating: Seating, ids: int) -> None:
+    tracks = len(groups_for(space, seating) or ())
+    check_track_ids(tracks, tracks * ids)
 
 
 class CodecFamily(Mapping[str, ActionCodec2]):
@@ -97,22 +114,30 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         if not isinstance(robots, Mapping):
             raise ActionCodec2Error(f"robots is {show(robots)}; pass a dict of dicts, by name.")
         count = whole_number("The number of robots", len(robots), 1, MAX_ROBOTS)
-        weights = []
+        weights, spaces = [], {}
         for name, robot in robots.items():
             label = f"The robot {read_robot_name(name)!r}"
             fields(label, robot, _NEEDED, [*_OPTIONAL, "weight"])
             weights.append(positive_number(f"The weight of {name!r}", robot.get("weight", 1)))
+            with about(f"Robot {name!r}"):
+                spaces[name] = _space(robot, primitives)
+        check_room(spaces)
         shared = {"vocab_size": vocab_size, "backend": backend, "seed": seed, "threads": threads}
         shared |= {"max_memory": max_memory, "progress": progress, "sharers": count}
         fitters = {}
         for name, robot in robots.items():
             with about(f"Robot {name!r}"):
-                fitters[name] = _fitter(robot, primitives, **shared)
+                fitters[name] = _fitter(robot, spaces[name], **shared)
         return cls.from_fitters(fitters, weights)
 
     @classmethod
     def from_fitters(cls, fitters: Mapping[str, Fitter], weights: Sequence[float]) -> CodecFamily:
         """`fit`, once the data is read. It serves the library, and may change."""
+        check_room({name: fitter.space for name, fitter in fitters.items()})
+        blank = family_fit.blank_for(list(fitters.values()))
+        for name, fitter in fitters.items():
+            with about(f"Robot {name!r}"):
+                _check_tracks(fitter.space, blank, fitter.settings.vocab_size)
         fitted = family_fit.fit_together(fitters, weights)
         backends = (fitter.settings.backend for fitter in fitters.values())
         return cls(
@@ -144,7 +169,11 @@ class CodecFamily(Mapping[str, ActionCodec2]):
         shared: dict[str, Any] = {"max_memory": max_memory, "seed": seed, "threads": threads}
         shared |= {"vocab_size": self.vocab_size, "backend": first.backend, "progress": progress}
         defaults = "ramp" if spacing else "step", spacing or USUAL_KNOT_SPACING
-        fitter = _fitter(robot, primitives, **shared)
+        space = _space(robot, primitives)
+        check_room({own: codec.action_space for own, codec in self.items()} | {name: space})
+        seating = self.engine.definition.seatings[0]
+        _check_tracks(space, seating, seating.vocabulary.size)
+        fitter = _fitter(robot, space, **shared)
         fitter = fitter.for_space(fitter.space, *defaults)
         definition = family_fit.join(fitter, self.engine.definition)
         self._members[name] = first.with_definition(definition)

@@ -58,7 +58,7 @@ class JsonReader:
         self._bytes_left -= len(data)
         try:
             text = data.decode(json.detect_encoding(data))
-            self._count(text)
+            self.count(text)
             return json.loads(
                 text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
             )
@@ -73,7 +73,7 @@ class JsonReader:
                 f"{path} is truncated or not valid JSON ({error}); copy or save it again."
             ) from None
 
-    def _count(self, text: str) -> None:
+    def count(self, text: str) -> None:
         """Measure the text before parsing it, because the parser recurses and allocates."""
         plain = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
         codes = np.frombuffer(plain, np.uint8)

@@ -32,6 +32,8 @@ MAX_TOKENS_IN_ALL = 131_072
 MAX_TRACK_TOKENS = 4_194_304
 
 MAX_JSON_BYTES = 4 * 2**20
+# A family's description holds every robot's. The limits on values below grow in step with this.
+MAX_MANIFEST_BYTES = 8 * MAX_JSON_BYTES
 MAX_JSON_DEPTH = 32
 # Parsing can turn a byte into fifty, so size alone does not bound the memory.
 MAX_JSON_VALUES = 300_000

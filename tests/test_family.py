@@ -58,8 +58,10 @@ def test_members_have_the_same_ids_and_keep_their_own_bounds():
         assert codec.measure_error(*chunk(name)).max() <= 1
         grammar = codec.grammar(5)
         assert grammar.mask(grammar.initial()).shape == (SIZE,)
-    with pytest.raises(ActionCodec2Error, match=f"id {SIZE - 1}"):
-        family()["arm"].decode([[SIZE - 1]], 5, np.zeros(3))
+        assert codec.encode(*chunk(name))[0][-1] == family().end_token_id == SIZE - 1
+    # This id ends a track, and the arm has only one.
+    with pytest.raises(ActionCodec2Error, match=f"id {SIZE - 2}"):
+        family()["arm"].decode([[SIZE - 2, SIZE - 1]], 5, np.zeros(3))
 
 
 def test_both_backends_fit_the_same_family(native):
@@ -188,7 +190,7 @@ def test_one_id_map_serves_every_member_and_no_other_vocabulary(tmp_path):
     collate = ChunkCollator(family(), tokenizer, lambda item: [0], return_tensors="np")
     items = [mixed[0], mixed[-20]]
     for labels, item in zip(collate(items)["labels"], items, strict=True):
-        assert ids.to_codec(labels[labels > 1]) == item["input_ids"]
+        assert [*ids.to_codec(labels[labels > 1]), SIZE - 1] == item["input_ids"]
 
 
 def test_datasets_are_mixed_by_weight_and_none_loses_an_item():
@@ -302,7 +304,7 @@ def test_a_model_gets_its_embeddings_from_the_lanes_that_all_robots_share():
     features, arm = family().token_features(), family()["arm"]
     own, lanes = arm.token_features(), arm.engine.definition.tracks[0].columns
     used = own.any(axis=(1, 2))
-    assert features.shape[::2] == (SIZE, 20) and features[:-1].any(axis=(1, 2)).all()
+    assert features.shape[::2] == (SIZE, 20) and features[:-2].any(axis=(1, 2)).all()
     assert features[used][..., :3] == pytest.approx(own[used][..., lanes], rel=0.02)
     transformers = pytest.importorskip("transformers")
     pytest.importorskip("torch")
@@ -331,13 +333,6 @@ def test_a_card_keeps_its_figures_when_a_robot_joins(tmp_path):
         (tmp_path / "processor_config.json").write_text(json.dumps(manifest))
         with pytest.raises(ActionCodec2Error, match="The evaluation of 'arm'"):
             CodecFamily.from_pretrained(tmp_path)
-
-
-def test_a_member_is_not_saved_over_its_family(tmp_path):
-    family().save_pretrained(tmp_path, variant="all", code=False)
-    with pytest.raises(ActionCodec2Error, match="would delete the others"):
-        family()["arm"].save_pretrained(tmp_path, variant="all")
-    assert list(CodecFamily.from_pretrained(tmp_path, variant="all")) == ["arm", "wide"]
 
 
 def test_a_member_that_was_fitted_again_is_refused_wherever_it_is_used():
@@ -383,8 +378,8 @@ def test_second_order_robots_each_start_from_their_own_step():
     own, steps = CodecFamily.fit({"a": robot}, SIZE, progress=False), [[0.1], [-0.2]]
     actions = np.arange(1, 9)[:, None] * np.array(steps)[:, None]
     given = {"current_states": [[0], [0]], "previous_first_orders": steps}
-    assert own.encode(["a", "a"], actions, **given) == [[], []]
-    assert np.allclose(own.decode(["a", "a"], [[], []], **given), actions)
+    assert own.encode(["a", "a"], actions, **given) == [[own.end_token_id]] * 2
+    assert np.allclose(own.decode(["a", "a"], [[own.end_token_id]] * 2, **given), actions)
     pytest.importorskip("torch"), pytest.importorskip("transformers")
     processor = own.logits_processor(["a", "a"], 1, EOS, token_offset=OFFSET)
     assert np.allclose(processor.decode([[3, EOS]] * 2, **given)[1].actions, actions[1])

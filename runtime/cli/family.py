@@ -15,7 +15,7 @@ from ..jobs.family_fitting import Member, fit_family
 from ..jobs.fitting import FitJob
 from ..jobs.runners import Runner
 from ..spaces.space import ActionSpace
-from ..storage.destination import checked_folder
+from ..storage.destination import check_push_keeps_robots, checked_folder
 from . import fit_options, fit_space
 from .common import add_backend_argument, anchor_text, open_data, say, tell
 from .engine_options import add_engine_arguments, open_engine
@@ -68,8 +68,9 @@ def _member(
 def run_fit(options: argparse.Namespace) -> dict[str, Any]:
     fit_options.check_numbers(options)
     fit_options.check_push(options)
-    folder = checked_folder(options.out)
     robots = read_robots(options.file, {key: getattr(options, key) for key in _SHARED})
+    folder = checked_folder(options.out, robots)
+    check_push_keeps_robots(options.push, robots)
     given, members, choices, figures = {}, {}, {}, {}
     for name, robot in robots.items():
         with about(f"Robot {name!r}"):

@@ -20,7 +20,7 @@ from ..data.text import some
 from ..fitting.evaluation import Evaluation
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..jobs.fitting import FitJob
-from ..storage.destination import checked_folder
+from ..storage.destination import check_push_keeps_robots, checked_folder
 from . import fit_options, fit_space
 from .common import anchor_text, as_operand, command, data_words, flag_words, open_data, tell
 from .engine_options import add_engine_arguments, open_engine
@@ -43,6 +43,7 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     fit_options.check_numbers(options)
     folder, given = checked_folder(options.out), fit_space.given_space(options)
     fit_options.check_push(options)
+    check_push_keeps_robots(options.push)
     questions = Questions(options)
     source = questions.ask(lambda: open_data(options))
     settings = questions.ask(lambda: fit_options.read_settings(options, source))

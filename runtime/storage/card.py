@@ -125,6 +125,11 @@ def _usage(
             f"decoded = codec.decode(rows, horizon=actions.shape[1]{shared}{dtype})\n```",
         ]
     )
+    if definition.ends_rows:
+        yield (
+            f"Every row ends in the id {definition.row_format.vocab_size - 1}, which is "
+            "`codec.end_token_id`. `decode` refuses a row without it, so never truncate rows."
+        )
     yield (
         "With `actioncodec2` installed, `ActionCodec2.from_pretrained` loads the same files as "
         "data, and runs none of the code that comes with them."

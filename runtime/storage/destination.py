@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import tempfile
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
 
 from ..errors import ActionCodec2Error
 from ..kernels.project_files import code_files
-from .hub import hub_errors
+from .families import check_no_robot_is_lost, robots_in
+from .hub import download_codec, hub_errors
 from .loading import as_folder
-from .manifest import TABLES_NAME, vocabulary_name
+from .manifest import TABLES_NAME, Manifest, vocabulary_name
 from .ownership import Ownership
 
 
@@ -28,14 +30,27 @@ def check_writable(folder: Path, option: str) -> None:
         ) from None
 
 
-def checked_folder(name: str) -> Path:
-    """`--out`, once it is known that a codec can be saved there. Nothing is made."""
+def checked_folder(name: str, robots: Collection[str] = ()) -> Path:
+    """`--out`, if a codec or a family of these `robots` can be saved there. Nothing is made."""
     folder = as_folder(name)
     check_writable(folder, "--out")
     if folder.is_dir():
         files = {name: path.read_bytes() for name, path in code_files().items()}
-        Ownership(folder).writable(files | {TABLES_NAME: b"", vocabulary_name(0): b""})
+        ownership = Ownership(folder)
+        ownership.check_keeps_robots(robots)
+        ownership.writable(files | {TABLES_NAME: b"", vocabulary_name(0): b""})
     return folder
+
+
+def check_push_keeps_robots(repo_id: str | None, robots: Collection[str] = ()) -> None:
+    """Refuse a `--push` that would delete robots from a family on the Hub."""
+    if repo_id is None:
+        return
+    try:
+        saved = Manifest.read(download_codec(repo_id, PurePosixPath(), {}))
+    except ActionCodec2Error:  # Most often no codec is there yet. The push itself checks again.
+        return
+    check_no_robot_is_lost(robots_in(saved.description), robots, repo_id)
 
 
 def check_repository(repo_id: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from dataclasses import fields as dataclass_fields
 from typing import Any
@@ -11,10 +11,21 @@ from typing import Any
 from ..checks import fields, finite_number, listed, positive_number, show, whole_number
 from ..errors import ActionCodec2Error, about
 from ..fitting.evaluation import Evaluation
-from ..limits import MAX_ROBOTS
+from ..limits import (
+    MAX_FAMILY_COLUMNS,
+    MAX_FAMILY_SPACE_BYTES,
+    MAX_FAMILY_TABLE_ENTRIES,
+    MAX_ROBOT_SPACE_BYTES,
+    MAX_ROBOTS,
+)
+from ..spaces.levels import Levels
+from ..spaces.space import ActionSpace
 from .artifact import Artifact
+from .manifest import json_bytes
 
 FAMILY_FIELD = "robots"  # processing_actioncodec2.py knows it too.
+# It has a weight for each atom, so later robots leave it out and take the first one's.
+_SHARED = "vocabularies"
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 
 
@@ -33,11 +44,16 @@ def joined(members: Mapping[str, Artifact], evaluations: Mapping[str, Evaluation
     tables = {
         f"{name}/{key}": table for name, own in members.items() for key, table in own.tables.items()
     }
+    first, *later = descriptions = [dict(own.description) for own in members.values()]
+    for own in later:
+        # Only a release that knows the end id reads a robot without this, and others refuse that.
+        if own.get("ends_rows") and own[_SHARED] == first[_SHARED]:
+            del own[_SHARED]
     # A list, since JSON tools may reorder an object's keys.
     robots = [
-        {"name": name, "codec": own.description}
+        {"name": name, "codec": own}
         | ({"evaluation": asdict(evaluations[name])} if name in evaluations else {})
-        for name, own in members.items()
+        for name, own in zip(members, descriptions, strict=True)
     ]
     return Artifact({FAMILY_FIELD: robots}, next(iter(members.values())).vocabularies, tables)
 
@@ -53,7 +69,8 @@ def members_of(family: Artifact) -> dict[str, Artifact]:
             raise ActionCodec2Error(f"The robot {name!r} is listed twice, or has no codec.")
         own = ((key.partition("/"), table) for key, table in family.tables.items())
         tables = {key: table for (robot, _, key), table in own if robot == name}
-        members[name] = Artifact(entry["codec"], family.vocabularies, tables)
+        description = {_SHARED: robots[0]["codec"].get(_SHARED)} | entry["codec"]
+        members[name] = Artifact(description, family.vocabularies, tables)
     return members
 
 
@@ -79,15 +96,44 @@ def evaluation_of(family: Artifact, name: str, fingerprint: str, width: int) -> 
     return Evaluation(**saved)
 
 
-def check_not_over_family(
-    previous: Mapping[str, Any], new: Mapping[str, Any], where: object
-) -> None:
-    """A member is loaded from its family's folder, so it is easily saved back into it."""
-    if FAMILY_FIELD in previous and new.get("in_family"):
+def robots_in(description: Mapping[str, Any]) -> list[str]:
+    """The names in a family's description, which may be damaged. One codec's has none."""
+    robots = description.get(FAMILY_FIELD)
+    entries = robots if isinstance(robots, list) else []
+    return [str(entry["name"]) for entry in entries if isinstance(entry, dict) and "name" in entry]
+
+
+def check_no_robot_is_lost(saved: Sequence[str], new: Collection[str], where: object) -> None:
+    """A save replaces all that was there, so it must have every robot that was."""
+    if lost := [name for name in saved if name not in new]:
         raise ActionCodec2Error(
-            f"{where} holds a family, and saving one member there would delete the others. Save "
-            "the whole CodecFamily, or save into another folder."
+            f"{where} holds a family, and saving this there would delete its robots {show(lost)}. "
+            "To add a robot, load the CodecFamily, call join and save it whole. To replace the "
+            "family, delete it first. Otherwise save into another folder."
         )
+
+
+def check_room(spaces: Mapping[str, ActionSpace]) -> None:
+    """Refuse robots whose family would be too large to load, before any is fitted."""
+    texts = {name: len(json_bytes(space.to_dict())) for name, space in spaces.items()}
+    largest = max(texts, key=texts.__getitem__)
+    entries = sum(
+        len(part.columns) * len(part.values if isinstance(part, Levels) else part.primitives)
+        for space in spaces.values()
+        for part in space.components
+        if isinstance(part, Levels) or not isinstance(part.primitives, str)
+    )
+    for what, size, limit in [
+        ("columns in all", sum(space.width for space in spaces.values()), MAX_FAMILY_COLUMNS),
+        ("levels and listed steps, over all columns", entries, MAX_FAMILY_TABLE_ENTRIES),
+        (f"bytes of JSON in the space of {largest!r}", texts[largest], MAX_ROBOT_SPACE_BYTES),
+        ("bytes of JSON in all action spaces", sum(texts.values()), MAX_FAMILY_SPACE_BYTES),
+    ]:
+        if size > limit:
+            raise ActionCodec2Error(
+                f"The family would have {size:,} {what}, and one with more than {limit:,} cannot "
+                "be saved. Use fewer robots, or action spaces with fewer columns, levels or names."
+            )
 
 
 def member_of(artifact: Artifact, robot: Any, source: object) -> Artifact:

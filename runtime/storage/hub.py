@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..errors import ActionCodec2Error
-from ..jsonio import MAX_JSON_BYTES
+from ..limits import MAX_JSON_BYTES, MAX_MANIFEST_BYTES
 from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vocabulary_name
 from .variants import no_codec
 
@@ -36,7 +36,7 @@ def download_codec(repo_id: str, inner: PurePosixPath, options: dict[str, Any]) 
     options = {key: value for key, value in options.items() if value is not None}
     with hub_errors(repo_id, options.get("revision")):
         try:
-            folder = _download(repo_id, inner / MANIFEST_NAME, MAX_JSON_BYTES, options).parent
+            folder = _download(repo_id, inner / MANIFEST_NAME, MAX_MANIFEST_BYTES, options).parent
         except LocalEntryNotFoundError:
             raise
         except EntryNotFoundError:

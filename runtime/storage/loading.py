@@ -14,12 +14,18 @@ from ..errors import ActionCodec2Error
 from ..jsonio import JsonReader, read_bytes
 from .artifact import Artifact
 from .hub import DOWNLOAD_OPTIONS, download_codec, is_repo_id
-from .manifest import MANIFEST_NAME, MAX_TABLES_BYTES, TABLES_NAME, Manifest, vocabulary_name
+from .manifest import (
+    MANIFEST_NAME,
+    MAX_TABLES_BYTES,
+    MAX_TABLES_HEADER_BYTES,
+    TABLES_NAME,
+    Manifest,
+    vocabulary_name,
+)
 from .staging import current_path, staging_folder
 from .variants import VARIANTS_FOLDER, inner_folder, no_codec
 
 ADAPTER_FIELD = "adapter"  # processing_actioncodec2.py knows it too.
-_MAX_TABLES_HEADER_BYTES = 2**20
 _ATTEMPTS = 10
 
 
@@ -113,8 +119,8 @@ def _read(folder: Path, manifest: Manifest) -> Artifact:
 def _read_tables(path: Path) -> dict[str, NDArray[np.float64]]:
     data = read_bytes(path, max_bytes=MAX_TABLES_BYTES)
     try:
-        if int.from_bytes(data[:8], "little") > _MAX_TABLES_HEADER_BYTES:
-            raise ValueError(f"its header claims more than {_MAX_TABLES_HEADER_BYTES:,} bytes")
+        if int.from_bytes(data[:8], "little") > MAX_TABLES_HEADER_BYTES:
+            raise ValueError(f"its header claims more than {MAX_TABLES_HEADER_BYTES:,} bytes")
         tables = {}
         for name, tensor in sorted(safetensors.deserialize(data), key=lambda item: item[0]):
             if tensor["dtype"] != "F64":

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import ActionCodec2Error
 from ..jsonio import read_json
+from ..limits import MAX_JSON_BYTES, MAX_MANIFEST_BYTES
 
 FORMAT = "actioncodec2"
 FORMAT_VERSION = 1
@@ -22,6 +23,7 @@ CARD_NAME = "README.md"
 
 MAX_VOCABULARIES = 1024
 MAX_TABLES_BYTES = 32 * 2**20
+MAX_TABLES_HEADER_BYTES = 8 * 2**20
 
 _PROCESSOR = {"AutoProcessor": "processing_actioncodec2.ActionCodec2Processor"}
 # The same for every codec, so it cannot disagree with the manifest.
@@ -60,7 +62,7 @@ class Manifest:
     def read(cls, folder: Path) -> Manifest:
         """Read and check the manifest in `folder`."""
         path = folder / MANIFEST_NAME
-        payload = read_json(path)
+        payload = read_json(path, max_bytes=MAX_MANIFEST_BYTES)
         if not isinstance(payload, dict) or payload.get("format") != FORMAT:
             raise ActionCodec2Error(
                 f'{path} is not an ActionCodec2 file: it lacks "format": "{FORMAT}". '
@@ -105,7 +107,10 @@ class Manifest:
             "vocabulary_count": self.vocabulary_count,
             "save_id": self.save_id,
         }
-        return json_bytes({**payload, "code": self.code} if self.code else payload, indent=2)
+        payload |= {"code": self.code} if self.code else {}
+        readable = json_bytes(payload, indent=2)
+        # Indenting makes a large family's file several times larger, and nobody reads that one.
+        return readable if len(readable) <= MAX_JSON_BYTES else json_bytes(payload)
 
 
 def vocabulary_name(index: int) -> str:

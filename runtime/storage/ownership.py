@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ..errors import ActionCodec2Error
-from ..jsonio import MAX_JSON_BYTES, read_bytes, read_json
+from ..jsonio import read_bytes, read_json
+from ..limits import MAX_MANIFEST_BYTES
+from .families import FAMILY_FIELD, check_no_robot_is_lost, robots_in
 from .manifest import (
     CARD_NAME,
     CONFIG_NAME,
@@ -56,20 +57,26 @@ class Ownership:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._previous: Manifest | None = None
-        self._has_unreadable_codec = False
+        self._has_unreadable_codec = self._has_unreadable_family = False
         if os.path.lexists(folder / MANIFEST_NAME):
             try:
                 self._previous = Manifest.read(folder)
             except ActionCodec2Error:
-                head = read_bytes(folder / MANIFEST_NAME, max_bytes=MAX_JSON_BYTES)
+                head = read_bytes(folder / MANIFEST_NAME, max_bytes=MAX_MANIFEST_BYTES)
                 if f'"format": "{FORMAT}"'.encode() not in head:
                     raise self._taken(MANIFEST_NAME) from None
                 self._has_unreadable_codec = True
+                self._has_unreadable_family = f'"{FAMILY_FIELD}": ['.encode() in head
 
-    @property
-    def description(self) -> Mapping[str, Any]:
-        """That of the codec which is there, or else nothing."""
-        return {} if self._previous is None else self._previous.description
+    def check_keeps_robots(self, robots: Collection[str]) -> None:
+        """Refuse to replace a family by what lacks one of its robots. One codec has no `robots`."""
+        if self._previous is not None:
+            check_no_robot_is_lost(robots_in(self._previous.description), robots, self._folder)
+        elif self._has_unreadable_family:
+            raise ActionCodec2Error(
+                f"{self._folder} holds a family that is damaged or from a later release, and "
+                "saving there might delete robots. Delete it first, or save into another folder."
+            )
 
     def writable(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
         """`files` less the optional ones that are someone else's. Refuses if a needed one is."""

@@ -11,6 +11,7 @@ from ..files import write_atomically
 from ..jsonio import MAX_JSON_BYTES, read_bytes
 from ..kernels.project_files import project_root
 from .artifact import Artifact
+from .families import robots_in
 from .loading import as_folder
 from .manifest import CONFIG_NAME, MODEL_CONFIG, Manifest, json_bytes
 from .ownership import Ownership
@@ -36,7 +37,8 @@ def place_artifact(
     if not code:
         return save_artifact(artifact, top / inner, code=False)
     if not inner.parts:
-        Ownership(top)  # Refuses another processor's folder, before anything is written.
+        # Refuses a family's folder, or another processor's, before anything is written.
+        Ownership(top).check_keeps_robots(robots_in(artifact.description))
         # Entry files of another release, left by its variants, would be taken for a stranger's.
         _write({path: data for path, data in _entry_files(top).items() if os.path.lexists(path)})
         return save_artifact(artifact, top)

@@ -8,18 +8,20 @@ from dataclasses import replace
 import numpy as np
 import safetensors.numpy
 
-from ..errors import ActionCodec2Error
-from ..jsonio import MAX_JSON_BYTES
+from ..errors import ActionCodec2Error, about
+from ..jsonio import JsonReader
 from ..kernels.project_files import code_files
+from ..limits import MAX_JSON_BYTES, MAX_MANIFEST_BYTES
 from . import staging
 from .artifact import Artifact
-from .families import check_not_over_family
+from .families import robots_in
 from .loading import as_folder
 from .manifest import (
     CARD_NAME,
     CONFIG_NAME,
     MANIFEST_NAME,
     MAX_TABLES_BYTES,
+    MAX_TABLES_HEADER_BYTES,
     MAX_VOCABULARIES,
     MODEL_CONFIG,
     TABLES_NAME,
@@ -48,14 +50,13 @@ def save_artifact(
     target = as_folder(folder)
     data = _data_files(artifact)
     manifest = Manifest(artifact.description, len(artifact.vocabularies), save_id="", code={})
-    _check_limit("bytes of description", len(manifest.to_bytes()), MAX_JSON_BYTES // 2)
     try:
         library = {name: path.read_bytes() for name, path in code_files().items()} if code else {}
         target.mkdir(parents=True, exist_ok=True)
         with staging.exclusive(target):
             staging.settle(target)
             ownership = Ownership(target)
-            check_not_over_family(ownership.description, artifact.description, target)
+            ownership.check_keeps_robots(robots_in(artifact.description))
             files = ownership.writable({**data, **library})
             digests = {name: digest(contents) for name, contents in files.items()}
             manifest = replace(
@@ -63,6 +64,7 @@ def save_artifact(
                 save_id=digest(manifest.to_bytes() + json_bytes(digests)),
                 code={name: digests[name] for name in library if name in files},
             )
+            _check_loads(manifest.to_bytes())
             staging.commit(target, manifest, files)
             ownership.remove_stale(manifest, has_card=CARD_NAME in files)
     except OSError as error:
@@ -85,9 +87,18 @@ def _data_files(artifact: Artifact) -> dict[str, bytes]:
     }
     tables = safetensors.numpy.save(arrays)
     _check_limit("bytes of tables", len(tables), MAX_TABLES_BYTES)
+    _check_limit(
+        "bytes of tables' names", int.from_bytes(tables[:8], "little"), MAX_TABLES_HEADER_BYTES
+    )
     if artifact.card is not None:
         files[CARD_NAME] = marked_card(artifact.card)
     return {**files, TABLES_NAME: tables, CONFIG_NAME: json_bytes(MODEL_CONFIG, indent=2)}
+
+
+def _check_loads(manifest: bytes) -> None:
+    _check_limit("bytes of description", len(manifest), MAX_MANIFEST_BYTES)
+    with about("This codec's description would not load"):
+        JsonReader(MAX_MANIFEST_BYTES).count(manifest.decode())
 
 
 def _check_limit(what: str, size: int, limit: int) -> None:

@@ -16,7 +16,7 @@ from ..arrays import Floats, Rows, as_reals, as_row
 from ..checks import fields, listed
 from ..engine.backends import NumpyEngine
 from ..errors import ActionCodec2Error, ChunkError
-from ..limits import MAX_SAMPLES
+from ..limits import MAX_SAMPLES, MAX_TRACK_TOKENS
 from ..spaces.component import Start
 from ..spaces.space import ActionSpace
 from ..tokens.grammar import Grammar
@@ -60,8 +60,20 @@ def _sample(engine: NumpyEngine, seed: int) -> dict[str, Any]:
     return {"row": state.tokens, "actions": actions[0].tolist(), "parses": _parses(engine, actions)}
 
 
+def check_track_ids(tracks: int, ids: int) -> None:
+    """Refuse what the loader would. `ids` is summed over the tracks, which each index their own."""
+    if ids > MAX_TRACK_TOKENS:
+        raise ActionCodec2Error(
+            f"This action space takes {tracks:,} tracks, with {ids:,} ids in all, and a codec "
+            f"with more than {MAX_TRACK_TOKENS:,} cannot be saved. Fit it with a vocab_size of at "
+            f"most {MAX_TRACK_TOKENS // tracks:,}."
+        )
+
+
 def sealed(engine: NumpyEngine) -> Artifact:
     """The codec as plain data, with its digests and samples."""
+    tracks = engine.rows.format.tracks
+    check_track_ids(len(tracks), sum(track.vocabulary.size for track in tracks))
     artifact = to_artifact(engine.definition)
     description = artifact.description | {
         "fingerprint": fingerprint_of(engine.definition),

@@ -79,11 +79,11 @@ def describe_adapter(adapter: FastAdapter, frames: int, width: int) -> Record:
     }
 
 
-def describe_preset(arguments: Record, backend: str) -> Record:
+def preset(arguments: Record, backend: str) -> ActionCodec2:
     options = {name: value for name, value in arguments.items() if name != "fps"}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ActionCodec2Warning)
-        return describe_codec(ActionCodec2(backend=backend, **options), arguments.get("fps"))
+        return ActionCodec2(backend=backend, **options)
 
 
 def record_presets() -> Record:
@@ -98,7 +98,8 @@ def record_presets() -> Record:
     resampled = {"action_space": "single_eef_abs", "codec_fps": 15, "fps": 20}
     cases += [resampled, resampled | {"primitives": "ramp"}]
     return {
-        "-".join(map(str, case.values())): {"arguments": case} | describe_preset(case, "auto")
+        "-".join(map(str, case.values())): {"arguments": case}
+        | describe_codec(preset(case, "auto"), case.get("fps"))
         for case in cases
     }
 

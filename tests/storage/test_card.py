@@ -1,6 +1,7 @@
 """The model card: what it says, and whose files it leaves alone."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -139,3 +140,9 @@ def test_trainer_saves_the_codec_beside_its_policy(codec, tmp_path):
     loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
     assert torch.equal(loaded.lm_head.weight, policy.lm_head.weight)
     assert ActionCodec2.from_pretrained(tmp_path).fingerprint == codec.fingerprint
+
+
+def test_the_card_names_the_end_id_if_rows_have_one(codec):
+    assert f"ends in the id {codec.end_token_id}," in card_of(codec)
+    older = codec.with_definition(replace(codec.engine.definition, ends_rows=False))
+    assert "end_token_id" not in card_of(older)

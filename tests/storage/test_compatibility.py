@@ -69,6 +69,7 @@ def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
     folder = FIXTURE.with_name(f"format_1_{name}")
     saved = json.loads((folder / "expected.json").read_text())
     codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    assert codec.end_token_id is None
     assert_gives_what_it_did(codec, saved)
 
 
@@ -88,8 +89,9 @@ def assert_gives_what_it_did(codec, saved):
     for parse, rows in saved["rows"].items():
         assert codec.encode(saved["actions"], saved["state"], parse=parse) == rows
     whole, cut = saved["rows"]["shortest"], saved["cut_rows"]
-    for rows, complete, key in (whole, True, "decoded"), (cut, False, "cut_decoded"):
-        back = codec.decode(rows, HORIZON, saved["state"], complete=complete, dtype="float64")
+    assert codec.vocab_size == saved["vocab_size"]
+    for rows, options, key in (whole, {}, "decoded"), (cut, {"complete": False}, "cut_decoded"):
+        back = codec.decode(rows, HORIZON, saved["state"], dtype="float64", **options)
         np.testing.assert_allclose(back, saved[key], rtol=0, atol=1e-11)
 
 
@@ -196,6 +198,7 @@ def test_every_other_deciding_field_changes_the_fingerprint(definition, monkeypa
         {"dtype": "float64"},
         {"codec_fps": 15.0},
         {"beam_width": 9},
+        {"ends_rows": True},
         {"tracks": definition.tracks[::-1]},
         *({"seatings": (other,)} for other in seatings),
         *({"tables": {**definition.tables, 0: other}} for other in tables),
