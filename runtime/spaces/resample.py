@@ -7,7 +7,7 @@ onto the caller's last, so both end at the same place and chunks of increments d
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,20 @@ _KINK = 1.5
 
 
 class Clock(NamedTuple):
-    """A chunk of `horizon` frames, each of which lasts `ratio` of the codec's."""
+    """A chunk of `horizon` frames, each of which lasts `ratio` of the codec's.
+
+    `anchored_on` is what the codec's rows start from: "action" for the command before the chunk,
+    "state" for an observed position that lags it, and None if that is not known.
+    """
 
     horizon: int
     ratio: float
+    anchored_on: str | None = None
+
+    def of(self, definition: Any) -> Clock:
+        """For decoding that codec's rows. One without an end id keeps the motion it always gave."""
+        is_known = definition.ends_rows and definition.fit is not None
+        return self._replace(anchored_on=definition.fit.anchored_on if is_known else None)
 
     @property
     def codec_frames(self) -> int:
@@ -74,12 +84,13 @@ class ToCallerRate:
         self._clean = int(np.searchsorted(self._codec, self._own[0] - _SAME_TIME))
         # How many of the caller's frames come before it.
         self._early = int(np.searchsorted(self._own, self._codec[self._clean] - _SAME_TIME))
-        if not any(map(_starts_at_state, space.moving)) or self._clean + 1 == len(self._codec):
+        may_lag = clock.anchored_on != "action" and any(map(_starts_at_state, space.moving))
+        if not may_lag or self._clean + 1 == len(self._codec):
             self._early = 0
 
     def frames_covered(self, codec_frames: int) -> int:
         """How many of the caller's frames depend on no later frame of the codec's."""
-        horizon, ratio = self._clock
+        horizon, ratio, _ = self._clock
         if codec_frames >= len(self._codec):
             return horizon
         if self._early and codec_frames < self._clean + 2:
@@ -91,15 +102,30 @@ class ToCallerRate:
         resampled = self._between(part, path, start, frames)
         if (first := frames.start) < self._early and _starts_at_state(part):
             times = self._own[first : min(frames.stop, self._early)]
-            mended = self._without_lag(part, path, resampled[:, : len(times)], times)
+            mended = self._from_last_command(part, path, start, times)
+            if mended is None:
+                mended = self._without_lag(part, path, resampled[:, : len(times)], times)
             resampled[:, : len(times)] = part.confined(mended, start)
         return resampled
+
+    def _from_last_command(
+        self, part: Component, path: Floats, start: Start, times: Floats
+    ) -> Floats | None:
+        """The line from the command before the chunk, which has no lag, if that is known."""
+        if self._clock.anchored_on != "state" or start.last is None or start.state is None:
+            return None
+        place = part.with_changes(mode="absolute", anchor=None) if part.mode == "offset" else part
+        last = place.to_trajectory(start.last[:, None], start)
+        share = (times / self._codec[self._clean])[:, None]
+        return part.interpolated(last, path[:, self._clean, None], share)
 
     def _without_lag(self, part: Component, path: Floats, plain: Floats, times: Floats) -> Floats:
         """A state that lags the actions drags the first frames back towards it.
 
         Three guesses at them are the line from the state, the next line drawn backwards, and the
         first clean frame. The middle one is right for steady motion, with or without a lag.
+        A move that ends within the codec's first frame has the same cells as a lag, so it comes
+        early.
         """
         now, later = self._codec[self._clean : self._clean + 2]
         clean = np.broadcast_to(path[:, self._clean, None], plain.shape)
