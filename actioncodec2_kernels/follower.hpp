@@ -1,4 +1,4 @@
-// One tick of an executor: a step towards a pose, within bounds, as in engine/follower.py.
+// One tick of an executor: a step towards a pose, within bounds, as in control/follower.py.
 #pragma once
 
 #include "primitive.hpp"
@@ -62,6 +62,7 @@ class Follower {
   using Quaternion = so3::Quaternion;
   // In tolerances: a step that is only rounding, and a miss that counts as a clamp.
   static constexpr double kStill = 1e-3, kMiss = 1e-2;
+  static constexpr double kEndless = 1e100;
 
   struct Bounded {
     Mode mode;
@@ -122,6 +123,13 @@ class Follower {
     }
   };
 
+  // The longest step after which steps that shrink by `change` each tick end within `room`.
+  static double stoppable(double room, double change) {
+    room = clip(room, 0.0, kEndless);
+    const double more = std::floor((std::sqrt(1 + 8 * room / change) - 1) / 2);
+    return room / (more + 1) + change * more / 2;
+  }
+
   void step(const Line& line, double* state, const double* target, double fade,
             const double* fence) const {
     const auto own = [&](Row row) -> double& { return state[row * width_ + line.column]; };
@@ -133,7 +141,7 @@ class Follower {
     const double braking = std::sqrt(line.change * std::abs(lag));
     double step = aim - pose - (lag - clip(lag, -braking, braking));
     step = clip(clip(step, before - line.change, before + line.change), line.back, line.forth);
-    step = clip(step, std::min(low - pose, 0.0), std::max(high - pose, 0.0));
+    step = clip(step, -stoppable(pose - low, line.change), stoppable(high - pose, line.change));
     double reached = step == aim - pose ? aim : pose + step;
     own(kClamped) = std::abs(wanted - reached) > kMiss * line.tolerance;
     own(kCommand) = reached;

@@ -388,6 +388,8 @@ class ActionCodec2(GenerationCalls):
         margin: float | None = 0.1,
         blend: int = 4,
         max_late_ticks: int | None = 50,
+        max_clamped_ticks: int | None = 50,
+        top_speed: Any = None,
         previous_first_order: Any = None,
         fps: float | None = None,
         max_tokens: int | None = None,
@@ -398,14 +400,20 @@ class ActionCodec2(GenerationCalls):
         Args:
             current_state: Where the robot is, (D,).
             last_command: What to hold until the first plan has a frame, (D,), if not that state.
+                Pass it if the robot is already being commanded.
             margin: How far commands may pass what `fit` saw, as a share of each column's range and
                 of its top speed. With None, only the action space's own limits apply.
             blend: The ticks over which a change of plan is spread.
-            max_late_ticks: It holds for at most so many ticks in a row, and then raises.
+            max_late_ticks: It raises once held ticks outnumber played ones by more than this.
+            max_clamped_ticks: The same, for the ticks in which one column is clamped.
+            top_speed: The longest physical move in one tick, as one number or (D,), in place of
+                what `fit` saw.
+            dtype: By default the codec's, or float64 if a position has a `period`.
         """
         spec = ChunkSpec(self.engine, horizon, fps, max_tokens)
         start = spec.start(current_state, previous_first_order, 1, last_command)
-        return Executor(spec, start, spec.dtype(dtype), margin, blend, max_late_ticks)
+        patience = max_late_ticks, max_clamped_ticks
+        return Executor(spec, start, dtype, margin, top_speed, blend, *patience)
 
     def token_features(self) -> NDArray[np.float32]:
         """What each id does, as (vocab_size, frames, 2 * D + 2). Frames count from the id's own.

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, as_reals
+from ..checks import show
 from ..engine.definition import Definition, FitSummary
-from ..errors import warn
+from ..errors import ActionCodec2Error
 from ..quantize.moves import Moves
 from ..spaces.component import MODES, Motion
 from ..spaces.linear import Linear
@@ -39,9 +40,9 @@ class Bounds(NamedTuple):
 def _seen(part: Motion, fit: FitSummary, margin: float, fps: float | None) -> Bounds:
     """What the demonstrations did, with the margin and with room for the codec's own error."""
     at, far = list(part.columns), np.full(len(part.columns), np.inf)
-    pace = fit.fps / fps if fit.fps and fps else 1.0
+    pace, ranges = fit.fps / fps if fit.fps and fps else 1.0, fit.envelope or fit
     order = {"delta": 1, "acceleration": 2}.get(part.mode, 0)
-    low, high = np.array([fit.low, fit.high])[:, at] * pace**order
+    low, high = np.array([ranges.low, ranges.high])[:, at] * pace**order
     room = margin * (high - low) + 2**order * np.divide(part.tolerances, part.scale)
     low, high = low - room, high + room
     if not part.is_position:
@@ -74,31 +75,62 @@ def _declared(primitive: Moves[Any], frames_a_tick: float) -> Bounds:
     return Bounds(low, high, speed)
 
 
-def bounds_for(definition: Definition, margin: float | None, fps: float | None) -> Bounds:
-    """With `margin=None`, only what the space declares."""
+def read_top_speed(value: Any, width: int) -> Floats | None:
+    """A caller's top speed, as (D,)."""
+    if value is None:
+        return None
+    speeds = as_reals("top_speed", value).astype(np.float64)
+    if speeds.shape not in ((), (width,)) or not (speeds > 0).all():
+        raise ActionCodec2Error(
+            f"top_speed is {show(value)}; it must be one positive number, or {width} of them."
+        )
+    return np.full(width, speeds)
+
+
+def bounds_for(
+    definition: Definition, margin: float | None, fps: float | None, top_speed: Floats | None
+) -> tuple[Bounds, Floats]:
+    """The bounds, and the longest first move, (D,). `margin=None` leaves out what `fit` saw.
+
+    The first move may also close the gap by which a command runs ahead of the state.
+    """
     space, fit = definition.space, definition.fit
     bounds = Bounds(*np.full((3, space.width), [[-np.inf], [np.inf], [np.inf]]))
     frames_a_tick = definition.codec_fps / fps if definition.codec_fps and fps else 1.0
     free: list[int] = []
+    first_move = np.full(space.width, np.inf)
     for primitive in definition.quantizer.primitives:
         if not isinstance(primitive, Moves):
             continue
         part, at = primitive.part, list(primitive.part.columns)
         low, high, speed = _declared(primitive, frames_a_tick)
+        first = speed
+        if part.is_position and part.max_step is not None:
+            first = speed * np.maximum(np.divide(part.max_first_step, part.max_step), 1)
+        usual, lead = np.full(len(at), np.inf), np.zeros(len(at))
         if fit and margin is not None:
             seen = _seen(part, fit, margin, fps)
-            low, high = np.clip([seen.low, seen.high], low, high)
-            speed = np.minimum(speed, seen.top_speed)
+            (low, high), usual = np.clip([seen.low, seen.high], low, high), seen.top_speed
+            if fit.envelope:
+                lead = np.take(fit.envelope.top_lead, at) * (1 + margin)
+                lead = lead + np.multiply(part.tolerances, 2)
+        if top_speed is not None and part.mode != "velocity":
+            usual, lead = top_speed[at], np.zeros(len(at))
+            if isinstance(part, Rotation):
+                usual[:] = usual.min()
+        speed, first_move[at] = np.minimum(speed, usual), np.minimum(first, np.maximum(usual, lead))
         bounds.low[at], bounds.high[at], bounds.top_speed[at] = low, high, speed
         by_range = np.isfinite(high - low) & (part.mode in ("delta", "velocity"))
         free += np.compress(np.isinf(speed) & ~by_range, at).tolist()
     if free and margin is not None:
         cause = "was fitted before top speeds were recorded" if fit else "was not fitted"
-        warn(
-            f"Nothing bounds the speed of columns {sorted(free)}, since this codec {cause}. Fit it "
-            "on your demonstrations, declare max_step and limits, or pass margin=None to accept it."
+        raise ActionCodec2Error(
+            f"Nothing bounds the speed of columns {sorted(free)}, since this codec {cause}, so one "
+            "wild row could make the robot jump. Pass top_speed=, the longest move in one tick, "
+            "fit the codec, or declare max_step (limits, for a velocity). To run with no such "
+            "bound, pass margin=None."
         )
-    return bounds
+    return bounds, first_move
 
 
 def follower_specs(space: ActionSpace, bounds: Bounds) -> list[FollowerSpec]:

@@ -2,36 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Flags, Floats, Integers, Reals
 from ..checks import finite_number, whole_number
-from ..errors import ActionCodec2Error, ChunkError, warn
+from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..generation.continuation import require_lasting_limits
-from ..generation.stream import ActionStream, warn_if_unobserved
+from ..generation.stream import ActionStream, require_observed
 from ..limits import MAX_HORIZON
-from ..spaces.component import Motion, Start
+from ..spaces.component import Start
 from ..spaces.linear import Linear
-from ..windows.accelerations import is_bounded_acceleration
-from ..windows.window_coder import as_recorded
-from .bounds import bounds_for, follower_specs
+from .bounds import bounds_for, follower_specs, read_top_speed
 from .follower import CLAMPED, COMMAND, POSE, STEP, make_follower
+from .patience import Patience
 from .plan import Course, Plan, fence_for
-
-
-def _warn_if_fitted_from_rest(accelerating: list[Motion]) -> None:
-    """First-order rows state speeds, so they mean another motion from another starting speed."""
-    parts = [part for part in accelerating if part.order == 1 and not is_bounded_acceleration(part)]
-    if columns := sorted(column for part in parts for column in part.columns):
-        warn(
-            f"fit and token files code the accelerations in columns {columns} from rest, but each "
-            "plan starts at the present speed. Unless the policy's rows were encoded with "
-            "previous_first_order, every plan will first brake. Declare max_step or order=2."
-        )
+from .starting import around_start, first_state, require_real_speeds
+from .windings import Windings
 
 
 class Executor:
@@ -51,23 +40,35 @@ class Executor:
         self,
         spec: ChunkSpec,
         start: Start,
-        dtype: str,
+        dtype: Any,
         margin: float | None,
+        top_speed: Any,
         blend: int,
         max_late_ticks: int | None,
+        max_clamped_ticks: int | None,
     ) -> None:
         if margin is not None and finite_number("margin", margin) < 0:
             raise ActionCodec2Error(f"margin is {margin}; it must be 0 or more, or None.")
-        self._spec, self._space, self._dtype = spec, spec.engine.space, dtype
+        definition, space = spec.engine.definition, spec.engine.space
+        self._spec, self._space, self._windings = spec, space, Windings(spec, dtype)
+        self._dtype = self._windings.dtype
         self._blend = whole_number("blend", blend, 0, MAX_HORIZON)
-        self._patience = math.inf
-        if max_late_ticks is not None:
-            self._patience = whole_number("max_late_ticks", max_late_ticks, 0, 2**62)
-        require_lasting_limits(self._space)
-        spec.final_frames([], start, dtype)  # Refuses a start that no row can be decoded from.
-        self.bounds = bounds_for(spec.engine.definition, margin, spec.fps)
-        specs = follower_specs(self._space, self.bounds)
-        self._follower = make_follower(specs, self._space.width, dtype, spec.engine.name)
+        self._lateness = Patience("max_late_ticks", max_late_ticks)
+        self._clamping = [
+            Patience("max_clamped_ticks", max_clamped_ticks) for _ in range(space.width)
+        ]
+        require_lasting_limits(space)
+        require_real_speeds(definition, start)
+        spec.final_frames([], start, self._dtype)  # Refuses a start that no row can decode from.
+        # Why the first state may not be held. That matters only if the first plan is late.
+        state, self._no_hold = first_state(definition, start)
+        speeds = read_top_speed(top_speed, space.width)
+        bounds, first_move = bounds_for(definition, margin, spec.fps, speeds)
+        self.bounds = around_start(space, bounds, first_move, start)
+        self._follower, self._first_follower = (
+            make_follower(follower_specs(space, own), space.width, self._dtype, spec.engine.name)
+            for own in (self.bounds, self.bounds._replace(top_speed=first_move))
+        )
         sums = [column for part in self._space.moving if part.sums for column in part.columns]
         self._range = np.array(self.bounds[:2])
         self._range[:, sums] = [[-np.inf], [np.inf]]
@@ -80,10 +81,8 @@ class Executor:
         self._accelerating = [channel for part in accelerating for channel in part.channels]
         # Their observed steps, which the next tick takes in place of those that it counted.
         self._observed_steps: list[Floats] = []
-        if spec.engine.definition.fit:
-            _warn_if_fitted_from_rest(accelerating)
-        self._no_hold: ChunkError | None = None
-        state = self._first_state(start)
+        if start.velocity is not None:
+            np.divide(start.velocity[0], self._scales, out=state[STEP], where=self._scales > 0)
         # The next tick and the follower's state before it, replaced as one for `begin` to read.
         self._now = 0, state
         # The latest observed state and the pose at that time, from which increments are added up.
@@ -99,7 +98,8 @@ class Executor:
         # What the policy's threads have reported, and the error to raise at the next tick.
         self._errors: list[Exception] = []
         self._failure: Exception | None = None
-        self._switched = self._late_in_a_row = self.late_ticks = self.clamped_ticks = 0
+        self._has_played = False
+        self._switched = self.late_ticks = self.clamped_ticks = 0
         self._clamped = np.zeros(self._space.width, np.int64)
 
     @property
@@ -116,14 +116,14 @@ class Executor:
         """A new plan, whose frame 0 belongs to the next tick. The old one plays until it is ready.
 
         Args:
-            current_state: The state that the policy is shown, (D,). By default it is where the
-                commands have led, which is right for a codec that was fitted without states.
+            current_state: The state that the policy is shown, (D,). A codec that was fitted with
+                states needs it. For any other, it is by default where the commands have led.
             previous_first_order: By default, the step that the last command made. Accelerations
                 count from it from now on, also when they brake.
         """
         tick, state = self._now
         if current_state is None:
-            warn_if_unobserved(self._spec, "begin()")
+            require_observed(self._spec, "begin()")
         start = self._spec.start(
             self._commanded(state) if current_state is None else current_state,
             state[STEP] * self._scales if previous_first_order is None else previous_first_order,
@@ -142,8 +142,9 @@ class Executor:
     def next_frame(self) -> Reals:
         """The command (D,) for this tick. It never waits: if no plan has a frame, it holds.
 
-        It raises once it has held for `max_late_ticks` in a row. If a plan's `generate` fails, it
-        holds for one tick, so that the robot is told to stop, and then raises that error.
+        It raises once it has held for too long: see `max_late_ticks`. If a plan's `generate` fails,
+        or a column is clamped for too long, it holds for one tick, so that the robot is told to
+        stop, and then raises.
         """
         if (failure := self._failure) is not None:
             self._failure = None
@@ -163,42 +164,13 @@ class Executor:
             if course is not self._playing:
                 self._switch(state, course, tick)
             clamped = self._follow(state, course, tick)
+            self._has_played, self._no_hold = True, None
+        self._windings.check(state[COMMAND])
         self._now, self._playing = (tick + 1, state), course
         if clamped:
-            self._count_clamp(state[CLAMPED] > 0)
+            self._count_clamp(state[CLAMPED] > 0, course is not None)
         command: Reals = state[COMMAND].astype(self._dtype)
         return command
-
-    def _first_state(self, start: Start) -> Floats:
-        state, everywhere = np.zeros((CLAMPED + 1, self._space.width)), np.ones(1, bool)
-        if start.state is None and any(part.is_position for part in self._space.moving):
-            raise ActionCodec2Error(
-                "An executor needs current_state, to hold a position and to bound its first move."
-            )
-        position = start._replace(last=start.state if start.last is None else start.last)
-        for part in as_recorded(self._space).components:
-            try:
-                held = part.held(position if part.is_position else start, everywhere)
-            except ChunkError as error:
-                if part.is_position:
-                    raise
-                # A level that is not known matters only if the first plan is late.
-                self._no_hold, held = error, None
-            if held is not None:
-                state[COMMAND, part.columns], state[POSE, part.channels] = (
-                    held[0],
-                    part.pose(held[0]),
-                )
-        if start.velocity is not None:
-            np.divide(start.velocity[0], self._scales, out=state[STEP], where=self._scales > 0)
-        if (outside := (state[POSE] < self._range[0]) | (state[POSE] > self._range[1])).any():
-            at = int(outside.argmax())
-            warn(
-                f"The robot starts at {state[POSE, at]:g} in {self._space.label(at)}, outside what "
-                f"fit saw ({self._range[0, at]:g} to {self._range[1, at]:g}, with the margin), and "
-                "the first plan will move it inside. Check the units, or raise margin."
-            )
-        return state
 
     def _commanded(self, state: Floats) -> Floats:
         """The state that the commands have led to."""
@@ -208,7 +180,7 @@ class Executor:
                 at, channels = list(part.columns), list(part.channels)
                 moved = part.between(then[channels], state[POSE, channels])
                 position[at] = part.state_after(observed[None, at], moved[None])[0]
-        return np.asarray(position)
+        return self._windings.unwound(position)
 
     def _course_at(self, tick: int) -> Course | None:
         """The newest that has this tick's frame. Older ones are dropped, as are expired ones."""
@@ -235,7 +207,8 @@ class Executor:
             ours, theirs = would[POSE], course.poses[0]
         self._follower.switch_plans(state, ours, theirs)
         self._switched, self._replaced, self._fence = tick, old, course.fence
-        self._late_in_a_row, self._no_hold = 0, None
+        if not self._has_played:  # A policy's first call is often its slowest.
+            self._lateness.reset()
 
     def _follow(self, state: Floats, course: Course, tick: int) -> bool:
         fade = max(self._blend - (tick - self._switched), 0) / (self._blend + 1)
@@ -243,29 +216,32 @@ class Executor:
         if fade:
             other = old.poses[tick - old.began] if old and old.has(tick) else state[POSE]
             self._follower.narrow_gap(state, other, target, fade)
-        return self._follower.step(state, target, fade, course.fence)
+        follower = self._follower if self._has_played else self._first_follower
+        return follower.step(state, target, fade, course.fence)
 
     def _count_late_tick(self) -> None:
         if self._no_hold is not None:
+            raise ActionCodec2Error(self._no_hold)
+        if self._failure is None and self._lateness.runs_out(self.ticks - self.late_ticks):
             raise ActionCodec2Error(
-                f"In {self._space.label(self._no_hold.column)}, {self._no_hold.reason}"
+                f"No plan has had a frame for {self._lateness.limit} ticks, in a row or with too "
+                "few played in between. Check that the policy is running, that its rows are not "
+                f"cut short, and that it takes less than the horizon of {self._spec.horizon} "
+                "ticks, or raise max_late_ticks."
             )
-        if self._late_in_a_row >= self._patience and self._failure is None:
-            self._late_in_a_row = 0
-            raise ActionCodec2Error(
-                f"No plan has had a frame for {self._patience} ticks. Check that the policy is "
-                f"running and takes less than the horizon of {self._spec.horizon} ticks, or raise "
-                "max_late_ticks."
-            )
-        self._late_in_a_row += 1
         self.late_ticks += 1
 
-    def _count_clamp(self, columns: Flags) -> None:
+    def _count_clamp(self, columns: Flags, is_planned: bool) -> None:
         self._clamped += columns
         self.clamped_ticks += 1
-        if self.clamped_ticks == 1:
-            warn(
-                f"At tick {self.ticks - 1}, {self._space.label(int(columns.argmax()))} was clamped "
-                "to the executor's bounds. Later clamps are only counted, in clamped_ticks. If the "
-                "motion was meant, raise margin."
-            )
+        for at in np.flatnonzero(columns).tolist() if is_planned else ():
+            patience = self._clamping[at]
+            if patience.runs_out(self.ticks - int(self._clamped[at])) and not self._errors:
+                low, high, speed = (bound[at] for bound in self.bounds)
+                message = (
+                    f"The plans kept {self._space.label(at)} clamped for over {patience.limit} "
+                    f"ticks. Its bounds are {low:g} to {high:g}, with moves of up to {speed:g} a "
+                    "tick. Check the policy and the units of its state. If the motion is meant, "
+                    "raise margin or max_clamped_ticks."
+                )
+                self._errors.append(ActionCodec2Error(message))

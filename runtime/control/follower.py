@@ -23,12 +23,20 @@ COMMAND, POSE, STEP, GAP, LAG, CLAMPED = range(6)
 FollowerSpec = tuple[str, dict[str, Any]]
 # In tolerances: a step that is only rounding, and a miss that counts as a clamp.
 _STILL, _MISS = 1e-3, 1e-2
+_ENDLESS = 1e100
 _DELTA, _ACCELERATION, _VELOCITY = map(MODES.index, ("delta", "acceleration", "velocity"))
 
 
 def _clip(values: Floats, low: Any, high: Any) -> Floats:
     """np.clip takes several times as long on a short row."""
     return np.asarray(np.minimum(np.maximum(values, low), high))
+
+
+def _stoppable(room: Floats, change: Floats) -> Floats:
+    """The longest step after which steps that shrink by `change` each tick end within `room`."""
+    room = _clip(room, 0.0, _ENDLESS)
+    more = np.floor((np.sqrt(1 + 8 * room / change) - 1) / 2)
+    return np.asarray(room / (more + 1) + change * more / 2)
 
 
 class Follower:
@@ -106,7 +114,7 @@ class _Lines:
         step = _clip(
             _clip(step, before - change, before + change), numbers["back"], numbers["forth"]
         )
-        step = _clip(step, np.minimum(low - pose, 0), np.maximum(high - pose, 0))
+        step = _clip(step, -_stoppable(pose - low, change), _stoppable(high - pose, change))
         command = reached = np.where(step == aim - pose, aim, pose + step)
         own[CLAMPED] = np.abs(wanted - reached) > _MISS * tolerance
         if self._sums.any():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals, as_reals, require_finite
+from ..arrays import Floats, Reals, as_reals, first_index, require_finite
 from ..errors import ActionCodec2Error
 from ..generation.stream import ActionStream
 from ..spaces.component import Carry, Start
@@ -26,6 +26,22 @@ def fence_for(space: ActionSpace, start: Start, pose: Floats, usual: Floats) -> 
             at = list(part.columns)
             fence[:, at] = np.concatenate(part.bounds(start, 1)) + pose[at]
     return fence
+
+
+def _meant_levels(space: ActionSpace, part: Levels, values: Floats) -> Floats:
+    """The level that each value (T, columns) stands for. A blend of two stands for neither."""
+    levels, snapped = np.array(part.values), part.snapped(values)
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)[np.searchsorted(levels, values)]
+    # Among many fine levels, either neighbour will do.
+    doubt = np.where(gaps >= np.ptp(levels) / 4, gaps * (0.45 if part.tolerance else 0.251), np.inf)
+    if (unclear := np.abs(values - snapped) > np.minimum(doubt, part.near)).any():
+        frame, at = first_index(unclear)
+        raise ActionCodec2Error(
+            f"Frame {frame} has {values[frame, at]:g} in {space.label(part.columns[at])}, which is "
+            f"not clearly one of its {part.summary()}. Choose a level for it. To merge samples, "
+            "use consensus and not a mean."
+        )
+    return snapped
 
 
 class Course:
@@ -130,7 +146,7 @@ class Plan:
         space.to_trajectories(chunk[None], self._stream.start)  # Refuses what is no rotation.
         for part in space.components:
             if isinstance(part, Levels):
-                chunk[:, part.columns] = part.snapped(chunk[:, part.columns])
+                chunk[:, part.columns] = _meant_levels(space, part, chunk[:, part.columns])
         with self._lock:
             if self._played or self._stream.ended or self.tokens:
                 raise ActionCodec2Error("play needs a new plan, from executor.begin().")

@@ -59,6 +59,22 @@ class TrackPlan(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Envelope:
+    """What the demonstrations show the robot to do, without their glitches.
+
+    Attributes:
+        low: Each column's least action or observed position, and `high` its greatest.
+        top_lead: Each position's longest way from a state to its command, in physical units.
+        grips: As (column, low, high), the states in which a column was pressing on something.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    top_lead: tuple[float, ...]
+    grips: tuple[tuple[int, float, float], ...]
+
+
+@dataclass(frozen=True)
 class FitSummary:
     """What `fit` saw. The token counts are those of the training windows' shortest rows.
 
@@ -66,6 +82,8 @@ class FitSummary:
         low: Each column's least action, and `high` its greatest.
         top_speed: Each column's longest move in one frame, in physical units. A rotation's columns
             all give its angle. It is None for a codec that was saved without it.
+        envelope: What an executor takes its other bounds from. It is None for a codec that version
+            0.1 fitted. Glitches count in `low` and `high`, but not here or in `top_speed`.
     """
 
     fps: float | None
@@ -83,6 +101,7 @@ class FitSummary:
     # "state" or "action": what the windows were anchored on, if that was recorded.
     anchored_on: str | None = None
     top_speed: tuple[float, ...] | None = None
+    envelope: Envelope | None = None
 
 
 @dataclass(frozen=True, eq=False)

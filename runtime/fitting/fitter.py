@@ -225,7 +225,7 @@ class Fitter:
             tuple(census.high[0].tolist()),
             least_peak(self.space, census.low[0], census.high[0], sample.kept_frames()),
             "state" if census.has_states else "action",
-            tuple(sample.top_speed.tolist()),
+            *sample.envelope.result(),
         )
 
 

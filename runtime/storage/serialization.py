@@ -22,7 +22,7 @@ from ..checks import (
     show,
     whole_number,
 )
-from ..engine.definition import Definition, FitSummary, Seating, TrackPlan
+from ..engine.definition import Definition, Envelope, FitSummary, Seating, TrackPlan
 from ..errors import ActionCodec2Error
 from ..fitting.planning import channel_units, has_room, make_tables
 from ..limits import (
@@ -47,7 +47,9 @@ from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
 _FLAGS = ["in_family", "ends_rows"]
-_LATER_IN_SUMMARY = ["anchored_on", "top_speed"]
+_LATER_IN_SUMMARY = ["anchored_on", "top_speed", "envelope"]
+# `fit` finds fewer than this in a column.
+_MOST_GRIPS = 16
 
 
 def _canonical(value: Any) -> bytes:
@@ -213,6 +215,26 @@ def _tables(
     return tables
 
 
+def _envelope(entry: Any, width: int) -> Envelope:
+    def numbers(name: str, values: Any, count: int) -> tuple[float, ...]:
+        name = f"fit.envelope.{name}"
+        if len(listed(name, values, count)) != count:
+            raise ActionCodec2Error(f"{name} must have {count} numbers.")
+        return tuple(finite_number(name, value) for value in values)
+
+    fields("fit.envelope", entry, [field.name for field in dataclass_fields(Envelope)])
+    low, high, lead = (numbers(key, entry[key], width) for key in ("low", "high", "top_lead"))
+    if min(lead) < 0 or np.greater(low, high).any():
+        raise ActionCodec2Error(
+            "In fit.envelope, top_lead must not be negative, nor low above high."
+        )
+    grips = []
+    for grip in listed("fit.envelope.grips", entry["grips"], _MOST_GRIPS * width):
+        _, least, most = numbers("grips[]", grip, 3)
+        grips.append((whole_number("A grip's column", grip[0], 0, width - 1), least, most))
+    return Envelope(low, high, lead, tuple(grips))
+
+
 def _summary(entry: Any, width: int) -> FitSummary:
     names = (field.name for field in dataclass_fields(FitSummary))
     fields("fit", entry, [n for n in names if n not in _LATER_IN_SUMMARY], _LATER_IN_SUMMARY)
@@ -235,6 +257,8 @@ def _summary(entry: Any, width: int) -> FitSummary:
     }
     if entry.get("anchored_on") is not None:
         read["anchored_on"] = one_of("fit.anchored_on", entry["anchored_on"], ("action", "state"))
+    if "envelope" in entry:
+        read["envelope"] = _envelope(entry["envelope"], width)
     return FitSummary(**read)
 
 

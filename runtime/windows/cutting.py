@@ -13,7 +13,7 @@ from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording
 from ..spaces.space import ActionSpace
 from .accelerations import steps_before
-from .speeds import top_speeds
+from .envelope import EnvelopeTally
 
 # Neighbouring windows share most frames, so they are kept or dropped in runs of this many.
 _RUN = 16
@@ -102,12 +102,17 @@ class WindowSample:
 
     def __init__(self, space: ActionSpace, horizon: int, stride: int, runs: Reservoir[Run]) -> None:
         self.space, self.horizon, self.stride, self.runs = space, horizon, stride, runs
-        self.census, self.top_speed = Census(space.width), np.zeros(space.width)
+        self.census, self.envelope = Census(space.width), EnvelopeTally(space)
+
+    @property
+    def top_speed(self) -> Floats:
+        """Each column's longest move, (D,). Glitches count, since they too must be coded."""
+        return self.envelope.raw.speed
 
     def add(self, number: int, recording: Recording, first_frame: int = 0) -> None:
         """Take in an episode from that frame on. One under the horizon is a single window."""
         self.census.add(*recording)
-        self.top_speed = np.maximum(self.top_speed, top_speeds(self.space, recording))
+        self.envelope.add(recording)
         frames, steps = len(recording.actions), steps_before(self.space, recording)
         starts = np.arange(self.windows_in(frames)) * self.stride
 
@@ -136,7 +141,7 @@ class WindowSample:
     def absorb(self, piece: WindowSample) -> None:
         """Take in what a piece has read."""
         self.census.absorb(piece.census)
-        self.top_speed = np.maximum(self.top_speed, piece.top_speed)
+        self.envelope.absorb(piece.envelope)
         self.runs.absorb(piece.runs)
 
     @property

@@ -1,4 +1,4 @@
-"""How fast a recorded episode moves."""
+"""How fast a recorded episode moves, and how far its commands run ahead of its states."""
 
 from __future__ import annotations
 
@@ -29,4 +29,21 @@ def top_speeds(space: ActionSpace, recording: Recording) -> Floats:
         speeds = np.abs(steps) if isinstance(part, Linear) else so3.norm(steps)[:, None]
         # A value that names no rotation is refused later, with its place.
         top[list(part.columns)] = np.fmax.reduce(speeds, axis=0, initial=0.0)
+    return top
+
+
+def top_leads(space: ActionSpace, recording: Recording) -> Floats:
+    """Each position's longest physical way from a state to its command, (D,); 0 without states."""
+    top, (actions, states) = np.zeros(space.width), recording
+    for part in space.moving:
+        if states is None or not part.is_position:
+            continue
+        here, there = (values[:, part.columns].astype(np.float64) for values in (states, actions))
+        if isinstance(part, Rotation):
+            turns = so3.between(part.read(here), part.read(there), part.side)
+            ways = so3.norm(so3.log(turns))[:, None]
+        else:
+            assert isinstance(part, Linear)
+            ways = np.abs(part.short_way(there - here)) * part.scale
+        top[list(part.columns)] = np.fmax.reduce(ways, axis=0, initial=0.0)
     return top

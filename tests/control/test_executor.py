@@ -1,5 +1,6 @@
 import threading
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 from actioncodec2 import (
     ActionCodec2,
     ActionCodec2Error,
-    ActionCodec2Warning,
     ActionSpace,
     Levels,
     Linear,
@@ -19,7 +19,6 @@ from tests.motion import positions, wander
 from tests.small_codecs import FPS, SPACES, chunk_of, recordings, small_codec
 
 RAMP = np.arange(1, 401)[:, None] * 0.05
-pytestmark = pytest.mark.filterwarnings("ignore:fit and token files")
 
 
 def fill(plan, row):
@@ -53,6 +52,11 @@ def fitted(mode="absolute", backend="auto"):
     episode = np.diff(episode, axis=0) if mode == "delta" else episode
     codec = ActionCodec2(ActionSpace([Linear([0], 0.005, mode)]), backend)
     return codec.fit([episode], 30, 10, 100, progress=False)
+
+
+def with_summary(codec, **changes):
+    definition = codec.engine.definition
+    return codec.with_definition(replace(definition, fit=replace(definition.fit, **changes)))
 
 
 @pytest.mark.parametrize("name", SPACES)
@@ -189,10 +193,11 @@ def test_commands_keep_to_what_fit_saw(backend):
     executor = codec.executor(40, [1.0])
     assert np.ravel(executor.bounds) == pytest.approx([-0.205, 2.205, 0.12])
     planned(codec, executor, np.full((40, 1), 4.0))
-    with pytest.warns(ActionCodec2Warning, match="At tick 0, column 0 was clamped") as caught:
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         commands = run(executor, 40)[:, 0]
     assert commands == pytest.approx(np.minimum(1 + 0.12 * np.arange(1, 41), 2.205))
-    assert len(caught) == 1 and executor.clamped_ticks == executor.clamped[0] == 40
+    assert executor.clamped_ticks == executor.clamped[0] == 40
     assert codec.executor(40, [1.0], margin=1).bounds.high == pytest.approx(4.005)
     assert codec.executor(40, [1.0], fps=60).bounds.top_speed == pytest.approx(0.065)
     free = codec.executor(40, [1.0], margin=None)
@@ -200,7 +205,6 @@ def test_commands_keep_to_what_fit_saw(backend):
     assert free.next_frame() == pytest.approx(4, abs=0.005)
 
 
-@pytest.mark.filterwarnings("ignore:At tick")
 def test_a_clamped_increment_is_made_up_later(backend):
     codec = fitted("delta", backend)
     executor = codec.executor(10)
@@ -208,7 +212,6 @@ def test_a_clamped_increment_is_made_up_later(backend):
     assert run(executor, 4)[:, 0] == pytest.approx([0.12, 0.12, 0.06, 0], abs=0.005)
 
 
-@pytest.mark.filterwarnings("ignore:At tick")
 def test_a_clamped_acceleration_settles(backend):
     wave = 0.002 * np.cos(np.arange(200)[:, None] / 10)
     codec = ActionCodec2(ActionSpace([Linear([0], 0.0001, "acceleration")]), backend)
@@ -233,13 +236,17 @@ def test_accelerations_count_from_an_observed_speed(part, backend):
 
 
 @pytest.mark.parametrize("options", [{}, {"order": 2}, {"max_step": 0.5}])
-def test_rows_that_were_fitted_from_rest_are_announced(options):
+def test_only_rows_that_a_release_fitted_from_rest_are_refused(options):
     codec = ActionCodec2(ActionSpace([Linear([0], 0.001, "acceleration", **options)]))
     codec.fit([0.002 * np.cos(RAMP)], 30, 10, 100, progress=False)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        codec.executor(10)
-    assert ["from rest" in str(each.message) for each in caught] == ([] if options else [True])
+    older = with_summary(codec, envelope=None)
+    assert codec.executor(10).next_frame() == 0
+    assert older.executor(10, previous_first_order=[0]).next_frame() == 0
+    if options:
+        assert older.executor(10).next_frame() == 0
+    else:
+        with pytest.raises(ActionCodec2Error, match="from rest.*Fit and train again"):
+            older.executor(10)
 
 
 def test_limits_on_increments_hold_across_plans_and_follow_the_observed_state():
@@ -253,15 +260,18 @@ def test_limits_on_increments_hold_across_plans_and_follow_the_observed_state():
     assert 2 * run(executor, 4).sum() == pytest.approx(0.5, abs=0.001)
 
 
-def test_it_says_when_nothing_bounds_it():
-    with pytest.warns(ActionCodec2Warning, match=r"speed of columns \[0, 1\].*was not fitted"):
-        ActionCodec2("pusht").executor(5, [0, 0])
-    with pytest.warns(ActionCodec2Warning, match="starts at 90 in column 0, outside"):
-        executor = fitted().executor(5, [90])
-    assert executor.next_frame() == 90
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert ActionCodec2("libero_v2").executor(5).bounds.high[:6].tolist() == [1] * 6
+def test_it_refuses_to_run_with_nothing_to_bound_it():
+    older = with_summary(fitted(), top_speed=None, envelope=None)
+    unfitted = ActionCodec2(fitted().action_space)
+    for codec, cause in ((unfitted, "was not fitted"), (older, "before top speeds")):
+        with pytest.raises(ActionCodec2Error, match=rf"columns \[0\].*{cause}.*top_speed="):
+            codec.executor(5, [0])
+        for options, first in (({"top_speed": 0.25}, 0.25), ({"margin": None}, 2)):
+            executor = codec.executor(5, [0], **options)
+            executor.begin().play(np.full((5, 1), 2.0))
+            assert executor.next_frame() == first
+    assert older.executor(5, [0], top_speed=[1]).bounds.high == pytest.approx(2.205)
+    assert ActionCodec2("libero_v2").executor(5).bounds.high[:6].tolist() == [1] * 6
 
 
 @pytest.mark.parametrize(
@@ -269,6 +279,9 @@ def test_it_says_when_nothing_bounds_it():
     [
         ({"margin": -1}, "margin is -1"),
         ({"margin": np.nan}, "margin"),
+        ({"top_speed": 0}, "top_speed is 0"),
+        ({"top_speed": [1, 1]}, "top_speed is"),
+        ({"max_clamped_ticks": -1}, "max_clamped_ticks"),
         ({"blend": 1.5}, "blend"),
         ({"max_late_ticks": -1}, "max_late_ticks"),
         ({"current_state": [np.inf]}, "current_state"),
@@ -308,11 +321,11 @@ def test_sample_fills_a_plan():
     assert run(executor, 20) == pytest.approx(RAMP[:20], abs=0.01)
 
 
-@pytest.mark.filterwarnings("ignore:At tick")
 def test_plans_may_come_from_other_threads():
     codec = small_codec("joints")
     episode = recordings(codec.action_space)[0]
-    executor, done = codec.executor(40, episode[0], max_late_ticks=None), threading.Event()
+    executor = codec.executor(40, episode[0], max_late_ticks=None, max_clamped_ticks=None)
+    done = threading.Event()
 
     def plan_for_ever():
         while not done.is_set():

@@ -1,5 +1,7 @@
 """Random spaces, legal rows, delays, cuts and replans, judged by measures of our own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation as Oracle
@@ -9,7 +11,6 @@ from tests.motion import random_row
 
 HORIZON, TICKS, MARGIN = 8, 60, 0.1
 MODES = ["absolute", "offset", "delta", "acceleration", "velocity"]
-pytestmark = pytest.mark.filterwarnings("ignore:At tick", "ignore:fit and token files")
 
 
 def random_part(random, first):
@@ -69,7 +70,8 @@ def physical_steps(part, values):
 def episode(codec, random, margin):
     """The commands (TICKS, D), and which of them were late."""
     width, grammar = codec.action_space.width, codec.grammar(HORIZON)
-    executor = codec.executor(HORIZON, np.zeros(width), margin=margin, max_late_ticks=None)
+    patient = {"max_late_ticks": None, "max_clamped_ticks": None}
+    executor = codec.executor(HORIZON, np.zeros(width), margin=margin, **patient)
     increments = [c for part in codec.action_space.moving if part.sums for c in part.columns]
     commands, late, pending = [], [], []
     for _ in range(TICKS):
@@ -123,7 +125,6 @@ def check(part, values, late, seen):
         assert seen.min() - room <= values.min() and values.max() <= seen.max() + room
 
 
-@pytest.mark.filterwarnings("ignore:begin")
 @pytest.mark.parametrize("seed", range(40))
 def test_no_command_leaves_the_bounds_and_every_late_tick_holds(seed, native):
     random, parts = np.random.default_rng(seed), []
@@ -132,6 +133,11 @@ def test_no_command_leaves_the_bounds_and_every_late_tick_holds(seed, native):
     space = ActionSpace(parts)
     actions, states = demonstration(space)
     codec = ActionCodec2(space).fit([actions], 30, HORIZON, 400, [states], progress=False)
+    # The test's robot has no sensors: its state is where the commands have led.
+    definition = codec.engine.definition
+    codec = codec.with_definition(
+        replace(definition, fit=replace(definition.fit, anchored_on="action"))
+    )
     margin = MARGIN if seed % 2 else None
     commands, late = episode(codec, np.random.default_rng(seed), margin)
     assert late.any() and not late.all()

@@ -53,3 +53,40 @@ def test_top_speeds_are_physical_and_are_saved(tmp_path):
     assert codec.fit_summary.top_speed == pytest.approx([0.2, 1.17, 0.2, 0.2, 0.2, 0])
     codec.save_pretrained(tmp_path, code=False)
     assert ActionCodec2.from_pretrained(tmp_path).fit_summary == codec.fit_summary
+
+
+def bounds_after_fit(episodes, states=None, mode="absolute"):
+    """All that an executor keeps to, with the longest first move."""
+    space = ActionSpace([Linear([0, 1], 0.005, mode), Rotation([2, 3, 4], 0.005, mode)])
+    codec = ActionCodec2(space).fit(episodes, 30, 10, 600, states, stride=50, progress=False)
+    bounds = codec.executor(10, np.abs(episodes[0][50])).bounds
+    return np.array([*bounds, codec.fit_summary.envelope.top_lead])
+
+
+def waves():
+    """8,000 frames that stay away from zero."""
+    time = np.arange(8000.0).reshape(20, 400, 1)
+    return 1 + np.sin(time / [20, 30, 40, 50, 60]) / 4
+
+
+@pytest.mark.parametrize("frames", [[200], [0], [399], [200, 201]])
+@pytest.mark.parametrize("where", ["actions", "states"])
+def test_a_frame_of_zeros_does_not_widen_the_bounds(frames, where):
+    data = {"actions": waves(), "states": waves() - 0.02}
+    clean = bounds_after_fit(*data.values())
+    data[where][3, frames] = 0
+    assert bounds_after_fit(*data.values()) == pytest.approx(clean, rel=1e-3)
+
+
+def test_a_wild_increment_does_not_widen_the_bounds():
+    steps = (waves() - 1) / 10
+    clean = bounds_after_fit(steps, mode="delta")
+    steps[3, 200, 0] = 6.28
+    assert bounds_after_fit(steps, mode="delta") == pytest.approx(clean, rel=1e-3)
+
+
+@pytest.mark.parametrize("frames", [slice(None, None, 100), slice(200, None)])
+def test_leaps_that_recur_or_last_are_motion(frames):
+    episodes = waves()
+    episodes[:, frames, 0] += 1
+    assert bounds_after_fit(episodes)[2, 0] > 1
