@@ -80,7 +80,7 @@ class _Positions:
         self._reach = np.abs(seen).max(axis=0)
         large = np.flatnonzero(columns & (watch.small > 0) & (self._reach > _LARGE))
         # `watch.small` is a size that some of all its columns reach, so it needs nearly all.
-        is_enough = len(large) >= max(2, np.count_nonzero(watch.small) - spared(len(large)))
+        is_enough = len(large) >= max(2, int(np.count_nonzero(watch.small)) - spared(len(large)))
         self._large = large if is_enough else large[:0]
         self._small, self._spared = watch.small[self._large], spared(len(self._large))
         self._shuns_zero = (np.maximum(low, -high) > np.pi + (high - low) / 10)[self._large]

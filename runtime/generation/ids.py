@@ -62,7 +62,8 @@ class IdMap:
         """
         # The end id changes no other, so a preset's tokens keep the names that they had without it.
         mark = fingerprint_of(replace(codec.engine.definition, ends_rows=False))[:8]
-        mark = codec.fingerprint[:8] if isinstance(codec, Mapping) else mark
+        is_family = isinstance(codec, Mapping)
+        mark = codec.fingerprint[:8] if is_family else mark
         notes = getattr(tokenizer, "init_kwargs", {})
         vocabulary = vocabulary_fingerprint(codec.engine.definition)
         for name in tokenizer.get_added_vocab():

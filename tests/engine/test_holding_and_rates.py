@@ -85,6 +85,8 @@ def test_joints_in_radians_warn_though_the_gripper_keeps_its_units(backend):
     codec.fit(episodes, horizon=8, vocab_size=300, progress=False)
     chunk = episodes[0][:8] * [*[np.pi / 180] * 5, 1]
     with pytest.warns(ActionCodec2Warning, match="far smaller"):
+        codec.encode(chunk, episodes[0][0])
+    with pytest.raises(ActionCodec2Error, match="far smaller"):
         codec.encode(chunk, chunk[0])
 
 

@@ -54,7 +54,7 @@ def test_padding_needs_its_mask(codec):
     on_the_left = np.roll(ids, 10, axis=1), np.roll(mask, 10, axis=1)
     back = codec.decode(on_the_left[0], 12, STATE, attention_mask=on_the_left[1])
     assert np.array_equal(back, codec.decode(rows, 12, STATE))
-    with pytest.raises(ActionCodec2Error, match="outside the vocabulary"):
+    with pytest.raises(ActionCodec2Error, match="pass attention_mask"):
         codec.decode(ids, 12, STATE)
     with pytest.raises(ActionCodec2Error, match="never cut"):
         codec(ACTIONS, STATE, padding="max_length", max_length=2)

@@ -85,8 +85,7 @@ def test_joints_that_were_idle_may_move_as_far_as_the_others():
 )
 def test_columns_whose_state_may_be_anything_are_let_be(options):
     codec = fitted([Linear([0, 1], 0.01, **options)], JOINTS[:, :2])
-    rows = codec.encode(JOINTS[:10, :2], [90, -90])
-    np.testing.assert_allclose(codec.decode(rows, 10, [90, -90])[0], JOINTS[:10, :2], atol=0.02)
+    assert codec.measure_error(JOINTS[:10, :2], [90, -90]).max() <= 1
 
 
 @pytest.mark.parametrize("codec_fps", [None, 5])

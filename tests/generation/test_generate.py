@@ -82,7 +82,8 @@ def test_assisted_decoding_equals_greedy_and_streams():
     plain, plan = generated(processor, prompts=PROMPTS[1:]), executor.begin(state)
     options = {"assistant_model": language_model(1), "streamer": plan.streamer(processor)}
     assert torch.equal(generated(processor, prompts=PROMPTS[1:], **options), plain)
-    assert plan.ended and plan.tokens == (plain[0, 4:-1] - OFFSET).tolist()
+    end = plan.spec.grammar.end_token_id
+    assert plan.ended and plan.tokens == [*(plain[0, 4:-1] - OFFSET).tolist(), end]
 
 
 def test_embeddings_as_the_prompt():

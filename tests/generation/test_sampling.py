@@ -128,7 +128,7 @@ def test_penalties_end_a_stall(penalties):
         sampled(codec, lambda ids: logits, 50, temperature=0, penalties=given)[0].tokens
         for given in (None, penalties)
     ]
-    assert rows[0] == [idle] * 49 and 3 < len(rows[1]) < 8
+    assert rows[0] == [idle] * 49 + [codec.end_token_id] and 3 < len(rows[1][:-1]) < 8
 
 
 def test_id_maps_round_trip_and_never_clip():

@@ -15,14 +15,16 @@ def row_of(codec, parse="merge"):
 
 
 @pytest.mark.parametrize("name", SPACES)
-def test_every_id_in_a_row_does_something_and_only_the_track_end_ends_a_track(name):
+def test_every_id_in_a_row_does_something_and_only_the_end_ids_end_a_track(name):
     codec = small_codec(name)
     features, width = codec.token_features(), codec.action_space.width
     assert features.shape[::2] == (codec.vocab_size, 2 * width + 2)
     assert features.dtype == np.float32 and features[row_of(codec)[0]].any(axis=(1, 2)).all()
     assert not features[..., :width][features[..., width:-2] == 0].any()
     end = codec.engine.definition.row_format.end_id
-    assert np.flatnonzero(features[:, 0, -1]).tolist() == ([] if end is None else [end])
+    assert np.flatnonzero(features[:, 0, -1]).tolist() == [end] * (end is not None) + [
+        codec.end_token_id
+    ]
 
 
 @pytest.mark.parametrize("primitives", ["step", "waypoint"])
