@@ -21,7 +21,7 @@ from gym_pusht.envs.pusht import PushTEnv
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, pad
+from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils.rnn import pad_sequence
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear, load_episodes
@@ -58,11 +58,11 @@ def observe(now: Array, before: Array) -> Tensor:
 
 
 class Policy(nn.Module):
-    """A GRU that writes a row. The id `end`, after the codec's, starts and ends it."""
+    """A GRU that writes a row. The codec's end id also starts it."""
 
     def __init__(self, codec: ActionCodec2) -> None:
         super().__init__()
-        self.end, self.aids = codec.vocab_size, ModelAids(codec, WIDTH, HORIZON)
+        self.end, self.aids = codec.vocab_size - 1, ModelAids(codec, WIDTH, HORIZON)
         self.encoder = nn.Sequential(
             nn.Linear(48, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, WIDTH)
         )
@@ -73,9 +73,9 @@ class Policy(nn.Module):
     def forward(self, features: Tensor, ids: Tensor, at: Any) -> Tensor:
         """The logits after the places `at` of `ids`, (B, length), given `features`, (B, 48)."""
         assert self.aids.decoder_state is not None
-        embeddings = self.inputs + pad(self.aids.embeddings(), (0, 0, 0, 1))
-        weights = self.outputs + pad(self.aids.output_weights(), (0, 0, 0, 1))
-        decoder_state = self.aids.decoder_state(ids.masked_fill(ids == self.end, -1).numpy())
+        embeddings = self.inputs + self.aids.embeddings()
+        weights = self.outputs + self.aids.output_weights()
+        decoder_state = self.aids.decoder_state(ids.numpy())
         inputs = self.encoder(features)[:, None] + embeddings[ids] + self.aids(decoder_state)
         return linear(self.mix((inputs + self.gru(inputs)[0])[at]), weights)
 
@@ -93,7 +93,7 @@ def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int
         )
         # The policy must see the pusher where the row starts from, which has noise.
         seen[:, :, :2] += ([item["current_state"] for item in items] - seen[:, 0, :2])[:, None]
-        rows = [torch.tensor([policy.end, *item["input_ids"], policy.end]) for item in items]
+        rows = [torch.tensor([policy.end, *item["input_ids"]]) for item in items]
         ids = pad_sequence([row[:-1] for row in rows], True, policy.end)
         targets = pad_sequence([row[1:] for row in rows], True, -1)
         logits = policy(observe(seen[:, 0], seen[:, 1]), ids, targets >= 0)

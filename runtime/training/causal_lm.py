@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..codec import ActionCodec2
 from ..errors import ActionCodec2Error
 from ..family import CodecFamily
 from ..generation.ids import IdMap, read_id_map
-from ..storage.serialization import vocabulary_fingerprint
+from ..storage.serialization import fingerprint_of, vocabulary_fingerprint
 from .aids import ModelAids
 from .lm_hooks import AIDS_NAME as _NAME
 from .lm_hooks import AttachedHooks
@@ -99,10 +99,7 @@ def restore_aids(
         state = "was not saved with aids; use attach_aids" if settings is None else "has its aids"
         raise ActionCodec2Error(f"This model {state}.")
     require_ids(codec)
-    given: Any = codec
-    if settings["fingerprint"] == vocabulary_fingerprint(codec.engine.definition):
-        given = codec if isinstance(codec, Mapping) else CodecFamily({"robot": codec})
-    check_fingerprint(given, settings["fingerprint"])
+    given = _as_attached(codec, settings["fingerprint"])
     aids = _new_aids(model, given, settings["horizon"], settings["fps"])
     where = os.fspath(model.name_or_path if source is None else source)
     if source is None:  # A branch may have moved since the model was loaded.
@@ -150,6 +147,19 @@ def fold_aids(model: Any) -> None:
     head.weight[hooks.rows] += hooks.in_model_order(hooks.aids.output_weights()).to(head.weight)
     for owner, name in ((model, _NAME), (model, _HOOKS), (model.config, _NAME)):
         delattr(owner, name)
+
+
+def _as_attached(codec: ActionCodec2, fingerprint: str) -> Any:
+    """The codec or family with this fingerprint, if `codec` has its ids."""
+    given: Any = codec
+    definition = codec.engine.definition
+    if fingerprint == vocabulary_fingerprint(definition):
+        given = codec if isinstance(codec, Mapping) else CodecFamily({"robot": codec})
+    elif fingerprint == fingerprint_of(unended := replace(definition, ends_rows=False)):
+        # A checkpoint of version 0.1 knows an unfitted preset without its end id.
+        given = codec.with_definition(unended)
+    check_fingerprint(given, fingerprint)
+    return given
 
 
 def _refuse_peft(model: Any, remedy: str) -> None:

@@ -23,7 +23,7 @@ class ChunkCollator:
 
     Args:
         tokenizer: A transformers tokenizer. The codec's tokens are added to it, unless you pass an
-            `id_map`. Its `eos_token_id` ends each row.
+            `id_map`. Its `eos_token_id` ends each row, in place of the codec's end id.
         prompt: Takes an item, and returns the text, or the model's ids, that come before its row.
         max_length: A longer sequence raises; none is cut.
         return_tensors: "pt" or "np".

@@ -39,6 +39,7 @@ class DecoderState:
         require_one_robot(codec, "The decoder's state")
         definition, features = codec.engine.definition, codec.token_features()
         width, self._vocab_size = definition.space.width, codec.vocab_size
+        self._row_end = codec.end_token_id
         self._frames = ChunkSpec(codec.engine, horizon, fps).codec_frames
         self._owned = np.zeros((len(definition.tracks), width), np.float32)
         for owned, track in zip(self._owned, definition.tracks, strict=True):
@@ -70,7 +71,7 @@ class DecoderState:
     def __call__(self, ids: Any) -> NDArray[np.float32]:
         """The state after each of the codec's `ids`, (B, L), as (B, L, size).
 
-        Put -1 wherever there is no action id. A row starts afresh after it.
+        Put -1 wherever there is no action id. A row starts afresh after it, and after the end id.
         """
         checked = self._checked(ids, 2)
         place = self.start(len(checked))
@@ -109,12 +110,13 @@ class DecoderState:
         if (outside := (array < NO_ROW) | (array >= self._vocab_size)).any():
             raise ActionCodec2Error(
                 f"ids holds {array[outside][0]}; the codec's run from 0 to {self._vocab_size - 1}. "
-                "Put -1 in place of text, padding and end ids."
+                "Put -1 in place of text, padding and the model's end token."
             )
         return array.astype(np.int64, copy=False)
 
     def _move(self, places: NDArray[np.float64], ids: Integers) -> None:
         tracks, rows = len(self._owned), np.arange(len(ids))
+        places[(places[:, :tracks] >= _ENDED).all(axis=1)] = 0  # The last id ended its row.
         turn = places[:, :tracks].argmin(axis=1)
         added = self._added[turn, ids]
         if self._motion is not None:
@@ -128,6 +130,7 @@ class DecoderState:
         positions = places[:, 2 * tracks :]
         positions *= self._kept[turn, ids]
         positions += added
+        places[ids == self._row_end, :tracks] = _ENDED
         places[ids == NO_ROW] = 0
 
     def _described(self, places: NDArray[np.float64]) -> NDArray[np.float32]:

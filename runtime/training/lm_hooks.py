@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import ActionCodec2Error, warn
+from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap
 from .aids import ModelAids
 from .decoder_state import NO_ROW
@@ -134,12 +134,13 @@ class AttachedHooks(Hooks):
         if not self._within(head := self._model.get_output_embeddings()):
             head.register_forward_hook(self._score)
         if self._are_new and module.training and torch.is_grad_enabled():
-            self._are_new = False
             if {parameter.requires_grad for parameter in self.aids.parameters()} == {False}:
-                warn(
-                    "The model's aids are new and frozen, so they will not be trained. With PEFT, "
-                    f"add {AIDS_NAME!r} to modules_to_save."
+                raise ActionCodec2Error(
+                    "The model's aids are new and frozen, so they would stay random, and PEFT "
+                    f"would not save them. Add {AIDS_NAME!r} to its modules_to_save, or let their "
+                    "parameters train."
                 )
+            self._are_new = False
         return super()._embed(module, arguments, embedded)
 
 

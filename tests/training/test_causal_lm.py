@@ -1,6 +1,7 @@
 """The collator and the aids on tiny models of transformers."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
-from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, IdMap  # noqa: E402
+from actioncodec2 import ActionCodec2, ActionCodec2Error, IdMap  # noqa: E402
 from actioncodec2.training import (  # noqa: E402
     ChunkCollator,
     ChunkDataset,
@@ -40,7 +41,7 @@ def aided(family="llama", reverse=False, **options):
     attach_aids(model, codec, ids, **options)
     torch.nn.init.normal_(model.actioncodec2_aids.outputs[-1].weight, std=0.3)
     row = ChunkDataset(codec, recordings(codec.action_space))[4]["input_ids"]
-    return model, ids, torch.tensor([[3, 4, *ids.to_model(row)]])
+    return model, ids, torch.tensor([[3, 4, *ids.to_model(row[:-1])]])
 
 
 def new_tokenizer():
@@ -56,7 +57,8 @@ def prompt(item):
 
 def test_the_collator_puts_a_loss_on_rows_and_pads_prompts_on_the_left():
     collator = ChunkCollator(small_codec("joints"), new_tokenizer(), prompt, return_tensors="np")
-    items = [{"episode": 0, "input_ids": [5]}, {"episode": 1, "input_ids": [0, 1]}]
+    end = small_codec("joints").end_token_id
+    items = [{"episode": 0, "input_ids": [5, end]}, {"episode": 1, "input_ids": [0, 1, end]}]
     batch = collator(items)
     assert batch["input_ids"].tolist() == [[2, 13, 0, 0, 0], [1, 3, 8, 9, 0]]
     assert batch["labels"].tolist() == [[-100, 13, 0, -100, -100], [-100, -100, 8, 9, 0]]
@@ -219,10 +221,29 @@ def test_one_member_restores_the_aids_of_its_family(tmp_path):
         torch.testing.assert_close(loaded(batch).logits, model(batch).logits)
 
 
-def test_new_aids_that_are_frozen_get_a_warning():
+def test_new_aids_that_are_frozen_are_refused():
     model, _, batch = aided()
-    with pytest.warns(ActionCodec2Warning, match="modules_to_save"):
-        model.requires_grad_(False).train()(batch)
+    for _ in range(2):
+        with pytest.raises(ActionCodec2Error, match="modules_to_save"):
+            model.requires_grad_(False).train()(batch)
+
+
+def test_a_preset_restores_the_aids_that_were_saved_before_it_had_an_end_id(tmp_path):
+    preset, model, batch = ActionCodec2("lekiwi"), new_model(), torch.tensor([[3, 20, 400]])
+    older = preset.with_definition(replace(preset.engine.definition, ends_rows=False))
+    attach_aids(model, older, IdMap(older, 8), 10)
+    model.save_pretrained(tmp_path)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    restore_aids(loaded, preset)
+    torch.testing.assert_close(loaded(batch).logits, model(batch).logits)
+
+
+def test_the_decoders_state_starts_afresh_after_the_end_id():
+    model, ids, batch = aided()
+    row, state = ids.to_codec(batch[0, 2:]), model.actioncodec2_aids.decoder_state
+    end = small_codec("tracks").end_token_id
+    for before in ([end], [*row, end]):
+        np.testing.assert_array_equal(state([before + row])[:, len(before) :], state([row]))
 
 
 @pytest.mark.parametrize("tables", [[], ["embed_tokens", "lm_head"]])
