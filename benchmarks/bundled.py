@@ -9,7 +9,7 @@ import numpy as np
 from actioncodec2 import ActionCodec2
 
 from .command import Column, Row, Table, argument_parser, publish
-from .protocol import Split, corpus_names, load_split
+from .protocol import Split, corpus_names, load_split, mean_length
 from .setups import SETUPS
 
 COLUMNS = (
@@ -26,7 +26,7 @@ COLUMNS = (
 def measure(split: Split) -> Row:
     fitted, chunks = SETUPS["steps"].fitted_codec(split), split.test_chunks()
     own, bundled = (
-        float(np.mean([len(row) for row in codec.encode(chunks.actions, chunks.anchors)]))
+        mean_length(codec.encode(chunks.actions, chunks.anchors))
         for codec in (fitted, ActionCodec2(fitted.action_space))
     )
     plain, smooth = (

@@ -14,7 +14,7 @@ from actioncodec2.report import fast
 
 from . import generated
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
-from .protocol import VOCAB_SIZE, Split, corpus_names, load_split
+from .protocol import VOCAB_SIZE, Split, corpus_names, load_split, mean_length
 from .setups import SETUPS
 from .spaces import space_of
 from .timing import resized
@@ -53,7 +53,7 @@ def robot(split: Split) -> dict[str, Any]:
 
 def tokens(codec: ActionCodec2, split: Split) -> float:
     chunks = split.test_chunks()
-    return sum(map(len, codec.encode(chunks.actions, chunks.anchors))) / len(chunks)
+    return mean_length(codec.encode(chunks.actions, chunks.anchors))
 
 
 def one_fast_vocabulary(splits: Sequence[Split], rmses: Sequence[float], size: int) -> list[float]:

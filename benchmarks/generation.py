@@ -18,7 +18,16 @@ from actioncodec2.tokens.grammar import GrammarState
 
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
 from .mask_scan import Place, Scan, place_of
-from .protocol import VOCAB_SIZE, Array, Episode, Split, corpus_names, cut_chunks, load_split
+from .protocol import (
+    VOCAB_SIZE,
+    Array,
+    Episode,
+    Split,
+    corpus_names,
+    cut_chunks,
+    load_split,
+    mean_length,
+)
 from .setups import SETUPS, Setup
 
 TARGET = 20
@@ -64,7 +73,7 @@ def distinct_states(codec: ActionCodec2, episodes: Sequence[Array]) -> dict[Plac
     grammar, states = codec.grammar(FPS), {}
     for row in codec.encode(chunks.actions, current_state=chunks.anchors):
         state, cursor = grammar.initial(), Cursor(codec.engine.rows.format, FPS)
-        for token in row:
+        for token in row[:-1]:  # Nothing is masked after the end id.
             state = grammar.advance(state, token)
             cursor.advance(token)
             states[place_of(cursor)] = state
@@ -112,8 +121,8 @@ def _microseconds(job: Callable[[list[Any]], object], items: list[Any]) -> float
 
 
 def tokens_until_first_action(stream: Any, row: Sequence[int]) -> int:
-    """The end token counts where nothing moves before it. FAST is not charged for one."""
-    return next((n for n, token in enumerate(row, 1) if len(stream.push(token))), len(row) + 1)
+    """The end id counts where nothing moves before it. FAST is not charged for an end token."""
+    return next(n for n, token in enumerate(row, 1) if len(stream.push(token)))
 
 
 def measure_wait(split: Split, setup: Setup, vocab_size: int) -> Row:
@@ -136,7 +145,7 @@ def measure_wait(split: Split, setup: Setup, vocab_size: int) -> Row:
         "shape": split.shape,
         "first": float(np.mean(waits)),
         "first_p99": float(np.quantile(waits, 0.99)),
-        "row": sum(map(len, rows)) / len(rows),
+        "row": mean_length(rows),
         "fast": float(theirs.mean()),
         "fast_p99": float(np.quantile(theirs, 0.99)),
         "to_fast": float(np.mean(waits) / theirs.mean()),

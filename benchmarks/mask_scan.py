@@ -24,6 +24,7 @@ class Place(NamedTuple):
     taken: bytes
     unstated: int
     may_end_track: bool
+    may_end_row: bool
     # For each speed limit and frame with a step so far: (limit, offset, the step by channel).
     steps: tuple[tuple[int, int, tuple[float, ...]], ...]
 
@@ -43,6 +44,7 @@ def place_of(cursor: Cursor) -> Place:
         _packed(cursor.taken[turn], track),
         cursor.unstated[turn],
         cursor.open_tracks > 1 and not cursor.unstated[turn],
+        not cursor.owed,
         tuple(steps),
     )
 
@@ -50,6 +52,7 @@ def place_of(cursor: Cursor) -> Place:
 class Scan:
     def __init__(self, row_format: RowFormat) -> None:
         self._size, self._end_id = row_format.vocab_size, row_format.end_id
+        self._row_end = row_format.row_end
         self._tracks = [_TrackScan(track) for track in row_format.tracks]
 
     def mask(self, place: Place) -> NDArray[np.bool_]:
@@ -57,6 +60,8 @@ class Scan:
         mask[track.ids] = track.allowed(place)
         if place.may_end_track:
             mask[self._end_id] = True
+        if place.may_end_row:
+            mask[self._row_end] = True
         return mask
 
 

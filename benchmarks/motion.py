@@ -16,7 +16,7 @@ from actioncodec2.windows.window_coder import WindowCoder
 
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
 from .generation import tokens_until_first_action
-from .protocol import VOCAB_SIZE, Chunks, Split, corpus_names, load_split
+from .protocol import VOCAB_SIZE, Chunks, Split, corpus_names, load_split, mean_length
 from .setups import SETUPS, Setup
 from .shipped_fast import ShippedFast
 from .spaces import END_EFFECTOR_CORPORA, space_of
@@ -89,9 +89,7 @@ def measure(split: Split, setup: Setup, vocab_size: int, plot: Path | None = Non
     row: Row = {"corpus": split.name, "tokens": ours.mean_tokens, "rmse": ours.rmse}
     row |= {"worst": ours.worst, "to_fast": ours.mean_tokens / theirs.mean_tokens}
     row["first"] = float(np.mean(waits)) / theirs.mean_tokens
-    row["unfitted"] = (
-        sum(map(len, unfitted.encode(test.actions, test.anchors))) / len(test) / ours.mean_tokens
-    )
+    row["unfitted"] = mean_length(unfitted.encode(test.actions, test.anchors)) / ours.mean_tokens
     if spacing := space.moving[0].knot_spacing:
         row["knots"] = spacing
     for prefix, score in (("", ours), ("fast_", theirs)):

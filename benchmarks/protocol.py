@@ -126,6 +126,11 @@ def cut_chunks(episodes: Sequence[Episode], horizon: int, first: int, stride: in
     )
 
 
+def mean_length(rows: Sequence[Sequence[int]]) -> float:
+    """Of a codec's rows. The end id stands for the model's end token, which no length counts."""
+    return sum(len(row) - 1 for row in rows) / len(rows)
+
+
 def corpus_folder(data: Path) -> Path:
     return data / "corpora" if (data / "corpora").is_dir() else data
 

@@ -11,7 +11,7 @@ import numpy as np
 from actioncodec2.report import fast
 
 from .command import Column, Row, Table, argument_parser, positive_integer, publish
-from .protocol import VOCAB_SIZE, Split, corpus_names, load_split
+from .protocol import VOCAB_SIZE, Split, corpus_names, load_split, mean_length
 from .setups import SETUPS, Setup
 
 
@@ -61,7 +61,7 @@ def measure_codec(split: Split, setup: Setup, vocab_size: int) -> Row:
         back = codec.decode(
             ids, horizon=split.horizon, current_state=chunks.anchors, **setup.decode
         )
-        row[parse] = sum(map(len, ids)) / len(ids)
+        row[parse] = mean_length(ids)
         distances.append(np.abs(back.astype(np.float64) - chunks.actions))
     distance = np.maximum(*distances)
     errors = distance / split.tolerance

@@ -49,7 +49,7 @@ def _spoil(choices: Choices, row: list[int], vocab_size: int) -> None:
         row[at : at + 1] = choices.pick(edits)
 
 
-def _is_legal(grammar: Grammar, row: list[int], complete: bool) -> bool:
+def _is_legal(grammar: Grammar, row: list[int], complete: bool | None) -> bool:
     state = grammar.initial()
     for token in row:
         allowed = 0 <= token < grammar.vocab_size and grammar.mask(state)[token]
@@ -59,7 +59,9 @@ def _is_legal(grammar: Grammar, row: list[int], complete: bool) -> bool:
             require(not allowed, "advance refuses an id that the mask allows")
             return False
         require(allowed, "advance takes an id that the mask forbids")
-    return grammar.is_complete(state) or not complete
+    if complete is None and grammar.end_token_id is not None:
+        return row[-1:] == [grammar.end_token_id]
+    return grammar.is_complete(state) or complete is False
 
 
 def _decoded(codec: ActionCodec2, row: list[int], options: dict[str, Any]) -> Reals | None:
@@ -75,7 +77,8 @@ def check_row(
 
     With `strict`, a legal row must decode; an edited codec may have no valid state to start from.
     """
-    horizon, complete, fps = choices.pick(_HORIZONS), not choices.one_in(3), codec.codec_fps
+    horizon, fps = choices.pick(_HORIZONS), codec.codec_fps
+    complete = choices.pick((None, True, False))
     budget = 20 + choices.below(20) if choices.one_in(4) else None
     grammars = [
         one.grammar(horizon, fps=fps, max_tokens=budget) for one in (codec, twin) if one is not None
@@ -84,6 +87,9 @@ def check_row(
     if wild := choices.one_in(6):
         start.flat[choices.below(start.size)] = choices.pick(_WILD_STATES)
     row = _walk(choices, grammars[0], None if twin is None else grammars[1])
+    # Among so many ids, a walk seldom draws the one that ends a row.
+    if codec.end_token_id not in (None, *row) and choices.one_in(2):
+        row.append(codec.vocab_size - 1)
     _spoil(choices, row, codec.vocab_size)
     legal = _is_legal(codec.grammar(horizon, fps=fps), row, complete)
 

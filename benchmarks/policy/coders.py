@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -86,6 +87,8 @@ class Codec:
     end_tokens = 1
 
     def __init__(self, codec: ActionCodec2, horizon: int, parse: str) -> None:
+        # The policy has one end token for every coder, which takes the place of the end id.
+        codec = codec.with_definition(replace(codec.engine.definition, ends_rows=False))
         self.vocab_size = codec.vocab_size
         self._codec, self._horizon, self._parse = codec, horizon, parse
 

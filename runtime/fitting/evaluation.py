@@ -32,6 +32,7 @@ class Evaluation:
     Attributes:
         fingerprint: That of the codec.
         chunks: The windows of `horizon` frames, a tenth of that apart. A shorter episode is one.
+        mean_tokens, p99_tokens, max_tokens: The lengths of the rows, with their end id.
         max_error: The worst of any column at any frame, in tolerances.
         rmse: Over all columns and frames, in tolerances.
         column_max_error: In each column's physical unit. A rotation's all give its angle.

@@ -91,19 +91,24 @@ def _score(
 
 
 def codec_score(coder: WindowCoder, tested: list[Chunks]) -> tuple[Score, list[Floats]]:
-    """A codec's own, and its errors (B, T, D) on each group of chunks."""
+    """A codec's own, and its errors (B, T, D) on each group of chunks.
+
+    The end id is left out: it takes the place of the model's end token, which FAST needs too.
+    """
     space, got = coder.space, []
     lengths: list[int] = []
+    body = slice(-1 if coder.definition.ends_rows else None)
     for chunks, start in tested:
         rows = encode_chunks(coder.engine, chunks, start, coder.fps, True, 1)
         decoded = coder.decoded(rows, chunks.shape[1], start, coder.definition.dtype)
         got.append(space.to_trajectories(decoded, start))
-        lengths += map(len, rows)
+        lengths += (len(row[body]) for row in rows)
     found, errors = _score(space, lengths, tested, got)
     chunks, start, chosen = motion.nudged(space, *tested[-1])
     with suppress(ChunkError):  # The nudge may take a chunk past a speed limit.
         others = encode_chunks(coder.engine, chunks, start, coder.fps, True, 1)
-        found = found._replace(changed=motion.changed_share(rows[chosen], others))
+        before, after = ([row[body] for row in some] for some in (rows[chosen], others))
+        found = found._replace(changed=motion.changed_share(before, after))
     return found, errors
 
 

@@ -42,6 +42,7 @@ class Findings:
         uses: How often each id occurs.
         waits: For a sample of rows, the tokens that a stream takes to release its first frame.
         short_chunks: Those under the horizon, because their episode is.
+        length_limit: The least `max_tokens` that lets the longest row end.
     """
 
     standing: Standing
@@ -54,11 +55,7 @@ class Findings:
     typical: Example
     longest: Example
     longest_in_training: int
-
-    @property
-    def length_limit(self) -> int:
-        """A row that reaches `max_tokens` counts as truncated, hence the one more."""
-        return max(self.tally.max_tokens, self.longest_in_training) + 1
+    length_limit: int
 
 
 def standing_of(coder: WindowCoder, data: DatasetSample) -> Standing:
@@ -106,8 +103,10 @@ def findings_of(
     fit = definition.fit
     trained = fit.max_tokens if fit and (fit.horizon, fit.fps) == (part.horizon, coder.fps) else 0
     waits = _waits(coder, examples)
+    # A row with no end id needs a place for the model's end token.
+    limit = max(tally.max_tokens, trained) + (not definition.ends_rows)
     return Findings(
-        standing, part, tally, bounded, uses, waits, short, typical, longest[0], trained
+        standing, part, tally, bounded, uses, waits, short, typical, longest[0], trained, limit
     )
 
 
@@ -134,6 +133,6 @@ def _waits(coder: WindowCoder, examples: list[Example]) -> list[int]:
             spec = ChunkSpec(coder.engine, coded.chunks.shape[1], coder.fps)
         stream, row = ActionStream(spec, coded.start, coder.definition.dtype), coded.rows[0]
         releases = (count for count, token in enumerate(row, 1) if len(stream.push(token)))
-        # Failing all else, the end token releases the frames.
+        # In a row with no end id, it may take the model's end token to release the frames.
         waits.append(next(releases, len(row) + 1))
     return waits

@@ -72,9 +72,9 @@ def _lengths(found: Findings) -> Iterator[str]:
     if found.longest_in_training:
         rows.append(["Maximum in training", found.longest_in_training])
     advice = paragraph(
-        f"Set the length limit to <code>max_tokens={limit}</code>. That is one more than the",
-        "longest row, because a generated row that reaches the limit counts as truncated.",
-        f"With its end token, a row then needs {limit + 1} places in the model's output.",
+        f"Set the length limit to <code>max_tokens={limit}</code>. That lets the longest row",
+        "end. A generated row that reaches the limit without ending counts as truncated.",
+        f"Allow the model {limit + 1} new tokens, so that an end token can follow such a row.",
         "New motion can need more, so leave room if it costs you little."
         if found.standing == "held_out"
         else "<b>If the codec has seen these chunks, new ones may need far more.</b>",
@@ -113,7 +113,7 @@ def _waits_and_vocabulary(found: Findings) -> Iterator[str]:
         paragraph(
             "A stream releases each frame once no later token can change it. The first came after",
             f"<b>{np.mean(waits):.1f}</b> tokens on average, and {max(waits)} at most, in",
-            f"{len(waits):,} rows drawn at random. Where it had to wait for the end token, that",
+            f"{len(waits):,} rows drawn at random. Where it had to wait for the row's end, that",
             "counts too. FAST gives no frame before its row is whole.",
         ),
     )
@@ -141,6 +141,8 @@ def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterat
             f"{others.training_chunks:,} chunks from the rest. Levels stay as they are.",
             f"The chunks are a uniform sample (seed {others.seed})." * (others.seed is not None),
             "Being fitted afresh, the one at 1 &times; can differ from yours.",
+            "From here on, lengths leave out the end id. It takes the place of the model's end",
+            "token, which is not counted for FAST either.",
         )
         chart = charts.curve(list(others.curve), [s.mean_tokens for s in others.curve.values()])
         rows = [

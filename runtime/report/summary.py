@@ -21,7 +21,7 @@ from .findings import Findings
 _OVERFITTED = 1.5
 _FIGURES = """\
 Tokens per chunk  {tokens_per_chunk:.1f} (p99 {p99_tokens}, maximum {max_tokens})
-Length limit      max_tokens={length_limit}, not counting the end token
+Length limit      max_tokens={length_limit}
 First action      after {tokens_until_first_action:.1f} tokens
 Vocabulary        {ids_used:,} of {vocab_size:,} ids used
 Error             worst {worst_error_in_tolerances:.3f} tolerances, RMSE {rmse_in_tolerances:.3f}"""
@@ -86,8 +86,8 @@ def _fault(found: Findings, names: Sequence[str]) -> str | None:
         return None
     return (
         f"The bound is broken: an error is {found.bounded_error:.6g} tolerances, and the worst "
-        f"column is {show(names[int(found.tally.worst.argmax())])}. If it has levels, the data "
-        "lies between them: make it a linear column, and fit again."
+        f"column is {show(names[int(found.tally.worst.argmax())])}. That is a fault of the "
+        "codec, so do not train on its rows."
     )
 
 
@@ -104,7 +104,8 @@ class Report:
         holdout: Which part was held out, in words.
         measured_episodes, measured_frames, measured_chunks: The size of what was measured.
         sampled: Whether the chunks are a sample, because the dataset is large.
-        tokens_per_chunk, p99_tokens, max_tokens: The mean, 99th percentile and longest row.
+        tokens_per_chunk, p99_tokens, max_tokens: The mean, 99th percentile and longest row, with
+            its end id.
         length_limit: The least `max_tokens` for generation that cuts none of these rows.
         tokens_until_first_action: The mean number of ids before a stream releases a frame.
         vocab_size, ids_used: How many ids there are, and how many of them occur.

@@ -106,7 +106,7 @@ def test_an_unusable_corpus_is_named(tmp_path, corpus, name, message):
 
 
 def test_tokens_command(data, capsys):
-    table, ramps, waypoints = run(tokens, data, "--vocab-size", "512")
+    ramps, table, waypoints = run(tokens, data, "--vocab-size", "512")
     for lines in (ramps, waypoints):
         assert lines["geometric_mean"]["rmse"] < table["geometric_mean"]["rmse"]
     arm, wide = table["rows"]

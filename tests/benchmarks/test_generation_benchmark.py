@@ -49,7 +49,8 @@ def test_the_wait_is_the_shortest_prefix_with_a_frame():
     wait = generation.tokens_until_first_action(codec.stream(10, state), row)
     assert len(codec.decode_prefix(row[:wait], 10, state))
     assert not len(codec.decode_prefix(row[: wait - 1], 10, state))
-    assert generation.tokens_until_first_action(codec.stream(10, state), []) == 1
+    (resting,) = codec.encode(np.tile(state, (10, 1)), state)
+    assert generation.tokens_until_first_action(codec.stream(10, state), resting) == len(resting)
 
 
 def test_the_wait_is_measured_for_every_setup(tmp_path):

@@ -1,6 +1,5 @@
 """Work that is shared out by shard gives what one reading gives, with workers or not."""
 
-import importlib.util
 import json
 import os
 import pickle
@@ -189,8 +188,7 @@ input()
 @pytest.fixture
 def on_cluster(tmp_path):
     """Runs the command on a Ray cluster of its own, which speaks only on loopback."""
-    if importlib.util.find_spec("ray") is None:
-        pytest.skip("Ray is not installed.")
+    pytest.importorskip("ray")
     (home := tmp_path / "home").mkdir()
     # Without this file, Ray asks the providers' metadata addresses which cloud it is on.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")

@@ -13,6 +13,7 @@ from actioncodec2.jobs import measuring
 from actioncodec2.report import fast, motion
 from actioncodec2.report.baselines import fast_baseline
 from actioncodec2.spaces.component import Start
+from actioncodec2.windows.window_coder import WindowCoder
 from tests.motion import episodes_of
 
 JOINTS = ActionSpace([Linear(range(3), 0.01, unit="rad")])
@@ -71,7 +72,7 @@ def test_figures_are_those_of_the_held_out_episodes(run):
             errors.append(codec.decode(rows[-1:], 10, state)[0] - chunk.astype(float))
             counts = range(1, len(rows[-1]) + 1)
             ready = (n for n in counts if len(codec.decode_prefix(rows[-1][:n], 10, state)))
-            waits.append(next(ready, len(rows[-1]) + 1))
+            waits.append(next(ready))
     assert result["tokens_per_chunk"] == pytest.approx(np.mean([len(row) for row in rows]))
     assert result["tokens_until_first_action"] == pytest.approx(np.mean(waits))
     assert result["ids_used"] == len({token for row in rows for token in row})
@@ -113,12 +114,19 @@ def test_a_chunk_that_cannot_be_coded_is_named(run):
     assert "frame 270, column 1" in error
 
 
-def test_a_broken_bound_fails_and_is_on_the_page(run):
+def test_a_value_between_levels_is_named(run):
     episodes = [np.tile([[0.0], [1.0]], (15, 1)) for _ in range(5)]
     episodes[4][7] = 0.5
     codec = fitted(episodes[:4], ActionSpace([Levels(0, [0, 1])]))
+    assert "frame 7, column 0: 0.5 is more than" in run(codec, episodes, status=1)["error"]
+
+
+def test_a_broken_bound_fails_and_is_on_the_page(run, monkeypatch):
+    episodes = [np.tile([[0.0], [1.0]], (15, 1)) for _ in range(5)]
+    codec, decoded = fitted(episodes[:4], ActionSpace([Levels(0, [0, 1])])), WindowCoder.decoded
+    monkeypatch.setattr(WindowCoder, "decoded", lambda *given: 1 - decoded(*given))
     result, page = run(codec, episodes, report=True, status=1)
-    assert result["worst_error_in_tolerances"] == pytest.approx(2, rel=1e-4)
+    assert result["worst_error_in_tolerances"] == pytest.approx(4, rel=1e-4)
     assert result["error"] in page.texts
 
 
@@ -213,7 +221,7 @@ def test_every_kind_of_space_gets_a_curve_and_baselines(run, parts, options):
     curve = [point["tokens_per_chunk"] for point in result["curve"]]
     assert curve[0] >= curve[2] >= curve[4]
     ours, _, equal_rmse, bins = result["baselines"]
-    assert ours["tokens_per_chunk"] == pytest.approx(result["tokens_per_chunk"], rel=0.05)
+    assert ours["tokens_per_chunk"] == pytest.approx(result["tokens_per_chunk"] - 1, rel=0.05)
     assert equal_rmse["rmse_in_tolerances"] == pytest.approx(ours["rmse_in_tolerances"], rel=0.03)
     assert bins["tokens_per_chunk"] == pytest.approx(space.width * result["horizon"], rel=0.02)
     assert not any("nan" in text.split() for text in page.texts)
