@@ -184,7 +184,7 @@ class FramedSpec(ChunkSpec):
         return super().decode_each(rows, whole, start, dtype, errors, faults)
 
     def _decode_one(
-        self, row: Any, index: int, whole: Flags, start: Start, dtype: str
+        self, row: Any, index: int, complete: Flags | None, start: Start, dtype: str
     ) -> tuple[Reals, Integers]:
         return self.read([row], start.select(slice(index, index + 1)), dtype, index)[:2]
 
