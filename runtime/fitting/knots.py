@@ -51,13 +51,15 @@ def drawn_like(old: ActionSpace, new: ActionSpace) -> ActionSpace:
             part = _drawn_like(like, part)
         parts.append(part)
     space = ActionSpace(parts, new.names)
-    had, has = (any(part.primitives == "ramp" for part in each.moving) for each in (old, space))
-    if had != has and not all(part.needs_steps for part in space.moving):
-        warn(
-            f"This codec has {'' if had else 'no '}ramps and the new action space names "
-            f"{'none' if had else 'some'}, so the same ids now mean other motion. "
-            + ("Leave its primitives out." if had else "For ramps, make a new ActionCodec2.")
-        )
+    for kind in ("ramp", "waypoint"):
+        had, has = (any(part.primitives == kind for part in each.moving) for each in (old, space))
+        if had != has and any(kind in p.kinds and not p.needs_steps for p in space.moving):
+            warn(
+                f"This codec has {'' if had else 'no '}{kind}s and the new action space names "
+                f"{'none' if had else 'some'}, so the same ids now mean other motion. "
+                + ("Leave its primitives out." if had else f"For {kind}s, make a new ActionCodec2.")
+            )
+            break
     return with_knots(space, next(filter(None, (p.knot_spacing for p in old.moving)), None))
 
 
