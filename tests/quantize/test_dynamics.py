@@ -149,8 +149,8 @@ def test_second_order_carries_its_velocity_across_chunks(backend):
     step = np.array([0.1, 0, 0, 0.1])
     actions, physical = step * np.arange(1, 9)[:, None], step * [2, 1, 1, 1]
     start = {"current_state": np.zeros(4), "previous_first_order": physical}
-    assert codec.encode(actions, **start) == [[]]
-    assert codec.decode([[]], 8, **start)[0] == pytest.approx(actions, abs=1e-6)
+    assert codec.encode(actions, **start) == [[codec.end_token_id]]
+    assert codec.decode([[codec.end_token_id]], 8, **start)[0] == pytest.approx(actions, abs=1e-6)
     rows = codec.encode([actions, actions], np.zeros(4))
     back = codec.decode(rows, 8, np.zeros(4), dtype=np.float64)
     last = codec.final_first_order(rows, 8, np.zeros(4), executed_steps=[0, 5])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation as Oracle
@@ -97,7 +99,8 @@ def test_a_joint_at_rest_stays_at_rest_wherever_it_stopped(backend, spacing):
     codec = ActionCodec2(ActionSpace([ramp([0], 0.01, "offset", spacing)]), backend)
     chunks = np.linspace(0, 0.03, 61)[:, None, None].repeat(50, axis=1)
     rows = codec.encode(chunks, parse="merge")
-    assert rows[0] == [] and not np.ptp(codec.decode(rows, 50)[:, spacing:], axis=1).any()
+    assert rows[0] == [codec.end_token_id]
+    assert not np.ptp(codec.decode(rows, 50)[:, spacing:], axis=1).any()
 
 
 def test_ramps_are_smoother_and_closer_than_steps():
@@ -115,8 +118,10 @@ def test_a_stream_releases_whole_segments_and_levels_switch_on_their_frame(backe
     codec = ActionCodec2(ActionSpace([ramp([0], 0.01, spacing=4), Levels([1], [0, 1])]), backend)
     actions = np.c_[np.arange(15) / 7, np.arange(15) > 6]
     stream, (row,) = codec.stream(15, [0.5, 0]), codec.encode(actions, [0.5, 0], parse="merge")
-    released = {len(stream.push(token)) and stream.released for token in row}
+    released = {len(stream.push(token)) and stream.released for token in row[:-1]}
     assert {1, 5} <= released <= {0, 1, 5, 9, 13}
+    stream.push(row[-1])
+    assert stream.released == 15
     stream.finish()
     assert (stream.frames[:, 1] == actions[:, 1]).all()
 
@@ -187,10 +192,9 @@ def test_the_bundled_vocabulary_for_ramps_is_chosen_and_never_changes(tmp_path):
     codec = ActionCodec2("aloha", primitives="ramp")
     ActionCodec2("pusht").save_pretrained(tmp_path, code=False)
     loaded = ActionCodec2.from_pretrained(tmp_path, action_space="aloha", primitives="ramp")
-    assert loaded.fingerprint == codec.fingerprint and codec.fingerprint.startswith(
-        "598523efe9f22790"
-    )
-    assert codec.vocab_size == 2047
+    assert loaded.fingerprint == codec.fingerprint and codec.vocab_size == 2048
+    unended = codec.with_definition(replace(codec.engine.definition, ends_rows=False))
+    assert unended.fingerprint.startswith("598523efe9f22790") and unended.vocab_size == 2047
 
 
 def test_a_row_says_which_cells_are_knots_and_a_policy_is_told_the_last_knot():
@@ -233,7 +237,11 @@ def test_a_smooth_selection_says_when_it_has_no_effect(primitives):
     [
         (ramp([0], 0.01), [0, 0, 0, 0, 90, 0], "frame 4.*a move of 90 in one frame"),
         (ramp([0], 0.01, max_step=0.1), [0, 0, 0, 0, 3, 0], "frame 4.*max_step"),
-        (ramp([0], 0.01), [0, 20, 20, 20, 20, 20], "moves 100 in the 5 frames between two knots"),
+        (
+            ramp([0], 0.01),
+            [0, 20, 20, 20, 20, 20],
+            "move 99.9964 between two knots, over frames 1 to 5",
+        ),
         (
             ramp(range(3), 0.01, kind=Rotation, max_step=0.05),
             [0, 0, 0, 0, 3, 0],

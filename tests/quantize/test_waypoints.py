@@ -68,7 +68,8 @@ def test_the_search_finds_the_cheapest_points(seed):
 def test_a_straight_line_is_one_point_and_decodes_straight(backend):
     codec, line = codec_of(backend=backend), np.linspace(0.005, 0.08, 16)[:, None]
     back = codec.decode(codec.encode(line, [0]), 16, [0], dtype="float64")[0, :, 0]
-    assert np.ptp(np.diff(back)) < 1e-12 and codec.encode(0 * line, [0]) == [[]]
+    assert np.ptp(np.diff(back)) < 1e-12
+    assert codec.encode(0 * line, [0]) == [[codec.end_token_id]]
 
 
 def test_a_rest_before_a_jump_gets_a_point_that_does_not_move(backend):

@@ -45,7 +45,7 @@ def test_every_preset_works_without_fitting(backend, name, capsys):
         if isinstance(part, Levels):
             actions[..., part.columns] = np.resize(part.values, (10, 1))
     assert codec.measure_error(actions, state).max() <= 1
-    assert codec.vocab_size < 2048
+    assert codec.vocab_size <= 2048
     print_action_spaces()
     assert f"{name}: {WIDTHS[name]} columns" in capsys.readouterr().out
 
@@ -99,14 +99,14 @@ def test_a_fitted_vocabulary_serves_another_space_if_it_has_the_slots():
 
 def test_a_value_far_from_every_level(backend):
     space = ActionSpace([Linear([0], 0.1, "delta"), Levels([1], [0, 1])], names=["x", "grip"])
-    with pytest.warns(ActionCodec2Warning, match=r"column 1 \('grip'\) lie more than 0.25"):
+    with pytest.raises(ActionCodec2Error, match="column 1: -1 is more than 0.25 from every level"):
         ActionCodec2(space, backend).encode([[0, -1]])
     strict = ActionCodec2(ActionSpace([Levels([0], [0, 1], tolerance=0.1)]), backend)
     with pytest.raises(ActionCodec2Error, match="frame 1, column 0: 0.8 is more than"):
         strict.encode([[0.95], [0.8]])
 
 
-def test_other_units_get_a_warning_and_ordinary_data_none(backend):
+def test_other_units_are_refused_and_ordinary_data_is_not(backend):
     radians = [episode + 1 for episode in episodes_of(3, count=8)]
     degrees = [np.degrees(episode) for episode in radians]
     for fitted_on, other, tolerance in [(radians, degrees, 0.05), (degrees, radians, 1)]:
@@ -115,7 +115,7 @@ def test_other_units_get_a_warning_and_ordinary_data_none(backend):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             codec.encode(*chunks_of(fitted_on[6:], 5))
-        with pytest.warns(ActionCodec2Warning, match="column 0 .* other units"):
+        with pytest.raises(ActionCodec2Error, match="current_state holds .* other units"):
             codec.encode(*chunks_of(other[:1], 5))
     with pytest.warns(ActionCodec2Warning, match="joint_1.* degrees for radians"):
         ActionCodec2("single_joint6_abs_no_gripper", backend).encode([[90] * 6], [90] * 6)

@@ -19,8 +19,12 @@ def test_the_mask_agrees_with_the_decoder_on_every_id(name, backend):
         rows = [[*row[:length], token] for token in range(codec.vocab_size)]
         tried = codec.batch_decode(rows, 4, state, complete=False, fps=FPS, errors="return")
         assert grammar.mask(at).tolist() == [error is None for error in tried.errors]
-        whole = codec.batch_decode([row[:length]], 4, state, fps=FPS, errors="return")
+        whole = codec.batch_decode(
+            [row[:length]], 4, state, complete=True, fps=FPS, errors="return"
+        )
         assert grammar.is_complete(at) == (whole.errors[0] is None)
+        ended = codec.batch_decode([row[:length]], 4, state, fps=FPS, errors="return")
+        assert (ended.errors[0] is None) == (length == len(row))
         grammar.fill_bitmask(at, packed)
         bits = np.unpackbits(packed.view(np.uint8), bitorder="little")
         assert np.flatnonzero(bits).tolist() == np.flatnonzero(grammar.mask(at)).tolist()
@@ -32,13 +36,10 @@ def test_five_thousand_rows_from_random_logits_decode(name, native):
     grammar, rows = codec.grammar(3), []
     for _ in range(5000):
         state = grammar.initial()
-        while True:
-            allowed = np.append(grammar.mask(state), grammar.is_complete(state))
+        while state.tokens[-1:] != [codec.end_token_id]:
+            allowed = grammar.mask(state)
             assert allowed.any()
-            token = int((random.random(len(allowed)) + allowed).argmax())
-            if token == codec.vocab_size:
-                break
-            state = grammar.advance(state, token)
+            state = grammar.advance(state, int((random.random(len(allowed)) + allowed).argmax()))
         rows.append(state.tokens)
     assert np.isfinite(codec.decode(rows, 3, chunk_of(codec)[1])).all()
     assert max(map(len, rows)) <= codec.max_tokens_for_horizon(3)
@@ -61,7 +62,9 @@ def test_a_budget_always_ends_a_valid_row_and_flags_it(budget, backend):
         row, state = random_row(grammar, random, stop=0)
         assert len(row) <= budget
         assert grammar.is_complete(state) and grammar.is_truncated(state)
-        assert np.isfinite(codec.decode([row], 10, np.zeros(11))).all()
+        assert np.isfinite(codec.decode([row], 10, np.zeros(11), complete=False)).all()
+        with pytest.raises(ActionCodec2Error, match="lacks the end id"):
+            codec.decode([row], 10, np.zeros(11))
     with pytest.raises(ActionCodec2Error, match="raise it"):
         codec.grammar(10, max_tokens=2)
 
