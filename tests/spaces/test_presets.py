@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation as Oracle
 from actioncodec2 import (
     ActionCodec2,
     ActionCodec2Error,
-    ActionCodec2Warning,
     ActionSpace,
     Levels,
     Linear,
@@ -117,7 +116,7 @@ def test_other_units_are_refused_and_ordinary_data_is_not(backend):
             codec.encode(*chunks_of(fitted_on[6:], 5))
         with pytest.raises(ActionCodec2Error, match="current_state holds .* other units"):
             codec.encode(*chunks_of(other[:1], 5))
-    with pytest.warns(ActionCodec2Warning, match="joint_1.* degrees for radians"):
+    with pytest.raises(ActionCodec2Error, match="holds 90, .* degrees for radians"):
         ActionCodec2("single_joint6_abs_no_gripper", backend).encode([[90] * 6], [90] * 6)
 
 
