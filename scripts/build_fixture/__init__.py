@@ -16,4 +16,5 @@ public names alone, and names each primitive, since defaults differ between rele
     format_1_ramp_adapters                             ramp_adapters                 4fbc7c0
     format_1_states, with its token files              states                        4fbc7c0
     checkpoints_with_aids                              checkpoints                   4fbc7c0
+    format_1_end_id, format_1_end_id_family            states, family                after 4fbc7c0
 """

@@ -73,8 +73,20 @@ def test_further_options_give_the_ids_and_motion_that_they_did(backend, name):
     assert_gives_what_it_did(codec, saved)
 
 
-def test_a_family_gives_the_ids_and_motion_that_it_did(backend):
-    folder = FIXTURE.with_name("format_1_family")
+def test_a_codec_with_the_end_id_gives_the_ids_and_motion_that_it_did(backend):
+    folder = FIXTURE.with_name("format_1_end_id")
+    saved = json.loads((folder / "expected.json").read_text())
+    codec = ActionCodec2.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
+    assert_gives_what_it_did(codec, saved)
+    row = saved["rows"]["shortest"][0]
+    assert row[-1] == codec.end_token_id == saved["vocab_size"] - 1
+    with pytest.raises(ActionCodec2Error, match="complete=True"):
+        codec.decode([row[:-1]], HORIZON, saved["state"])
+
+
+@pytest.mark.parametrize("kind", ["format_1_family", "format_1_end_id_family"])
+def test_a_family_gives_the_ids_and_motion_that_it_did(backend, kind):
+    folder = FIXTURE.with_name(kind)
     saved = json.loads((folder / "expected.json").read_text())
     family = CodecFamily.from_pretrained(folder, backend=backend, fingerprint=saved["fingerprint"])
     assert list(family) == list(saved["robots"]) == ["arm", "hand"]
@@ -116,9 +128,10 @@ def test_an_unfitted_adapter_is_still_the_one_that_was_saved(kind, primitives):
     assert FastAdapter(primitives=primitives).fingerprint == saved["fingerprint"]
 
 
-def test_token_files_of_ramps_and_states_are_read_and_written_as_they_were(tmp_path):
+@pytest.mark.parametrize("kind", ["format_1_states", "format_1_end_id"])
+def test_token_files_of_ramps_and_states_are_read_and_written_as_they_were(tmp_path, kind):
     pq = pytest.importorskip("pyarrow.parquet")
-    folder = FIXTURE.with_name("format_1_states")
+    folder = FIXTURE.with_name(kind)
     codec, data, tokens = str(folder), str(folder / "data"), str(folder / "tokens")
     assert ActionCodec2.from_pretrained(codec).fit_summary.anchored_on == "state"
     assert main(["decode", codec, tokens, "--out", str(tmp_path / "back")]) == 0
