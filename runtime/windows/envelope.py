@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _GLITCHES, _FRAMES_A_GLITCH = 2, 1000
 _STALL, _YIELD, _FIRM = 8, 0.1, 0.1
 # As a share of the range: states this near to each other are alike.
 _ALIKE = 0.05
+# This share of the pressing frames, at either end of their states, is a gripper still closing.
+_PASSING = 0.01
 
 
 class _Extremes(NamedTuple):
@@ -47,10 +50,10 @@ class EnvelopeTally:
         none = np.full(width, np.inf)
         self.raw = self.calm = _Extremes(none, -none, np.zeros(width), np.zeros(width))
         self.leaps = np.zeros(width, np.int64)
-        # By column and state, in whole `_cells`: where episodes start, and where it pressed. Each
-        # comes with the way to its command, which is 0 for a start that does not press.
+        # As (column, state in whole `_cells`, way to the command): where episodes start, with a way
+        # of 0 if they do not press, and how many frames pressed.
         self.starts: set[tuple[int, float, float]] = set()
-        self.presses: dict[tuple[int, float], float] = {}
+        self.presses: Counter[tuple[int, float, float]] = Counter()
         self._tolerances = space.tolerances.copy()
         self._positions, self._may_leap = np.zeros((2, width), bool)
         for part in space.moving:
@@ -83,8 +86,7 @@ class EnvelopeTally:
         self.raw, self.calm = self.raw.joined(other.raw), self.calm.joined(other.calm)
         self.leaps, self.frames = self.leaps + other.leaps, self.frames + other.frames
         self.starts |= other.starts
-        for place, way in other.presses.items():
-            self.presses[place] = max(way, self.presses.get(place, 0.0))
+        self.presses.update(other.presses)
 
     def result(self) -> tuple[tuple[float, ...], Envelope]:
         """The top speeds and the envelope, both without glitches."""
@@ -96,7 +98,7 @@ class EnvelopeTally:
         low, high, speed, lead = np.where(rare & has_glitches, calm, raw).tolist()
         grips = (
             (column, *span)
-            for column in sorted({column for column, _ in self.presses})
+            for column in sorted({place[0] for place in self.presses})
             for span in self._grips(column, high[column] - low[column])
         )
         return tuple(speed), Envelope(tuple(low), tuple(high), tuple(lead), tuple(grips))
@@ -124,9 +126,10 @@ class EnvelopeTally:
         least = np.maximum(_FIRM * np.ptp(actions, axis=0), 2 * self._cells)
         pressing: Flags = (moved < _YIELD * way) & (way > least)
         cells, columns = np.rint(states / self._cells), np.nonzero(pressing)[1]
-        places = zip(columns.tolist(), cells[first][pressing].tolist(), strict=True)
-        for place, length in zip(places, way[pressing].tolist(), strict=True):
-            self.presses[place] = max(length, self.presses.get(place, 0.0))
+        # Rounding to about a tenth keeps the tally small, however long the corpus.
+        rounded = 2 ** (np.rint(4 * np.log2(way[pressing])) / 4)
+        places = columns.tolist(), cells[first][pressing].tolist(), rounded.tolist()
+        self.presses.update(zip(*places, strict=True))
         # Some robots take a moment to obey. One that goes on pressing began with an object in hand.
         held = (way * pressing)[: 3 * _STALL]
         lasting = held.min(axis=0) if len(held) == 3 * _STALL else np.zeros(len(least))
@@ -135,12 +138,15 @@ class EnvelopeTally:
     def _grips(self, column: int, extent: float) -> list[tuple[float, float]]:
         """The span of the states in which it pressed, less those that episodes start from."""
         cell, near = float(self._cells[column]), _ALIKE * extent
-        firm = [
-            at for (own, at), way in self.presses.items() if own == column and way > _FIRM * extent
-        ]
-        if not firm:
+        own_presses = sorted((*key[1:], n) for key, n in self.presses.items() if key[0] == column)
+        states, ways, counts = np.transpose(own_presses)
+        # A gripper also leans on its open stop, but far more lightly than on an object.
+        frames = np.cumsum(counts * (ways > max(_FIRM * extent, ways.max() / 2)))
+        if not frames[-1]:
             return []
-        spans, low, high = [], min(firm) * cell - near - cell, max(firm) * cell + near + cell
+        ends = np.searchsorted(frames, frames[-1] * np.array([_PASSING, 1 - _PASSING]))
+        low, high = (states[ends] * cell).tolist()
+        spans, low, high = [], low - near - cell, high + near + cell
         # A start gets the benefit of the doubt: an arm that sags must be able to begin.
         free = (at for own, at, way in self.starts if own == column and way <= 2 * _FIRM * extent)
         for start in sorted(at * cell for at in free):

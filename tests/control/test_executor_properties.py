@@ -133,12 +133,10 @@ def test_no_command_leaves_the_bounds_and_every_late_tick_holds(seed, native):
     space = ActionSpace(parts)
     actions, states = demonstration(space)
     codec = ActionCodec2(space).fit([actions], 30, HORIZON, 400, [states], progress=False)
-    # The test's robot has no sensors: its state is where the commands have led.
-    definition = codec.engine.definition
-    codec = codec.with_definition(
-        replace(definition, fit=replace(definition.fit, anchored_on="action"))
-    )
-    margin = MARGIN if seed % 2 else None
+    # This robot is where its commands have led. With no margin, that may be anywhere at all.
+    margin, definition = MARGIN if seed % 2 else None, codec.engine.definition
+    fit = margin and replace(definition.fit, anchored_on="action")
+    codec = codec.with_definition(replace(definition, fit=fit))
     commands, late = episode(codec, np.random.default_rng(seed), margin)
     assert late.any() and not late.all()
     for part in parts:

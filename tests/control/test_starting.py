@@ -96,12 +96,16 @@ def test_episodes_that_begin_with_an_object_in_hand_are_no_free_start():
 def test_a_real_grip_is_kept(test_data):
     codec, episodes, states = corpus_codec(test_data / "corpora/aloha_cube.npz")
     for actions, seen in zip(episodes[:16], states, strict=False):
-        at = int((seen - actions)[:-HORIZON, 13].argmax())
+        # The hardest squeeze on the cube, and not the lag of a gripper that is still closing.
+        is_still = np.abs(seen[20:, 13] - seen[:-20, 13]) < 0.02
+        at = 10 + int(((seen - actions)[10:-10, 13] * is_still).argmax())
         executor = codec.executor(HORIZON, seen[at])
         with pytest.raises(ActionCodec2Error, match="would let go"):
             executor.next_frame()
         executor.begin(seen[at]).play(actions[at : at + HORIZON])
         assert executor.next_frame() == pytest.approx(actions[at])
+    wide_open = np.where(np.arange(14) % 7 == 6, 1, states[0][0])
+    assert codec.executor(HORIZON, wide_open).next_frame() == pytest.approx(wide_open)
 
 
 def test_a_plan_needs_the_state_if_the_fit_had_states():
