@@ -20,3 +20,9 @@ class ActionCodec2Config(PretrainedConfig):
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = "AutoConfig") -> None:
         """Do nothing: the codec saves its own code, so transformers need not copy this file."""
+
+
+class ActionCodec2PolicyConfig(ActionCodec2Config):
+    """Marks a folder as a policy, which reads its own settings."""
+
+    model_type = "actioncodec2_policy"

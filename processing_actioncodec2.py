@@ -89,6 +89,22 @@ class ActionCodec2Model(_EntryPoint):
         return module.ActionCodec2Model.from_pretrained(source, **_codec_options(options))
 
 
+class ActionCodec2Policy(_EntryPoint):
+    """Loads a `Policy`, with the library that lies beside its codec."""
+
+    @classmethod
+    def from_pretrained(cls, source: str | os.PathLike[str], **options: Any) -> Any:
+        """The policy in `source`. The options are those of `Policy.from_pretrained`."""
+        inner = options.get("subfolder") or ""
+        folder, found = _locate(source, {**options, "subfolder": str(PurePath(inner, "codec"))})
+        module = importlib.import_module(f"{_import_library(folder).__name__}.policy")
+        own = {k: v for k, v in _codec_options(found).items() if k not in ("config", "subfolder")}
+        own |= {
+            k: options[k] for k in ("dtype", "attn_implementation", "subfolder") if k in options
+        }
+        return module.Policy.from_pretrained(source, **own)
+
+
 def _codec_options(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if k not in _IGNORED_OPTIONS and not k.startswith("_")}
 

@@ -9,10 +9,9 @@ import torch
 from transformers import PretrainedConfig, PreTrainedModel
 
 from ..codec import ActionCodec2
-from ..errors import ActionCodec2Error
+from ..policy.devices import device_of
 from ..remote import importable
 
-_AUTOMATIC_DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 # `Trainer` and accelerate pass these to every model. This one has no weights for them to concern.
 _WEIGHT_OPTIONS = ("state_dict", "safe_serialization", "max_shard_size", "save_function")
 
@@ -44,7 +43,7 @@ class ActionCodec2Model(PreTrainedModel):
         **options: Any,
     ) -> ActionCodec2Model:
         """Load as `ActionCodec2.from_pretrained` does, onto the device that `device_map` names."""
-        device = _device_of(device_map)
+        device = device_of(device_map)
         model = cls(ActionCodec2.from_pretrained(source, **options), config)
         torch.nn.Module.to(model, device)
         model.train(False)
@@ -100,18 +99,3 @@ class ActionCodec2Model(PreTrainedModel):
 
 def _without_weight_options(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key not in _WEIGHT_OPTIONS}
-
-
-def _device_of(device_map: Any) -> torch.device:
-    device = device_map
-    if isinstance(device_map, dict) and len(set(device_map.values())) == 1:
-        device = next(iter(device_map.values()))
-    if device in _AUTOMATIC_DEVICE_MAPS:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, TypeError, AssertionError) as error:  # A CPU build asserts on "cuda".
-        raise ActionCodec2Error(
-            f"device_map={device_map!r} names no single device that torch can use here; "
-            "pass 'auto', 'cpu' or a device such as 'cuda:0'."
-        ) from error

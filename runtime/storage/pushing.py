@@ -58,15 +58,10 @@ def push_artifact(
     artifact = artifact_for(repo_id)  # First, so that a bad argument makes no repository.
     api = HfApi(token=token)
     with hub_errors(repo_id, revision):
-        full_name = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        if private and api.model_info(full_name).private is False:
-            raise ActionCodec2Error(
-                f"{full_name} exists and is public, so with private=True nothing was pushed. "
-                "Make it private in its settings, or name another repository."
-            )
+        full_name = open_repository(api, repo_id, private)
         artifact = artifact if full_name == repo_id else artifact_for(full_name)
         for _ in range(_ATTEMPTS):
-            head = _head(api, full_name, revision)
+            head = head_of(api, full_name, revision)
             added, removed = _Push(api, full_name, head, artifact, subfolder, variant).changes()
             _check_none_ignored(api, full_name, added, revision, create_pr)
             try:
@@ -85,7 +80,19 @@ def push_artifact(
     raise ActionCodec2Error(f"{repo_id} keeps changing; push once the other pushes have finished.")
 
 
-def _head(api: HfApi, repo_id: str, revision: str | None) -> str:
+def open_repository(api: HfApi, repo_id: str, private: bool | None) -> str:
+    """Its full name. It is made if it is missing."""
+    full_name = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+    if private and api.model_info(full_name).private is False:
+        raise ActionCodec2Error(
+            f"{full_name} exists and is public, so with private=True nothing was pushed. "
+            "Make it private in its settings, or name another repository."
+        )
+    return str(full_name)
+
+
+def head_of(api: HfApi, repo_id: str, revision: str | None) -> str:
+    """The commit of a branch, which is made if it is missing."""
     try:
         return str(api.model_info(repo_id, revision=revision).sha)
     except RevisionNotFoundError:

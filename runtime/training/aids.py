@@ -21,8 +21,7 @@ _HIDDEN = 96
 class ModelAids(nn.Module):
     """Makes embeddings and output weights from each id's motion, and embeds the decoder's state.
 
-    Add its results to a model's own embeddings and output weights. `attach_aids` does that for a
-    transformers model.
+    Add its results to a model's own embeddings and output weights. `ActionModule` has those too.
 
     Args:
         width: The size of the model's embeddings.
@@ -52,10 +51,10 @@ class ModelAids(nn.Module):
             width if output_width is None else whole_number("output_width", output_width, 1, 2**20)
         )
         self.register_buffer("features", torch.from_numpy(_inputs(codec)))
-        self.inputs = _network(self.features.shape[1], width)
-        self.outputs = _network(self.features.shape[1], read)
+        self.inputs = network(self.features.shape[1], width)
+        self.outputs = network(self.features.shape[1], read)
         self.decoder_state = None if horizon is None else DecoderState(codec, horizon, fps=fps)
-        self.states = _network(self.decoder_state.size, width) if self.decoder_state else None
+        self.states = network(self.decoder_state.size, width) if self.decoder_state else None
 
     def embeddings(self) -> Tensor:
         """What to add to each id's embedding, (vocab_size, width)."""
@@ -78,7 +77,8 @@ class ModelAids(nn.Module):
         return importable(tuple(super().__reduce_ex__(protocol)))
 
 
-def _network(inputs: int, outputs: int) -> nn.Sequential:
+def network(inputs: int, outputs: int) -> nn.Sequential:
+    """A small perceptron."""
     return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
 
 

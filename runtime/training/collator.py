@@ -14,12 +14,27 @@ from ..engine.padding import as_tensors
 from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap, read_id_map
 from ..remote import importable
+from .items import Item, images_in
 
 _REMOVED = "Trainer removes fields unless TrainingArguments has remove_unused_columns=False."
 
 
+class _Watched(Item):
+    """An item that notes which of its fields are read."""
+
+    def __init__(self, item: Mapping[str, Any]) -> None:
+        super().__init__(item)
+        self.read: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+
 class ChunkCollator:
     """Turns items into a batch of `prompt + row + end token`, with a loss on the row and its end.
+
+    It is for a model that has the ids in its own vocabulary, and reads only text.
 
     Args:
         tokenizer: A transformers tokenizer. The codec's tokens are added to it, unless you pass an
@@ -87,11 +102,16 @@ class ChunkCollator:
         prompts = []
         for item in items:
             try:
-                prompt = self._prompt(item)
+                prompt = self._prompt(watched := _Watched(item))
             except KeyError as error:
                 raise ActionCodec2Error(
                     f"prompt found no {error}, and the item has {list(item)}. {_REMOVED}"
                 ) from error
+            if dropped := [key for key in images_in(item) if key not in watched.read]:
+                raise ActionCodec2Error(
+                    f"An item has the image {dropped[0]!r}, and ChunkCollator passes on only ids, so "
+                    "the policy would be blind. Use actioncodec2.policy.Policy, or leave it out."
+                )
             ids = self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt
             prompts.append(as_row("The prompt", ids))
             if not prompts[-1]:

@@ -21,7 +21,8 @@ from ..spaces.space import ActionSpace
 from ..windows.accelerations import needs_gained_speed, steps_before
 from ..windows.anchors import require_fitted_anchor, uses_anchor
 from ..windows.cutting import WindowBatch
-from .transform import ChunkTransform, Item
+from .items import STATE, Item
+from .transform import ChunkTransform
 
 STATE_NOISE = 1.0
 _STEP_KEY = "previous_first_order"
@@ -30,8 +31,8 @@ _STEP_KEY = "previous_first_order"
 class ChunkDataset:
     """A chunk from every frame of the episodes, encoded afresh from a noisy state at each reading.
 
-    An item is a dict. `input_ids` is the row, `actions` the chunk, (T, D), and `current_state` the
-    state that it was encoded from, (D,). **Show the policy that state**, not the recorded one.
+    An item is used as a dict. `input_ids` is the row, `actions` the chunk, (T, D), and `current_state` the
+    state that it was encoded from, (D,). With states, it is `observation.state` too.
     `episode` and `frame` count from 0, and say where the chunk starts. Past the episode's end a
     chunk holds still, and `action_is_pad`, (T,), marks those frames. A second-order space adds
     `previous_first_order`.
@@ -144,7 +145,10 @@ class ChunkDataset:
             states=None if self._states is None else self._states[at],
             steps=None if self._steps is None else self._steps[at],
         )
-        return self._transform(windows, frames >= end)
+        items = self._transform(windows, frames >= end)
+        for item in () if self._states is None else items:
+            item[STATE] = item["current_state"]
+        return items
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))
@@ -205,7 +209,7 @@ class WrappedDataset:
                 item["current_state"][list(part.columns)] = part.neutral_state
         else:
             item[self._state_key] = _ending_in(given[self._state_key], item["current_state"])
-        return {**given, **item}
+        return Item({**given, **item})
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))

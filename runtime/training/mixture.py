@@ -12,6 +12,7 @@ from typing import Any, SupportsIndex
 from ..checks import fields, positive_number, show
 from ..errors import ActionCodec2Error
 from ..remote import importable
+from .items import Item
 
 
 class MixedDataset:
@@ -50,10 +51,10 @@ class MixedDataset:
     def __len__(self) -> int:
         return self._firsts[-1]
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Item:
         return self.__getitems__([index])[0]
 
-    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
         """Several items, each robot's in one call. torch's loader calls this."""
         wanted: dict[int, dict[int, int]] = {}
         for place, given in enumerate(indices):
@@ -68,7 +69,7 @@ class MixedDataset:
             for place, item in zip(
                 own, read(at) if read else [dataset[i] for i in at], strict=True
             ):
-                items[place] = {**item, "robot": name}
+                items[place] = Item({**item, "robot": name})
         return [items[place] for place in sorted(items)]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:

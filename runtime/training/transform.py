@@ -17,8 +17,7 @@ from ..spaces.component import PerColumn, Start
 from ..spaces.linear import Linear
 from ..windows.cutting import WindowBatch
 from ..windows.window_coder import WindowCoder, as_recorded, unplaced_parts
-
-Item = dict[str, Any]
+from .items import Item
 
 
 class ChunkTransform:
@@ -132,4 +131,4 @@ class ChunkTransform:
         if start.velocity is not None:
             fields["previous_first_order"] = start.velocity
         each = zip(*fields.values(), strict=True)
-        return [dict(zip(fields, values, strict=True)) for values in each]
+        return [Item(zip(fields, values, strict=True)) for values in each]

@@ -20,7 +20,7 @@ from ...errors import ActionCodec2Error, warn
 from ...generation.ids import IdMap
 from ...storage.hub import DOWNLOAD_OPTIONS
 from ...training.aids import ModelAids
-from ...training.lm_hooks import Hooks
+from .aid_hooks import hook_aids
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 from .grammar_hooks import generate
 from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
@@ -79,7 +79,7 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
             torch.nn.init.zeros_(parameter)
         self.model.add_module(_AIDS, aids)
         ids = IdMap.reversed_tail(codec.vocab_size, text_size, self.config.fast_skip_tokens)
-        Hooks(self._language_model, aids, ids)
+        hook_aids(self._language_model, aids, ids)
 
     @classmethod
     def from_pretrained(

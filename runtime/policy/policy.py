@@ -1,0 +1,348 @@
+"""One object to train, save, load and run: a backbone, the action module and the codec."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PretrainedConfig, PreTrainedModel
+from transformers.utils import ModelOutput
+
+from ..arrays import Flags, Floats, Reals, Rows
+from ..checks import whole_number
+from ..control.consensus import consensus
+from ..errors import ActionCodec2Error
+from ..generation.chunk import ChunkSpec
+from ..limits import MAX_CONSENSUS_SAMPLES
+from ..remote import importable
+from ..training.aids import ModelAids
+from . import assembling, export, loading, saving
+from .action_module import RowModule
+from .assembling import Parts
+from .backbone import Reading
+from .collating import Collator, Items
+from .devices import device_of
+from .observations import STEP, Inputs, anchor_of
+from .prompts import Prompter
+from .rules import IGNORED, RowRules, members
+from .sampling import TEMPERATURE, Draft, log_chances
+from .state_encoder import StateEncoder
+
+SAMPLES = 16
+
+
+@dataclass
+class PolicyOutput(ModelOutput):
+    loss: Tensor | None = None
+
+
+class Samples(NamedTuple):
+    """K rows for one observation.
+
+    Attributes:
+        actions: (K, T, D). A row that is not whole is NaN.
+        log_probs: (K,), in nats, under the grammar and at the temperature that was used.
+        is_whole: (K,), False for a row that ran into `max_tokens`.
+    """
+
+    rows: Rows
+    actions: Reals
+    log_probs: Floats
+    is_whole: Flags
+
+
+class Policy(PreTrainedModel):
+    """Turns observations into chunks of actions. Make one with `from_backbone`.
+
+    An observation is a dict with LeRobot's keys: any "observation.images.NAME", "observation.state",
+    "observation.environment_state" and "task", and for a family the "robot". The policy records
+    which it is trained with, and needs the same from then on.
+
+    Attributes:
+        backbone: The transformers model, without its head.
+        actions: The action module.
+        codec: What the policy's ids mean. It is a copy, so fitting yours again does not change it.
+    """
+
+    config_class = PretrainedConfig
+    main_input_name = "ids"
+    supports_gradient_checkpointing = True
+    codec_mark: Tensor
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(PretrainedConfig())
+        self.post_init()  # First, since it would give the backbone new weights.
+        self.backbone, self.processor, self.codec, self.settings = parts
+        settings, codecs = self.settings, members(self.codec)
+        self.specs = {
+            robot: ChunkSpec(codecs[robot].engine, own["horizon"], own["fps"], own["max_tokens"])
+            for robot, own in settings.chunks.items()
+        }
+        self._prompter = Prompter(self.processor, settings.state_as is None)
+        table = self.backbone.get_input_embeddings().weight
+        rules, width = RowRules.of(self.codec, self.specs, settings.decoder_state), table.shape[1]
+        self.actions = RowModule(rules, ModelAids(self.codec, width), width, settings.scales)
+        self.actions.to(table.device)
+        self.state_encoder = None
+        if settings.state_as == "numbers":
+            encoder = StateEncoder(settings.state_size, len(self.specs), width)
+            self.state_encoder = encoder.to(table.device)
+        # Among the weights, so that resuming with another codec is noticed too.
+        self.register_buffer("codec_mark", assembling.mark_of(settings).to(table.device))
+
+    @classmethod
+    def from_backbone(
+        cls,
+        backbone: Any,
+        codec: Any,
+        processor: Any = None,
+        *,
+        horizon: int | None = None,
+        fps: float | None = None,
+        max_tokens: int | None = None,
+        decoder_state: bool = True,
+        state_size: int = 128,
+        **model_options: Any,
+    ) -> Policy:
+        """A new policy, ready to train.
+
+        Args:
+            backbone: A causal language model, with or without vision: its folder or Hub
+                repository, or the model itself with its `processor` or tokenizer.
+            codec: An `ActionCodec2` or a `CodecFamily`.
+            horizon, fps, max_tokens: As for `ActionModule`.
+            decoder_state: False makes a policy that `export` can write as a plain model. It reads
+                the state as text, and is not told how far its row has got, so it learns slower.
+            state_size: The most numbers in an observation.
+            model_options: For the backbone's `from_pretrained`, such as `dtype`.
+        """
+        chunk = {"horizon": horizon, "fps": fps, "max_tokens": max_tokens}
+        sizes = decoder_state, state_size
+        return cls(
+            assembling.new_parts(backbone, processor, codec, chunk, *sizes, model_options)
+        ).train()
+
+    def add_adapter(self, adapter_config: Any) -> None:  # type: ignore[override]
+        """Freeze the backbone, and give it a PEFT adapter such as `LoraConfig` describes."""
+        self.backbone = assembling.adapted(self.backbone, adapter_config)
+
+    @property
+    def collate(self) -> Collator:
+        """Turns a list of `ChunkDataset` items into the arguments of `forward`."""
+        return Collator(self._prompter, self.actions.rules, self.specs, self.settings)
+
+    def forward(
+        self,
+        prompt: Mapping[str, Tensor],
+        numbers: Tensor,
+        robots: Tensor,
+        reads: Sequence[Inputs],
+        ids: Tensor,
+        states: Tensor,
+        labels: Tensor,
+    ) -> PolicyOutput:
+        """The `loss` on what `collate` returned: the mean over all ids, in nats."""
+        if "peft_config" in self.__dict__:
+            raise ActionCodec2Error(
+                "PEFT wraps the whole policy, so it would freeze the action module and save only "
+                "part of it. Make a new policy, and call policy.add_adapter(config)."
+            )
+        if torch.is_grad_enabled():
+            for inputs in reads:
+                if self.settings.inputs.setdefault(inputs.robot, inputs) != inputs:
+                    raise ActionCodec2Error(
+                        f"Some items give {inputs}, and others {self.settings.inputs[inputs.robot]}."
+                    )
+            if self.state_encoder is not None and self.training:
+                self.state_encoder.count(numbers.to(self.device), robots.to(self.device))
+        hidden = self._hidden(prompt, numbers, robots, ids, states)
+        return PolicyOutput(self.actions.loss(hidden, labels))
+
+    def log_probs(self, items: Items, temperature: float = TEMPERATURE) -> Tensor:
+        """The log-probability (B,) that `sample` gives each item's `input_ids`, with gradients."""
+        batch = self.collate(items)
+        labels, names = batch.pop("labels"), [inputs.robot for inputs in batch.pop("reads")]
+        allowed = torch.from_numpy(self.actions.rules.masks(labels.numpy(), names))
+        with self._evaluating():
+            chances = log_chances(self.actions.logits(self._hidden(**batch)), allowed, temperature)
+        labels = labels.to(chances.device)
+        each = chances.gather(2, labels.clamp(min=0)[..., None])[..., 0]
+        return each.masked_fill(labels == IGNORED, 0).sum(1)
+
+    def act(self, observation: Any, samples: int = SAMPLES, **options: Any) -> Reals:
+        """The chunk (T, D), in the robot's units, that several sampled rows agree on.
+
+        A list of observations of one robot gives (B, T, D). The `options` are those of `sample`.
+        """
+        batch = [observation] if isinstance(observation, Mapping) else observation
+        chunks = []
+        for item, (inputs, drawn) in zip(
+            batch, self._drawn(batch, samples, **options), strict=True
+        ):
+            if 2 * drawn.is_whole.sum() < samples:
+                raise ActionCodec2Error(
+                    f"{(~drawn.is_whole).sum()} of {samples} rows ran into the limit of "
+                    f"{self.specs[inputs.robot].max_tokens} ids, so the policy has no plan. It is "
+                    "untrained, or the observation is unlike any that it has seen."
+                )
+            codec, whole = members(self.codec)[inputs.robot], drawn.actions[drawn.is_whole]
+            before = {"previous_first_order": item.get(STEP)}
+            chunks.append(consensus(codec, whole, anchor_of(item, inputs), **before))
+        return chunks[0] if isinstance(observation, Mapping) else np.stack(chunks)
+
+    def sample(
+        self,
+        observation: Mapping[str, Any],
+        samples: int = SAMPLES,
+        *,
+        temperature: float = TEMPERATURE,
+        generator: torch.Generator | None = None,
+    ) -> Samples:
+        """Several rows and their chunks. The prompt is read once. A `temperature` of 0 is greedy."""
+        return self._drawn([observation], samples, temperature=temperature, generator=generator)[0][
+            1
+        ]
+
+    @torch.no_grad()
+    def write(
+        self, batch: Mapping[str, Any], samples: int, **options: Any
+    ) -> Iterator[list[Draft]]:
+        """`ActionModule.write` for `collate.observed(observations)`, with `samples` rows for each."""
+        whole_number("samples", samples, 1, MAX_CONSENSUS_SAMPLES)
+        robots = [inputs.robot for inputs in batch["reads"] for _ in range(samples)]
+        reading, context = Reading(self.backbone, batch["prompt"], True), self._context(batch)
+        owners = None
+
+        def step(embedded: Tensor, kept: Tensor | None) -> Tensor:
+            nonlocal owners
+            if owners is None:  # A prompt's rows all open alike, so it is read just once.
+                owners = torch.arange(len(context)).repeat_interleave(samples)
+                hidden = reading.read(self._inputs(embedded[::samples, None], context))[:, -1]
+                reading.take(owners)
+                return hidden[owners]
+            if kept is not None:
+                owners = owners[kept]
+                reading.take(kept)
+            return reading.read(embedded[:, None] + context[owners])[:, -1]
+
+        with self._evaluating():
+            yield from self.actions.write(step, robots, **options)
+
+    def save_pretrained(  # type: ignore[override]
+        self,
+        save_directory: str | os.PathLike[str],
+        is_main_process: bool = True,
+        state_dict: Mapping[str, Tensor] | None = None,
+        **_: Any,
+    ) -> None:
+        """Write one folder with the weights, the processor, the codec and the settings.
+
+        With an adapter, a backbone that is still as it was loaded is named, and not copied.
+        """
+        if is_main_process:
+            saving.save(self._parts, state_dict or self.state_dict(), save_directory)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:  # type: ignore[override]
+        """Upload that folder as one commit. It takes `private`, `token`, `revision` and the like."""
+        return saving.push(self._parts, self.state_dict(), repo_id, **options)
+
+    @classmethod
+    def from_pretrained(  # type: ignore[override]
+        cls, source: str | os.PathLike[str], *, codec: Any = None, **options: Any
+    ) -> Policy:
+        """Load a policy's folder or Hub repository, or a model that version 0.1 saved with aids.
+
+        Args:
+            codec: The one that such a model was trained with. For a policy it is only checked.
+            options: `dtype`, `device_map` as one device, `attn_implementation`, and the Hub's,
+                such as `revision` and `subfolder`. docs/policy.md has those for older models.
+        """
+        device = device_of(options.pop("device_map", "cpu"))
+        parts, weights = loading.load(os.fspath(source), codec, options)
+        policy = cls(parts)
+        loading.fill(policy, weights, source)
+        torch.nn.Module.to(policy, device)
+        return policy.eval()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *more: Any, **options: Any) -> Any:
+        """As torch's, but weights that were trained with another codec are refused."""
+        mark = state_dict.get("codec_mark", self.codec_mark)
+        if not torch.equal(mark.cpu(), self.codec_mark.cpu()):
+            raise ActionCodec2Error(
+                "These weights were trained with another codec or horizon, so their ids mean other "
+                "motion. Load the checkpoint with Policy.from_pretrained, which brings its own."
+            )
+        return super().load_state_dict(state_dict, *more, **options)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write a plain model with added tokens, its processor, and the codec in `codec/`.
+
+        It is for tools such as vLLM and TRL, and needs `from_backbone(decoder_state=False)`.
+        """
+        export.write_plain_model(self._parts, self.actions, folder)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return importable(tuple(super().__reduce_ex__(protocol)))
+
+    @property
+    def _parts(self) -> Parts:
+        return Parts(self.backbone, self.processor, self.codec, self.settings)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        training = [module for module in self.modules() if module.training]
+        self.eval()
+        try:
+            yield
+        finally:
+            for module in training:
+                module.training = True
+
+    def _context(self, batch: Mapping[str, Any]) -> Tensor:
+        """What is added to every embedding of a row, (B, 1, width or 1)."""
+        numbers, robots = batch["numbers"].to(self.device), batch["robots"].to(self.device)
+        if self.state_encoder is None:
+            return numbers.new_zeros(len(numbers), 1, 1)
+        context: Tensor = self.settings.scales[0] * self.state_encoder(numbers, robots)[:, None]
+        return context
+
+    def _inputs(self, embedded: Tensor, context: Tensor) -> Tensor:
+        """With no numbers to carry, a row has no opening, and the prompt predicts its first id."""
+        return (embedded + context)[:, self.state_encoder is None :]
+
+    def _hidden(
+        self,
+        prompt: Mapping[str, Tensor],
+        numbers: Tensor,
+        robots: Tensor,
+        ids: Tensor,
+        states: Tensor,
+    ) -> Tensor:
+        context = self._context({"numbers": numbers, "robots": robots})
+        embedded = self._inputs(self.actions(ids, states), context)
+        return Reading(self.backbone, prompt, False).read(embedded)[:, -ids.shape[1] :]
+
+    def _drawn(self, items: Items, samples: int, **options: Any) -> list[tuple[Inputs, Samples]]:
+        batch, drawn = self.collate.observed(items), []
+        starts = [
+            self.specs[inputs.robot].start(anchor_of(item, inputs), item.get(STEP), samples)
+            for item, inputs in zip(items, batch["reads"], strict=True)
+        ]
+        (drafts,) = deque(self.write(batch, samples, **options), maxlen=1)
+        for index, (inputs, start) in enumerate(zip(batch["reads"], starts, strict=True)):
+            own, spec = drafts[index * samples : (index + 1) * samples], self.specs[inputs.robot]
+            rows, is_whole = [each.ids for each in own], np.array([each.is_whole for each in own])
+            cut = dict.fromkeys(np.flatnonzero(~is_whole).tolist(), "It was cut.")
+            decoded = spec.decode_each(
+                rows, None, start, spec.engine.definition.dtype, "return" if cut else "raise", cut
+            )
+            log_probs = np.array([each.log_prob for each in own])
+            drawn.append((inputs, Samples(rows, decoded.actions, log_probs, is_whole)))
+        return drawn

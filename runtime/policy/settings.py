@@ -1,0 +1,41 @@
+"""All that a policy keeps beside its weights, its processor and its codec."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from dataclasses import fields as dataclass_fields
+from typing import Any
+
+from ..checks import fields
+from .observations import Inputs
+
+
+@dataclass
+class Settings:
+    """It is saved in `config.json`.
+
+    Attributes:
+        fingerprint: The codec's, or the family's.
+        chunks: By robot, its `horizon`, `fps` and `max_tokens`, and its codec's `fingerprint`.
+        state_as: "numbers" or "text"; or None if a task is the whole prompt, as for a model that
+            version 0.1 trained.
+        scales: What the action module multiplies its embeddings and its head by.
+        inputs: By robot, what the policy was trained to read. Training fills it in.
+        base: Where the backbone came from, and a digest of its weights then.
+    """
+
+    fingerprint: str
+    chunks: dict[str, dict[str, Any]]
+    decoder_state: bool
+    state_as: str | None
+    state_size: int
+    scales: list[float]
+    inputs: dict[str, Inputs] = field(default_factory=dict)
+    base: dict[str, Any] | None = None
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Settings:
+        fields("The policy's settings", saved, [own.name for own in dataclass_fields(cls)])
+        inputs = {robot: Inputs.from_dict(own) for robot, own in saved["inputs"].items()}
+        return cls(**{**saved, "inputs": inputs})
