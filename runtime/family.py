@@ -14,7 +14,7 @@ from .arrays import Reals, Rows
 from .checks import check_fingerprint, fields, listed, positive_number, show, whole_number
 from .codec import ActionCodec2
 from .engine.backends import NumpyEngine
-from .engine.definition import Seating
+from .engine.definition import Seating, check_track_ids
 from .errors import ActionCodec2Error, about
 from .fitting import family_fit
 from .fitting.evaluation import Evaluation
@@ -41,7 +41,7 @@ from .storage.families import (
     members_of,
     read_robot_name,
 )
-from .storage.sealing import check_track_ids, sealed
+from .storage.sealing import sealed
 from .storage.serialization import vocabulary_fingerprint
 
 if TYPE_CHECKING:

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from ..errors import ActionCodec2Error
+from ..limits import MAX_TRACK_TOKENS
 from ..quantize.kinds import kind_of
 from ..quantize.quantizer import Quantizer
 from ..quantize.tables import Channel, PrimitiveTable
@@ -20,6 +22,16 @@ from ..tokens.tracks import RowFormat, SpeedLimit, Track
 def is_absolute(space: ActionSpace, column: int) -> bool:
     """Whether a channel takes a slot that holds its cell, or else a lane of digits."""
     return kind_of(space.owner(column)).is_absolute
+
+
+def check_track_ids(tracks: int, ids: int) -> None:
+    """Refuse what the loader would. `ids` is summed over the tracks, which each index their own."""
+    if ids > MAX_TRACK_TOKENS:
+        raise ActionCodec2Error(
+            f"This action space takes {tracks:,} tracks, with {ids:,} ids in all, and a codec "
+            f"with more than {MAX_TRACK_TOKENS:,} cannot be saved. Fit it with a vocab_size of at "
+            f"most {MAX_TRACK_TOKENS // tracks:,}."
+        )
 
 
 @dataclass(frozen=True)

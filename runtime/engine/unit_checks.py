@@ -142,11 +142,6 @@ def refuse_far_levels(space: ActionSpace, actions: Reals) -> None:
                 raise ChunkError(chunk, frame, part.columns[at], reason)
 
 
-def warn_of_far_levels(space: ActionSpace, frames: Reals) -> bool:
-    refuse_far_levels(space, frames[None])
-    return False
-
-
 def _fills_unit_range(frames: Reals) -> bool:
     """Whether every column of (N, columns) runs from about -1 to about 1."""
     if len(frames) < _FEWEST_FRAMES or frames.shape[1] < _FEWEST_COLUMNS:

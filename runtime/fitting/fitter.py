@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from ..arrays import Cells
-from ..engine.definition import Definition, FitSummary, TrackPlan
-from ..engine.unit_checks import least_peak, warn_if_fitted_on_normalised, warn_of_far_levels
+from ..engine.definition import Definition, FitSummary, TrackPlan, check_track_ids
+from ..engine.unit_checks import least_peak, warn_if_fitted_on_normalised
 from ..errors import ActionCodec2Error, TooFewIdsError, warn
 from ..progress import progress_bar
 from ..quantize.primitive import Seen
@@ -96,7 +96,6 @@ class Fitter:
 
     def summarised(self, definition: Definition, cells: list[Cells]) -> Definition:
         """The definition with what was seen. `cells` are those of all the windows."""
-        any(warn_of_far_levels(self.space, frames) for frames in self.sample.kept_frames())
         warn_if_fitted_on_normalised(self.space, self.sample.kept_frames())
         return replace(definition, fit=self._summary(definition, cells))
 
@@ -110,7 +109,7 @@ class Fitter:
         """Its tokens on these windows, weighed against its error."""
         coded = list(map(self._coder(definition).round_trip, batches))
         squares = sum(np.square(batch.errors).sum() for batch in coded) + 1
-        tokens = sum(len(row) + 1 for batch in coded for row in batch.rows)
+        tokens = sum(len(row) + (not definition.ends_rows) for batch in coded for row in batch.rows)
         return float(tokens * squares ** (ERROR_POWER / 2))
 
     def trial_windows(self) -> list[list[WindowBatch]]:
@@ -143,7 +142,15 @@ class Fitter:
         blank = Definition(space, seatings, tracks, tables, sizes.dtype, settings.codec_fps)
         if blank.row_format.vocab_size > settings.vocab_size:
             raise TooFewIdsError(settings.vocab_size, blank.row_format.vocab_size)
+        counts = self._merge_counts(blank, arrangement.shares)
+        ids = sum(seatings[own].vocabulary.size + counts[own] for own in arrangement.families)
+        check_track_ids(len(tracks), ids)
         return blank
+
+    def _merge_counts(self, blank: Definition, shares: Sequence[float]) -> list[int]:
+        """How many merges each vocabulary gets."""
+        merges = self.settings.vocab_size - blank.row_format.vocab_size
+        return [int(count) for count in np.diff(np.rint(np.cumsum([0, *shares]) * merges))]
 
     def _trained(
         self,
@@ -152,9 +159,7 @@ class Fitter:
         cells: list[Cells],
         advance: Callable[[int], object],
     ) -> Definition:
-        settings, seatings = self.settings, []
-        merges = settings.vocab_size - blank.row_format.vocab_size
-        counts = np.diff(np.rint(np.cumsum([0, *shares]) * merges)).astype(int).tolist()
+        settings, seatings, counts = self.settings, [], self._merge_counts(blank, shares)
         for family, (seating, count) in enumerate(zip(blank.seatings, counts, strict=True)):
             batches = [
                 batch[:, :, slots]

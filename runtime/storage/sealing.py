@@ -15,8 +15,9 @@ import numpy as np
 from ..arrays import Floats, Rows, as_reals, as_row
 from ..checks import fields, listed
 from ..engine.backends import NumpyEngine
+from ..engine.definition import check_track_ids
 from ..errors import ActionCodec2Error, ChunkError
-from ..limits import MAX_SAMPLES, MAX_TRACK_TOKENS
+from ..limits import MAX_SAMPLES
 from ..spaces.component import Start
 from ..spaces.space import ActionSpace
 from ..tokens.grammar import Grammar
@@ -58,16 +59,6 @@ def _sample(engine: NumpyEngine, seed: int) -> dict[str, Any]:
     # Nine digits are the same on every machine, so saving twice gives the same file.
     actions = np.char.mod("%.9g", _replay(engine, state.tokens)).astype(np.float64)
     return {"row": state.tokens, "actions": actions[0].tolist(), "parses": _parses(engine, actions)}
-
-
-def check_track_ids(tracks: int, ids: int) -> None:
-    """Refuse what the loader would. `ids` is summed over the tracks, which each index their own."""
-    if ids > MAX_TRACK_TOKENS:
-        raise ActionCodec2Error(
-            f"This action space takes {tracks:,} tracks, with {ids:,} ids in all, and a codec "
-            f"with more than {MAX_TRACK_TOKENS:,} cannot be saved. Fit it with a vocab_size of at "
-            f"most {MAX_TRACK_TOKENS // tracks:,}."
-        )
 
 
 def sealed(engine: NumpyEngine) -> Artifact:
