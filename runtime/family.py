@@ -77,7 +77,7 @@ class CodecFamily(Mapping[str, ActionCodec2]):
     """Codecs for several robots that all have the same ids. `family[name]` is one of them.
 
     An id means the same motion, counted in tolerances, on each. Make one with `fit`. To an `IdMap`,
-    a `ChunkCollator` or `attach_aids`, pass the family as you would a codec.
+    a `ChunkCollator` or a `Policy`, pass the family as you would a codec.
     """
 
     def __init__(self, members: Mapping[str, ActionCodec2]) -> None:

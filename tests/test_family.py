@@ -306,15 +306,8 @@ def test_a_model_gets_its_embeddings_from_the_lanes_that_all_robots_share():
     used = own.any(axis=(1, 2))
     assert features.shape[::2] == (SIZE, 20) and features[:-2].any(axis=(1, 2)).all()
     assert features[used][..., :3] == pytest.approx(own[used][..., lanes], rel=0.02)
-    transformers = pytest.importorskip("transformers")
     pytest.importorskip("torch")
-    model = transformers.GPT2LMHeadModel(
-        transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1)
-    )
-    with pytest.raises(ActionCodec2Error, match="decoder_state=False"):
-        training.attach_aids(model, family(), IdMap(SIZE, 9))
-    training.attach_aids(model, family(), IdMap(SIZE, 9), decoder_state=False)
-    assert model.actioncodec2_aids.embeddings().shape == (SIZE, 8)
+    assert training.ModelAids(family(), 8).embeddings().shape == (SIZE, 8)
 
 
 def test_a_card_keeps_its_figures_when_a_robot_joins(tmp_path):

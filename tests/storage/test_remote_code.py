@@ -102,7 +102,7 @@ def test_the_kit_is_reached_through_the_codec_and_its_dataset_pickles(run):
     logits = np.random.default_rng(0).random(codec.vocab_size + 1)
     assert len(list(library.sample(lambda _: logits, stream, eos_token_id=0, id_map=ids))) == 10
     with pytest.raises(library.ActionCodec2Error, match="pip install torch"):
-        library.training.attach_aids
+        library.training.ModelAids
     """
     run(body, ["torch"])
 
