@@ -36,6 +36,7 @@ from .kernels import load_native
 from .remote import importable
 from .spaces.episodes import recordings, suited
 from .spaces.presets import print_action_spaces, resolve_space
+from .spaces.resample import takes_opening_frame
 from .spaces.space import ActionSpace
 from .storage import load_artifact, pickling, publishing
 from .storage.artifact import Artifact
@@ -453,7 +454,10 @@ class ActionCodec2(GenerationCalls):
             other = over_seating(space, seating, self._codec_fps, definition.fit is None)
             # A family's members must all have the same ids.
             ends_rows = definition.ends_rows or not definition.in_family
-            definition = replace(other, in_family=definition.in_family, ends_rows=ends_rows)
+            opens = definition.opening_frame and takes_opening_frame(space, self._codec_fps)
+            definition = replace(
+                other, in_family=definition.in_family, ends_rows=ends_rows, opening_frame=opens
+            )
         return self.with_definition(replace(definition, space=space))
 
     def save_pretrained(

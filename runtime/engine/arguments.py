@@ -109,7 +109,9 @@ def read_dtype(definition: Definition, dtype: Any) -> str:
     return name
 
 
-def read_clock(codec_fps: float | None, horizon: int, fps: Any) -> Clock | None:
+def read_clock(
+    codec_fps: float | None, horizon: int, fps: Any, opening_frame: bool = False
+) -> Clock | None:
     """None when nothing is resampled."""
     if fps is None:
         if codec_fps is None:
@@ -118,12 +120,17 @@ def read_clock(codec_fps: float | None, horizon: int, fps: Any) -> Clock | None:
             f"This codec resamples to {codec_fps:g} frames a second; pass your fps=."
         )
     rate = positive_number("fps", fps)
-    if codec_fps is None or codec_fps == rate:
+    if codec_fps is None or (codec_fps == rate and not opening_frame):
         return None
-    clock = Clock(horizon, codec_fps / rate)
-    if not 1e-6 < horizon * clock.ratio <= MAX_HORIZON:
+    clock = Clock(horizon, codec_fps / rate, opening_frame)
+    if not 1e-6 < horizon * clock.ratio <= (most := MAX_HORIZON - opening_frame):
         raise ActionCodec2Error(
             f"{horizon} frames at fps={rate:g} are {horizon * clock.ratio:.3g} at the codec's "
-            f"rate; the limit is {MAX_HORIZON}. Check fps."
+            f"rate; the limit is {most}. Check fps."
         )
     return clock
+
+
+def clock_of(definition: Definition, horizon: int, fps: Any) -> Clock | None:
+    """How that codec's frames lie among the caller's; None if they are the same frames."""
+    return read_clock(definition.codec_fps, horizon, fps, definition.opening_frame)

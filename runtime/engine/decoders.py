@@ -79,6 +79,7 @@ class ResampledDecoder:
         self,
         space: ActionSpace,
         clock: Clock,
+        resampled: ToCallerRate,
         start: Start,
         actions: Floats,
         make: Callable[[Start, Floats], Decoder],
@@ -86,7 +87,7 @@ class ResampledDecoder:
         self._start, self._codec_start, self._actions = start, clock.codec_start(start), actions
         self._decoded = np.zeros((1, clock.codec_frames, space.width))
         self._decoder = make(self._codec_start, self._decoded)
-        self._resampled, self._read, self._final = ToCallerRate(space, clock), 0, 0
+        self._resampled, self._read, self._final = resampled, 0, 0
         self._paths = [
             (part, np.tile(part.zero, (1, clock.codec_frames, 1)), Carry(), Carry())
             for part in space.components

@@ -133,6 +133,8 @@ class Definition:
     in_family: bool = False
     # Whether a whole row ends in an id of its own. Those of codecs saved by version 0.1 do not.
     ends_rows: bool = True
+    # With `codec_fps`, whether a row has one more frame, at the time of the caller's first.
+    opening_frame: bool = False
 
     @cached_property
     def slot_ranges(self) -> list[slice]:

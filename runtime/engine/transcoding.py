@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Cells, Flags, Floats, Integers, Reals, Rows, as_row, require_finite
 from ..errors import ActionCodec2Error, ChunkError, UnendedError
-from ..spaces.component import Start
+from ..quantize.moves import Moves
+from ..spaces.component import Component, Start
 from ..spaces.resample import Clock, ToCallerRate, to_codec_rate
 from ..spaces.space import ActionSpace
-from .arguments import read_clock
+from .arguments import clock_of
 from .backends import NumpyEngine, check_start
 from .decoders import Decoder, ResampledDecoder
 from .unit_checks import refuse_far_levels, warn_if_unusual
@@ -21,7 +21,7 @@ from .unit_checks import refuse_far_levels, warn_if_unusual
 def _clock(engine: NumpyEngine, horizon: int, fps: Any) -> Clock | None:
     """None when nothing is resampled."""
     codec_fps = engine.definition.codec_fps
-    clock = read_clock(codec_fps, horizon, fps)
+    clock = clock_of(engine.definition, horizon, fps)
     for part in engine.space.moving if clock else ():
         if part.max_action is not None:
             raise ActionCodec2Error(
@@ -48,7 +48,7 @@ def quantize_chunks(
     try:
         return engine.quantize(resampled, clock.codec_start(start), threads)
     except ChunkError as error:
-        frame = min(clock.horizon, math.ceil((error.frame + 1) / clock.ratio - 1e-9)) - 1
+        frame = clock.caller_frame(error.frame)
         reason = f"at the codec's rate, {error.reason}"
         raise ChunkError(error.chunk, frame, error.column, reason) from None
 
@@ -121,7 +121,7 @@ def rows_to_chunks(
     if not plain:
         paths = _paths(engine, actions, final, own, smooth)
         if clock:
-            resampled = ToCallerRate(engine.space, clock.of(engine.definition))
+            resampled = _to_caller_rate(engine, clock)
             all_frames = slice(0, horizon)
             pairs = zip(engine.space.components, paths, strict=True)
             paths = [resampled(part, path, start, all_frames) for part, path in pairs]
@@ -165,9 +165,17 @@ def decoder_for(engine: NumpyEngine, start: Start, fps: Any, actions: Floats) ->
     clock = _clock(engine, actions.shape[1], fps)
     if clock is None:
         return engine.decoder(start, actions)
-    return ResampledDecoder(
-        engine.space, clock.of(engine.definition), start, actions, engine.decoder
-    )
+    resampled = _to_caller_rate(engine, clock)
+    return ResampledDecoder(engine.space, clock, resampled, start, actions, engine.decoder)
+
+
+def _to_caller_rate(engine: NumpyEngine, clock: Clock) -> ToCallerRate:
+    caps: dict[Component, Floats] = {
+        each.part: each.physical_caps()
+        for each in engine.definition.quantizer.primitives
+        if isinstance(each, Moves) and each.part.max_step is not None
+    }
+    return ToCallerRate(engine.space, clock, caps)
 
 
 def _paths(

@@ -16,6 +16,7 @@ from ..quantize.kinds import kind_of
 from ..quantize.rotation_steps import TURN_OUT_OF_REACH
 from ..quantize.steps import OUT_OF_REACH
 from ..spaces.component import USUAL_KNOT_SPACING
+from ..spaces.resample import takes_opening_frame
 from ..spaces.space import ActionSpace
 from ..tokens.backends import train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
@@ -59,7 +60,8 @@ def seated(fitter: Fitter, seating: Seating, groups: Sequence[Group]) -> Definit
     space, sizes, tracks = fitter.space, fitter.sizes, tuple(TrackPlan(0, own) for own in groups)
     tables = make_tables(space, [seating], tracks, sizes.margins)
     rate = fitter.settings.codec_fps
-    return Definition(space, (seating,), tracks, tables, sizes.dtype, rate, in_family=True)
+    definition = Definition(space, (seating,), tracks, tables, sizes.dtype, rate, in_family=True)
+    return replace(definition, opening_frame=takes_opening_frame(space, rate))
 
 
 def layouts(fitter: Fitter, seating: Seating) -> list[list[Group]]:

@@ -18,6 +18,7 @@ from ..progress import progress_bar
 from ..quantize.primitive import Seen
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording
+from ..spaces.resample import takes_opening_frame
 from ..spaces.space import ActionSpace
 from ..tokens.backends import rows_backend, train_vocabulary
 from ..tokens.shortest import SEARCH_LOOKAHEAD, usual_shares
@@ -140,6 +141,7 @@ class Fitter:
         )
         tables = make_tables(space, seatings, tracks, sizes.margins)
         blank = Definition(space, seatings, tracks, tables, sizes.dtype, settings.codec_fps)
+        blank = replace(blank, opening_frame=takes_opening_frame(space, settings.codec_fps))
         if blank.row_format.vocab_size > settings.vocab_size:
             raise TooFewIdsError(settings.vocab_size, blank.row_format.vocab_size)
         counts = self._merge_counts(blank, arrangement.shares)

@@ -6,6 +6,7 @@ import math
 
 from ..errors import warn
 from ..spaces.component import Component, Motion
+from ..spaces.resample import takes_opening_frame
 from ..spaces.space import ActionSpace
 from .settings import FitSettings
 
@@ -32,6 +33,7 @@ def spaces_to_try(space: ActionSpace, settings: FitSettings) -> list[ActionSpace
     if not any(map(_is_open, space.components)):
         return [space]
     frames = math.ceil(settings.horizon * settings.ratio - 1e-9)
+    frames += takes_opening_frame(space, settings.codec_fps)
     fps = settings.codec_fps or settings.fps
     most = max(1, min(round(_LONGEST * fps) if fps else 8, frames - 1))
     allowed = [spacing for spacing in _SPACINGS if spacing <= most]

@@ -50,7 +50,7 @@ class ChunkSpec:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "horizon", arguments.read_horizon(self.horizon))
-        arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+        arguments.clock_of(self.engine.definition, self.horizon, self.fps)
 
     def __reduce__(self) -> tuple[Any, ...]:
         engine = pickling.to_text(self.engine.definition), self.engine.rows.backend
@@ -58,7 +58,7 @@ class ChunkSpec:
 
     @property
     def codec_frames(self) -> int:
-        clock = arguments.read_clock(self.engine.definition.codec_fps, self.horizon, self.fps)
+        clock = arguments.clock_of(self.engine.definition, self.horizon, self.fps)
         return clock.codec_frames if clock else self.horizon
 
     @cached_property

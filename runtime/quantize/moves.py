@@ -140,6 +140,15 @@ class Moves(Primitive[Part]):
             raise ActionCodec2Error(f"The margin of column {column} is missing or out of range.")
         return float(saved[0])
 
+    def physical_caps(self) -> Floats:
+        """`step_caps` in physical units, (2, channel groups)."""
+        part, pairs = self.part, zip(self.part.channel_groups, self.tables, strict=False)
+        caps = [
+            np.multiply(self.step_caps(part, group[0], table.margin), self.scale(part, group[0]))
+            for group, table in pairs
+        ]
+        return np.stack(caps, axis=1)
+
     def speed_limits(self) -> Iterator[tuple[tuple[int, ...], float, float]]:
         part, caps = self.part, self.step_caps
         if part.max_action is not None:

@@ -2,12 +2,16 @@
 
 Frame i stands at time (i + 1) / rate, after the start at time 0. The codec's last frame is moved
 onto the caller's last, so both end at the same place and chunks of increments do not drift.
+
+A quick first move and a state that lags the commands look alike at the codec's frames. So a fitted
+codec adds an opening frame, at the time of the caller's first. Other codecs have to guess.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,35 +21,36 @@ from .component import Component, Motion, Start
 from .rotation import Rotation
 from .space import ActionSpace
 
-_SAME_TIME = 1e-9
+_SAME_TIME, _JUST_BEFORE = 1e-9, 1 - 1e-6
 # In tolerances. A smaller kink at the start of a chunk may be no more than rounding.
 _KINK = 1.5
 
 
 class Clock(NamedTuple):
-    """A chunk of `horizon` frames, each of which lasts `ratio` of the codec's.
-
-    `anchored_on` is what the codec's rows start from: "action" for the command before the chunk,
-    "state" for an observed position that lags it, and None if that is not known.
-    """
+    """A chunk of `horizon` frames, each of which lasts `ratio` of the codec's."""
 
     horizon: int
     ratio: float
-    anchored_on: str | None = None
-
-    def of(self, definition: Any) -> Clock:
-        """For decoding that codec's rows. One without an end id keeps the motion it always gave."""
-        is_known = definition.ends_rows and definition.fit is not None
-        return self._replace(anchored_on=definition.fit.anchored_on if is_known else None)
+    opening_frame: bool = False
 
     @property
     def codec_frames(self) -> int:
-        return max(1, math.ceil(self.horizon * self.ratio - _SAME_TIME))
+        return max(1, math.ceil(self.horizon * self.ratio - _SAME_TIME)) + self.opening_frame
 
     def times(self) -> tuple[Floats, Floats]:
         """The caller's and the codec's frame times, in the codec's frames."""
         own = np.arange(1, self.horizon + 1, dtype=np.float64) * self.ratio
-        return own, np.append(np.arange(1.0, self.codec_frames), own[-1])
+        codec = np.append(np.arange(1.0, self.codec_frames - self.opening_frame), own[-1])
+        if not self.opening_frame:
+            return own, codec
+        # A regular frame at that very time is the one to read: it means the same at every rate.
+        is_taken = np.abs(codec - own[0]).min() <= _SAME_TIME
+        return own, np.sort(np.append(codec, own[0] * (_JUST_BEFORE if is_taken else 1)))
+
+    def caller_frame(self, codec_frame: int) -> int:
+        """The caller's first frame that comes no sooner than this one of the codec's."""
+        own, codec = self.times()
+        return int(np.searchsorted(own, codec[codec_frame] - _SAME_TIME))
 
     def codec_start(self, start: Start) -> Start:
         return start._replace(
@@ -74,50 +79,75 @@ def _starts_at_state(part: Component) -> bool:
     return part.is_position and not part.starts_nowhere
 
 
-class ToCallerRate:
-    """Decoded trajectories, from the codec's frames to the caller's."""
+def takes_opening_frame(space: ActionSpace, codec_fps: float | None) -> bool:
+    """Whether a codec that is fitted for this space gets one."""
+    if codec_fps is None or not any(map(_starts_at_state, space.moving)):
+        return False
+    return all(map(_bears_short_frame, space.moving))
 
-    def __init__(self, space: ActionSpace, clock: Clock) -> None:
+
+def _bears_short_frame(part: Motion) -> bool:
+    """Whether a component can be coded with one frame that is shorter than the others."""
+    if part.order == 1:
+        return part.max_action is None  # Nothing is resampled under that.
+    # The step changes sharply around it. A user's own table may not allow that, and rows of
+    # accelerations would depend on the starting speed.
+    return isinstance(part.primitives, str) and part.mode != "acceleration"
+
+
+class ToCallerRate:
+    """Decoded trajectories, from the codec's frames to the caller's. Ask for frames in order.
+
+    Args:
+        caps: For each component with a `max_step`, its longest physical step into the codec's
+            first frame and into later ones, (2, channel groups).
+    """
+
+    def __init__(self, space: ActionSpace, clock: Clock, caps: Mapping[Component, Floats]) -> None:
         self._clock, (self._own, self._codec) = clock, clock.times()
+        self._caps = caps if clock.opening_frame else {}
+        self._reached: dict[Component, Floats] = {}
         self._between = _Interpolation(self._codec, self._own)
         # The codec's first frame that the encoder made from actions alone, and not from the state.
         self._clean = int(np.searchsorted(self._codec, self._own[0] - _SAME_TIME))
         # How many of the caller's frames come before it.
         self._early = int(np.searchsorted(self._own, self._codec[self._clean] - _SAME_TIME))
-        may_lag = clock.anchored_on != "action" and any(map(_starts_at_state, space.moving))
-        if not may_lag or self._clean + 1 == len(self._codec):
+        guesses = not clock.opening_frame and any(map(_starts_at_state, space.moving))
+        if not guesses or self._clean + 1 == len(self._codec):
             self._early = 0
 
     def frames_covered(self, codec_frames: int) -> int:
         """How many of the caller's frames depend on no later frame of the codec's."""
-        horizon, ratio, _ = self._clock
         if codec_frames >= len(self._codec):
-            return horizon
-        if self._early and codec_frames < self._clean + 2:
+            return self._clock.horizon
+        if codec_frames < (self._clean + 2 if self._early else 1):
             return 0
-        return min(horizon - 1, math.floor((codec_frames + _SAME_TIME) / ratio))
+        known = self._codec[codec_frames - 1] + _SAME_TIME
+        return int(np.searchsorted(self._own[:-1], known, side="right"))
 
     def __call__(self, part: Component, path: Floats, start: Start, frames: slice) -> Floats:
         """Those `frames` of a component's trajectory (B, the codec's frames, ...)."""
         resampled = self._between(part, path, start, frames)
         if (first := frames.start) < self._early and _starts_at_state(part):
             times = self._own[first : min(frames.stop, self._early)]
-            mended = self._from_last_command(part, path, start, times)
-            if mended is None:
-                mended = self._without_lag(part, path, resampled[:, : len(times)], times)
+            mended = self._without_lag(part, path, resampled[:, : len(times)], times)
             resampled[:, : len(times)] = part.confined(mended, start)
+        if part in self._caps and isinstance(part, Motion):
+            self._keep_speed(part, resampled, start, first)
         return resampled
 
-    def _from_last_command(
-        self, part: Component, path: Floats, start: Start, times: Floats
-    ) -> Floats | None:
-        """The line from the command before the chunk, which has no lag, if that is known."""
-        if self._clock.anchored_on != "state" or start.last is None or start.state is None:
-            return None
-        place = part.with_changes(mode="absolute", anchor=None) if part.mode == "offset" else part
-        last = place.to_trajectory(start.last[:, None], start)
-        share = (times / self._codec[self._clean])[:, None]
-        return part.interpolated(last, path[:, self._clean, None], share)
+    def _keep_speed(self, part: Motion, path: Floats, start: Start, first: int) -> None:
+        """The opening frame takes no time of its own, so a row could use it to pass `max_step`."""
+        (opening, later), span = self._caps[part], max(self._clock.ratio, 1.0)
+        at = self._reached.get(part, np.tile(part.zero, (len(path), 1, 1)))
+        for frame in range(path.shape[1]):
+            wanted = path[:, frame, None]
+            cap = later * (span - 1) + (later if first + frame else opening)
+            speed = part.speeds(np.concatenate([at, wanted], axis=1))[:, 1:]
+            slowed = part.interpolated(at, wanted, cap / np.maximum(speed, cap))
+            at = part.confined(np.where(speed > cap, slowed, wanted), start)
+            path[:, frame] = at[:, 0]
+        self._reached[part] = at
 
     def _without_lag(self, part: Component, path: Floats, plain: Floats, times: Floats) -> Floats:
         """A state that lags the actions drags the first frames back towards it.

@@ -46,7 +46,7 @@ from ..tokens.vocabulary import read_vocabulary, vocabulary_to_dict
 from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
-_FLAGS = ["in_family", "ends_rows"]
+_FLAGS = ["in_family", "ends_rows", "opening_frame"]
 _LATER_IN_SUMMARY = ["anchored_on", "top_speed", "envelope"]
 # `fit` finds fewer than this in a column.
 _MOST_GRIPS = 16

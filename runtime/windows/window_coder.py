@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Cells, Floats, Reals, Rows
-from ..engine.arguments import read_clock
+from ..engine.arguments import clock_of
 from ..engine.backends import make_engine
 from ..engine.definition import Definition
 from ..engine.transcoding import chunks_to_rows, quantize_chunks, rows_to_chunks
@@ -107,9 +107,20 @@ class WindowCoder:
         with self._naming(batch):
             chunks, start = self.chunks(batch)
             if judge_states:
-                self.engine.state_guard.check(start)
+                self._judge(batch, start)
             rows = chunks_to_rows(self.engine, chunks, start, self.fps, shortest, self._threads)
         return chunks, start, rows
+
+    def _judge(self, batch: WindowBatch, start: Start) -> None:
+        try:
+            self.engine.state_guard.check(start)
+        except ChunkError as error:
+            if batch.states is not None:
+                raise
+            # With no states, a window starts from the action before it, which is to blame.
+            frame = -1 if batch.starts[error.chunk] else 0
+            reason = error.reason.replace("current_state", "the action")
+            raise ChunkError(error.chunk, frame, error.column, reason) from None
 
     def decoded(self, rows: Rows, horizon: int, start: Start, dtype: str) -> Reals:
         """The chunks (B, horizon, D) of whole rows."""
@@ -125,7 +136,7 @@ class WindowCoder:
 
     def bounded_errors(self, coded: Coded) -> Floats:
         """The errors that are promised to stay within 1: with `codec_fps`, those at that rate."""
-        clock = read_clock(self.engine.definition.codec_fps, coded.chunks.shape[1], self.fps)
+        clock = clock_of(self.engine.definition, coded.chunks.shape[1], self.fps)
         if clock is None:
             return coded.errors
         wanted = to_codec_rate(self.space, coded.chunks, coded.start, clock)

@@ -56,7 +56,7 @@ def test_a_step_lies_at_its_own_frame():
 def test_the_state_gives_the_frame_and_track_of_the_next_id(name, parse):
     codec = small_codec(name)
     row, _ = row_of(codec, parse)
-    frames = 7 if codec.codec_fps else 10
+    frames = 7 + codec.engine.definition.opening_frame if codec.codec_fps else 10
     tracks = len(codec.engine.definition.tracks)
     (states,) = DecoderState(codec, 10, fps=FPS)([row])
     following = in_row(codec.engine.definition, row, frames)[0][1:]
