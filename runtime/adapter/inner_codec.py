@@ -102,7 +102,9 @@ class Adapted:
     ) -> Adapted:
         definition = codec.engine.definition
         # Normalised values may all pass near zero at once, which is no sign of other units.
-        summary = definition.fit and replace(definition.fit, least_peak=0.0, top_speed=None)
+        summary = definition.fit and replace(
+            definition.fit, least_peak=0.0, top_speed=None, envelope=None
+        )
         # The terminator takes the place of the codec's end id, and is the same number.
         inner = codec.with_definition(replace(definition, fit=summary, ends_rows=False))
         return cls(inner, False, frames, anchoring)

@@ -13,9 +13,9 @@ from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.loading import load_episodes
 from ..data.text import some
-from ..jobs.agreement import uses_anchor
 from ..proposal.tolerances import Tolerance
 from ..spaces.space import ActionSpace
+from ..windows.anchors import uses_anchor
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 

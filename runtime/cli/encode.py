@@ -37,15 +37,12 @@ def add_parser(subparsers: Any) -> None:
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     from ..jobs.tokenizing import encode_dataset, header_for
-    from ..token_files.folder import begun_with
     from ..token_files.parquet import import_arrow
 
     import_arrow()
     how = open_engine(options), thread_count(options.threads), options.progress
     codec = common.open_codec(options)
     source = as_fitted(codec, common.open_data(options))
-    if source.is_state_found and begun_with(options.out) == "action":
-        source = source.without_found_state(f"{options.out} was begun without it")
     header = header_for(codec, source, options.horizon, options.stride, options.fps)
     field = options.state_column or source.state_column
     result = encode_dataset(codec, source, header, field, options.out, *how)

@@ -21,30 +21,41 @@ _VOCABULARY = "actioncodec2_vocabulary"
 _FIRST_TOKEN = re.compile(r"<action:([0-9a-f]{8}):0>")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class IdMap:
     """The model's ids from `token_offset` to `token_offset + vocab_size - 1` are the codec's.
 
     With `reverse`, the codec's id 0 is the last of them.
 
     Attributes:
-        vocab_size: The codec's. Pass the codec itself, and the map also knows its end id.
+        vocab_size: The codec's. Pass the codec or adapter itself, so that the map knows how a whole
+            row ends. A map that is made from a number cannot tell a cut row.
         end_token_id: The codec's, for which `build_labels` writes the model's end token.
+        terminator_id: An adapter's, which `build_labels` keeps before the model's end token.
     """
 
-    vocab_size: Any
-    token_offset: int = 0
-    reverse: bool = False
-    end_token_id: int | None = field(default=None, compare=False, repr=False)
+    vocab_size: int
+    token_offset: int
+    reverse: bool
+    end_token_id: int | None = field(compare=False, repr=False)
+    terminator_id: int | None = field(compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        if hasattr(codec := self.vocab_size, "vocab_size"):
-            object.__setattr__(self, "end_token_id", getattr(codec, "end_token_id", None))
-            object.__setattr__(self, "vocab_size", codec.vocab_size)
-        for name, low in (("vocab_size", 1), ("token_offset", 0)):
-            object.__setattr__(
-                self, name, whole_number(name, getattr(self, name), low, MAX_MODEL_ID)
-            )
+    def __init__(
+        self,
+        vocab_size: Any,
+        token_offset: int = 0,
+        reverse: bool = False,
+        end_token_id: int | None = None,
+        terminator_id: int | None = None,
+    ) -> None:
+        size = getattr(vocab_size, "vocab_size", vocab_size)
+        vars(self).update(
+            vocab_size=whole_number("vocab_size", size, 1, MAX_MODEL_ID),
+            token_offset=whole_number("token_offset", token_offset, 0, MAX_MODEL_ID),
+            reverse=reverse,
+            end_token_id=getattr(vocab_size, "end_token_id", end_token_id),
+            terminator_id=getattr(vocab_size, "terminator_id", terminator_id),
+        )
 
     @classmethod
     def reversed_tail(cls, vocab_size: Any, model_vocab_size: int, skip: int = 128) -> IdMap:
@@ -149,6 +160,11 @@ class IdMap:
         return as_tensors(batch, return_tensors)
 
     def _unended(self, index: int, row: list[int]) -> list[int]:
+        if self.terminator_id is not None and row[-1:] != [self.terminator_id]:
+            raise ActionCodec2Error(
+                f"Row {index} lacks the terminator (id {self.terminator_id}), so a policy would "
+                "learn to stop early. Do not truncate or pad rows."
+            )
         if self.end_token_id is None:
             return row
         if row[-1:] != [self.end_token_id]:

@@ -11,7 +11,6 @@ from ..fitting.evaluation import read_timing
 from ..proposal.names import check_names
 from ..spaces.episodes import suited
 from ..windows.anchors import require_fitted_anchor
-from ..windows.anchors import uses_anchor as uses_anchor
 
 
 def as_fitted(codec: ActionCodec2, source: EpisodeSource) -> EpisodeSource:
@@ -32,7 +31,9 @@ def agreed_timing(
             "--column (in Python, column=) as when it was fitted, or fit a codec on this data."
         )
     check_names(codec.action_space, source.names, "codec")
-    remedy = f"{'Leave out' if source.has_states else 'Add'} --state-column (in Python, the states)"
+    remedy = "Add --state-column, in place of any --no-state (in Python, the states)"
+    if source.has_states:
+        remedy = "Leave out --state-column (in Python, the states)"
     require_fitted_anchor(codec.engine.definition, source.has_states, remedy)
     fitted = fit.fps if fit else None
     rate = (source.fps or fitted) if fps is None else positive_number("fps", fps)

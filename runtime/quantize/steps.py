@@ -47,7 +47,7 @@ class Steps(Moves[Linear]):
         if part.sums:
             frames = seen.horizon if part.mode == "acceleration" else 1
             step = min(max(high - low, size), turn / 2) * seen.slowdown * frames
-            if part.mode == "acceleration" and (part.limits or part.max_step):
+            if part.mode == "acceleration" and (part.limits or part.max_step or part.order == 1):
                 # These windows start at the recorded speed, and not from rest.
                 step += seen.top_speed[column] / cls.scale(part, column) * seen.slowdown
             return 2 * step, 4 * size, 2 * step * seen.horizon

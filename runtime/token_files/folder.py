@@ -110,11 +110,6 @@ def _check_no_strays(folder: Path, listing: TokenIndex) -> None:
         raise ActionCodec2Error(f"{path} is not listed in {INDEX_NAME}; move it away.")
 
 
-def begun_with(folder: Path) -> str | None:
-    """What the chunks already in a folder are anchored on; None if it is no token folder."""
-    return TokenIndex.read(folder).header.anchored_on if (folder / INDEX_NAME).is_file() else None
-
-
 def begin(folder: Path, plan: TokenIndex) -> TokenIndex:
     """Claim an empty folder, or take up one that the very same run was writing."""
     names = sorted(os.listdir(folder))

@@ -153,14 +153,19 @@ def test_every_use_of_a_codec_follows_its_fit(tmp_path, capsys, anchor):
     assert json.loads((tmp_path / "tokens/_tokens.json").read_text())["anchored_on"] == anchor
 
 
-@pytest.mark.filterwarnings("ignore:The codec was fitted on chunks")
-def test_a_folder_begun_without_the_state_is_resumed_without_it(tmp_path, capsys):
-    data, out = saved(tmp_path / "data"), tmp_path / "codec"
+def test_a_folder_begun_without_the_state_is_refused_with_remedies_that_work(tmp_path, capsys):
+    data, out, tokens = saved(tmp_path / "data"), tmp_path / "codec", tmp_path / "tokens"
     run(capsys, "fit", data, "--out", out, *FIT)
-    encode = "encode", out, data, "--out", tmp_path / "tokens"
-    run(capsys, *encode, "--no-state")
-    last = tmp_path / "tokens/part-000005.parquet"
-    before = last.read_bytes()
-    last.unlink()
-    assert run(capsys, *encode)[0]["files_kept"] == 5
-    assert last.read_bytes() == before
+
+    def refusal(*words):
+        assert main([*map(str, ["encode", out, data, "--out", tokens, *words]), "--json"]) == 1
+        return json.loads(capsys.readouterr().out)["error"]
+
+    assert "Add --state-column, in place of any --no-state" in refusal("--no-state")
+    run(capsys, "encode", out, data, "--out", tokens, "--state-column", "state")
+    # Version 0.1 wrote such a folder, with only a warning.
+    listing = json.loads((tokens / "_tokens.json").read_text())
+    listing |= {"anchored_on": "action", "state_column": None}
+    (tokens / "_tokens.json").write_text(json.dumps(listing))
+    assert "Choose another --out" in refusal()
+    run(capsys, "encode", out, data, "--out", tmp_path / "other")

@@ -23,6 +23,8 @@ def test_the_figures_are_those_of_a_round_trip(backend, mode, with_states):
     for _ in range({"delta": 1, "acceleration": 2}.get(mode, 0)):
         data = [np.diff(e, axis=0) for e in data]
     states = [e + 0.03 for e in data]
+    if mode == "acceleration":  # Its states give the speed, so they must be where it leads.
+        states = [np.pad(2 * e, ((1, 0), (0, 0))).cumsum(axis=0).cumsum(axis=0)[:-1] for e in data]
     space = [Linear(range(3), TOLERANCE, mode, scale=2)]
     codec = fitted(space, data[:4], backend, states[:4] if with_states else None)
     result = codec.evaluate(iter(data[4:]), iter(states[4:]) if with_states else None)
@@ -34,8 +36,11 @@ def test_the_figures_are_those_of_a_round_trip(backend, mode, with_states):
     )
     if mode == "offset":
         chunks = chunks - start[:, None]
-    rows = codec.encode(chunks, start)
-    errors = 2 * np.abs(positions(codec.decode(rows, 10, start), mode) - positions(chunks, mode))
+    speed = np.stack([2 * data[e][:at].sum(axis=0) for e, at in places])
+    before = {"previous_first_order": speed} if mode == "acceleration" else {}
+    rows = codec.encode(chunks, start, **before)
+    decoded = codec.decode(rows, 10, start, **before)
+    errors = 2 * np.abs(positions(decoded, mode) - positions(chunks, mode))
     lengths = list(map(len, rows))
     assert (result.episodes, result.frames, result.chunks) == (2, 2 * len(data[4]), len(rows))
     assert result.mean_tokens == pytest.approx(np.mean(lengths))
@@ -68,6 +73,11 @@ def test_the_training_episodes_give_the_fit_s_own_figures(mode, order, codec_fps
     # The bound holds at the codec's own rate. Between its frames, noise is lost.
     assert 0.5 < codec.evaluate(data, fps=codec_fps).max_error <= 1
     assert (result.max_error > 1) == (codec_fps is not None)
+
+
+def test_accelerations_are_coded_at_a_speed_that_took_many_chunks_to_gain():
+    data = [np.full((2000, 1), 0.02)]
+    assert fitted([Linear(0, 0.01, "acceleration")], data).evaluate(data).max_error <= 1
 
 
 def test_memory_does_not_grow_with_the_corpus(native):

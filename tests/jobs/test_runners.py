@@ -165,7 +165,7 @@ def test_workers_word_refusals_and_warnings_alike(run, tmp_path):
     pytest.importorskip("pyarrow")
     joint_codec().save_pretrained(tmp_path / "codec", code=False)
     (tmp_path / "data").mkdir()
-    np.save(tmp_path / "data" / "0.npy", np.full((20, 3), 25.0))
+    np.save(tmp_path / "data" / "0.npy", np.linspace(np.zeros(3), 12.0, 12))
     np.save(tmp_path / "data" / "1.npy", np.arange(60.0).reshape(20, 3) * 500)
     alone, shared = (
         run("encode", tmp_path / "codec", tmp_path / "data", "--out", tmp_path / n, "--workers", n)
