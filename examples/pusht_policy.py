@@ -5,7 +5,7 @@ With the `policy` extra:
     python examples/pusht_policy.py pusht/pusht_cchi_v7_replay.zarr
 
 The data is Diffusion Policy's Push-T training set. The policy is no model of transformers, so it
-shows how a torch model of your own uses `ModelAids`.
+shows how a torch model of your own uses `ActionModule`.
 """
 
 from __future__ import annotations
@@ -21,19 +21,18 @@ from gym_pusht.envs.pusht import PushTEnv
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear
-from torch.nn.utils.rnn import pad_sequence
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear, load_episodes
-from actioncodec2.training import ChunkDataset, ModelAids, consensus
+from actioncodec2.policy import ActionModule
+from actioncodec2.training import ChunkDataset, consensus
 
 Array = NDArray[Any]
 
 # An action is the point, in pixels, that the pusher is pulled towards.
 SPACE = ActionSpace([Linear([0, 1], tolerance=4)])
-HORIZON, VOCAB_SIZE, MAX_TOKENS = 10, 512, 24
+HORIZON, VOCAB_SIZE = 10, 512
 WIDTH, BATCH_SIZE, LEARNING_RATE = 96, 64, 5e-3
-SAMPLES, TEMPERATURE = 8, 0.7
+SAMPLES = 8
 FRAMES, EXECUTED = 300, 8  # Of a rollout, and of each chunk.
 GOAL = np.array([256, 256, np.pi / 4])
 CORNERS = np.array([-60, 60, 60 + 30j, 15 + 30j, 15 + 120j, -15 + 120j, -15 + 30j, -60 + 30j])
@@ -58,26 +57,21 @@ def observe(now: Array, before: Array) -> Tensor:
 
 
 class Policy(nn.Module):
-    """A GRU that writes a row. The codec's end id also starts it."""
+    """A GRU that turns the action module's embeddings into hidden states."""
 
     def __init__(self, codec: ActionCodec2) -> None:
         super().__init__()
-        self.end, self.aids = codec.vocab_size - 1, ModelAids(codec, WIDTH, HORIZON)
+        self.actions = ActionModule(codec, WIDTH)
         self.encoder = nn.Sequential(
             nn.Linear(48, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, WIDTH)
         )
         self.gru = nn.GRU(WIDTH, WIDTH, batch_first=True)
         self.mix = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
-        self.inputs, self.outputs = (nn.Parameter(torch.zeros(self.end + 1, WIDTH)) for _ in "io")
 
-    def forward(self, features: Tensor, ids: Tensor, at: Any) -> Tensor:
-        """The logits after the places `at` of `ids`, (B, length), given `features`, (B, 48)."""
-        assert self.aids.decoder_state is not None
-        embeddings = self.inputs + self.aids.embeddings()
-        weights = self.outputs + self.aids.output_weights()
-        decoder_state = self.aids.decoder_state(ids.numpy())
-        inputs = self.encoder(features)[:, None] + embeddings[ids] + self.aids(decoder_state)
-        return linear(self.mix((inputs + self.gru(inputs)[0])[at]), weights)
+    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The hidden states for `inputs`, both (B, length, WIDTH), and the memory after them."""
+        outputs, after = self.gru(inputs, memory)
+        return self.mix(inputs + outputs), after
 
 
 def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int) -> list[float]:
@@ -93,11 +87,10 @@ def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int
         )
         # The policy must see the pusher where the row starts from, which has noise.
         seen[:, :, :2] += ([item["current_state"] for item in items] - seen[:, 0, :2])[:, None]
-        rows = [torch.tensor([policy.end, *item["input_ids"]]) for item in items]
-        ids = pad_sequence([row[:-1] for row in rows], True, policy.end)
-        targets = pad_sequence([row[1:] for row in rows], True, -1)
-        logits = policy(observe(seen[:, 0], seen[:, 1]), ids, targets >= 0)
-        loss = cross_entropy(logits, targets[targets >= 0])
+        context = policy.encoder(observe(seen[:, 0], seen[:, 1]))[:, None]
+        batch = policy.actions.batch([item["input_ids"] for item in items])
+        hidden, _ = policy(context + policy.actions(batch["ids"], batch["states"]))
+        loss = policy.actions.loss(hidden, batch["labels"])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -108,20 +101,29 @@ def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int
 @torch.inference_mode()
 def plan(policy: Policy, codec: ActionCodec2, now: Array, before: Array) -> Array:
     """The consensus, (T, 2), of several rows that are sampled under the codec's grammar."""
-    processor = codec.logits_processor(HORIZON, 1, policy.end, max_tokens=MAX_TOKENS)
-    features = observe(now[None], before[None]).expand(SAMPLES, -1)
-    ids: Any = torch.full((SAMPLES, 1), policy.end)
-    while ids.shape[1] == 1 or (ids[:, -1] != policy.end).any():
-        logits: Any = policy(features, ids, np.s_[:, -1]) / TEMPERATURE
-        ids = torch.cat([ids, processor(ids, logits).softmax(-1).multinomial(1)], 1)
-    return consensus(codec, processor.decode(ids, now[:2]).actions, now[:2])
+    context, memory = (
+        policy.encoder(observe(now[None], before[None])),
+        torch.zeros(1, SAMPLES, WIDTH),
+    )
+
+    def step(embedded: Tensor, kept: Tensor | None) -> Any:
+        nonlocal memory
+        memory = memory if kept is None else memory[:, kept]
+        hidden, memory = policy((context + embedded)[:, None], memory)
+        return hidden[:, 0]
+
+    *_, drafts = policy.actions.write(step, SAMPLES)
+    return consensus(
+        codec, codec.decode([draft.ids for draft in drafts], HORIZON, now[:2]), now[:2]
+    )
 
 
 def roll_out(policy: Policy, codec: ActionCodec2, start: int) -> tuple[float, list[Array]]:
     """The best coverage of the goal, where 1 is success, and the commands that led to it."""
     env = PushTEnv()
     now = before = env.reset(seed=start)[0]
-    executor = codec.executor(HORIZON, now[:2])
+    # A policy that leans on the bounds only scores badly here. On a real robot, keep the limit.
+    executor = codec.executor(HORIZON, now[:2], max_clamped_ticks=None)
     commands, rewards = [], []
     for frame in range(FRAMES):
         if frame % EXECUTED == 0:

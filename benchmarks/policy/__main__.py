@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import tempfile
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,14 +58,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         default=[kind for kind in KINDS if kind not in ("bins", *HOSTED)],
         help=f"of {', '.join(KINDS)}; step,samples=1 changes a field of the recipe",
     )
-    add("--seeds", type=positive_integer, default=3, metavar="COUNT")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--seeds", type=positive_integer, default=3, metavar="COUNT")
+    which("--seed", type=int, metavar="N", help="only this one; seed 0 also scores the yardsticks")
     add("--steps", type=positive_integer, help="of training, instead of the task's own")
     add("--trials", type=positive_integer, help="for each seed, instead of the task's own")
     add("--tuning", action="store_true", help="use other starts than the reported ones")
     options = parser.parse_args(argv)
+    if options.seed is not None and options.seed < 0:
+        parser.error(f"--seed is {options.seed}; it must be 0 or more")
+    seeds = range(options.seeds) if options.seed is None else [options.seed]
     torch.set_num_threads(1)
-    # Each rollout's executor would report its first clamp.
-    warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
     for policy in options.policy:
         read_recipe(QUICK_TASK, policy)
     if options.quick:
@@ -79,10 +81,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         changes = {key: size for key in ("steps", "trials") if (size := getattr(options, key))}
         for name in options.task:
             task = load_task(name, options.data, options.output, **changes)
-            if not options.tuning:
+            if 0 in seeds and not options.tuning:
                 write_yardsticks(task, name, options.policy, options.output)
             for policy in options.policy:
-                run(task, (name, policy), range(options.seeds), options.output, options.tuning)
+                run(task, (name, policy), seeds, options.output, options.tuning)
     elif not any(options.output.glob("*.json")):
         parser.error(f"{options.output} holds no results; give --data to make them")
     _print_tables(options.output)

@@ -12,16 +12,20 @@ from tokenizers import Tokenizer, models, trainers
 from torch import Tensor, nn
 
 from actioncodec2 import ActionCodec2
+from actioncodec2.policy.action_module import RowModule
+from actioncodec2.policy.rules import Rules
 from actioncodec2.report import fast
 from actioncodec2.spaces.component import Start
+from actioncodec2.training.aids import network
 
 from ..protocol import Array, Chunks
-from .coders import Decoded, Grammar, Rows, origins, snapped
+from .coders import UNSCALED, Decoded, Rows, Scales, origins, row_module, snapped
+from .grammars import Counted
 
 # Code points from here on are clear of the surrogates, which tokenizers cannot take.
 _FIRST_CHARACTER = 0x10000
-# How many of a token's first values its features hold, and the width of the aids' networks.
-_SEEN, _HIDDEN = 16, 96
+# How many of a token's first values its features hold.
+_SEEN = 16
 
 
 class Fast:
@@ -89,9 +93,6 @@ class Fast:
     def encode(self, chunks: Chunks) -> Rows:
         return [self._bpe.encode(text).ids for text in self._texts(chunks)]
 
-    def grammar(self, max_tokens: int) -> None:
-        return None
-
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
         """A row with too many or too few coefficients is padded or cut, or else all zeros."""
         spectra = np.zeros((len(rows), np.prod(self._shape)))
@@ -107,8 +108,13 @@ class Fast:
     def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
         return len(row) + 1
 
-    def aids(self, width: int) -> ValueAids:
-        return ValueAids(self._coefficients, self._shape, width)
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        state = ValueState(self._coefficients, self._shape) if decoder_state else None
+        rules = Rules(Counted(self.vocab_size, 0, max_tokens), state, max_tokens)
+        aids = ValueAids(self._coefficients, self._shape, width)
+        return row_module(rules, self.vocab_size, aids, width, scales)
 
 
 class Bins:
@@ -131,9 +137,6 @@ class Bins:
         rows: Rows = bins.clip(0, self.vocab_size - 1).astype(int).reshape(len(chunks), -1).tolist()
         return rows
 
-    def grammar(self, max_tokens: int) -> Grammar:
-        return _FixedLength(self._size)
-
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
         offsets = self._low + np.reshape(rows, (-1, *self._shape)) * self._step
         actions = snapped(self._space, origins(self._space, anchors) + offsets)
@@ -142,31 +145,14 @@ class Bins:
     def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
         return len(anchor)
 
-    def aids(self, width: int) -> ValueAids:
-        values = (np.arange(self.vocab_size)[:, None] - self.vocab_size // 2) / 4
-        return ValueAids(list(values), self._shape, width)
-
-
-class _FixedLength:
-    """A grammar whose state is the number of ids that are still due."""
-
-    def __init__(self, length: int) -> None:
-        self._length = length
-
-    def initial(self) -> int:
-        return self._length
-
-    def mask(self, state: int) -> NDArray[np.bool_]:
-        return np.full(Bins.vocab_size, state > 0)
-
-    def advance(self, state: int, token: int) -> int:
-        return state - 1
-
-    def is_complete(self, state: int) -> bool:
-        return state == 0
-
-    def is_truncated(self, state: int) -> bool:
-        return False
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        values = list((np.arange(self.vocab_size)[:, None] - self.vocab_size // 2) / 4)
+        state = ValueState(values, self._shape) if decoder_state else None
+        rules = Rules(Counted(self.vocab_size, self._size, self._size), state, self._size)
+        aids = ValueAids(values, self._shape, width)
+        return row_module(rules, self.vocab_size, aids, width, scales)
 
 
 class ValueState:
@@ -229,17 +215,10 @@ class ValueAids(nn.Module):
         views.append(count % shape[1] == np.arange(shape[1]))
         features = torch.from_numpy(np.hstack(views, dtype=np.float32))
         self.register_buffer("features", features[:, features.any(0)])
-        self.decoder_state = ValueState(values, shape)
-        self.inputs, self.outputs, self.states = (
-            nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, width))
-            for inputs in (*[self.features.shape[1]] * 2, self.decoder_state.size)
-        )
+        self.inputs, self.outputs = (network(self.features.shape[1], width) for _ in range(2))
 
     def embeddings(self) -> Any:
         return self.inputs(self.features)
 
     def output_weights(self) -> Any:
         return self.outputs(self.features)
-
-    def forward(self, states: Any) -> Any:
-        return self.states(torch.as_tensor(states))

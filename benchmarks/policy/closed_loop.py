@@ -23,12 +23,15 @@ class Robot(Protocol):
 
 def roll_out(actor: Actor, robots: Sequence[Robot], frames: int, first: int = 0) -> list[float]:
     """1 for each robot that succeeds within `frames`, else 0. Rollouts count from `first`."""
-    while frames > 0 and (running := [at for at, r in enumerate(robots) if not r.succeeded]):
+    running = list(range(len(robots)))
+    while frames > 0 and (running := [at for at in running if not robots[at].succeeded]):
         observations, anchors = map(
             np.array, zip(*(robots[at].sense() for at in running), strict=True)
         )
         commands = actor(observations, anchors, first + np.array(running))[:, :frames]
-        for at, own in zip(running, commands, strict=True):
+        is_going = ~np.isnan(commands).any(axis=(1, 2))
+        running = np.array(running)[is_going].tolist()
+        for at, own in zip(running, commands[is_going], strict=True):
             for command in own:
                 if not robots[at].succeeded:
                     robots[at].step(command)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels
-from actioncodec2.training import ModelAids
+from actioncodec2.policy.action_module import ActionModule, RowModule
+from actioncodec2.policy.rules import ONLY_ROBOT, RowRules, Rules
 
 from ..protocol import Array, Chunks
 from .recipes import BASELINES, Recipe
 from .task import Demonstrations
 
 Rows = list[list[int]]
+# What a module's embeddings and its head are multiplied by.
+Scales = tuple[float, float]
+UNSCALED = (1.0, 1.0)
 
 
 class Decoded(NamedTuple):
@@ -23,27 +26,23 @@ class Decoded(NamedTuple):
     malformed: NDArray[np.bool_]
 
 
-class Grammar(Protocol):
-    """The part of `codec.grammar(...)` that generating needs."""
-
-    def initial(self) -> Any: ...
-    def mask(self, state: Any) -> NDArray[np.bool_]: ...
-    def advance(self, state: Any, token: int) -> Any: ...
-    def is_complete(self, state: Any) -> bool: ...
-    def is_truncated(self, state: Any) -> bool: ...
-
-
 class Coder(Protocol):
     vocab_size: int
-    end_tokens: int  # 0 if rows have one length, so that no end token has to be generated.
+    end_tokens: int  # 0 if rows hold their own end id, or have one length and so need none.
 
     def encode(self, chunks: Chunks) -> Rows: ...
-    def grammar(self, max_tokens: int) -> Grammar | None: ...
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded: ...
     def tokens_to_first_action(self, row: list[int], anchor: Array) -> int: ...
 
-    def aids(self, width: int) -> Any:
-        """`ModelAids`, or a module with the same members for this tokenizer's ids."""
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        """The embeddings, head and sampling loop for these ids. Rows are cut at `max_tokens`."""
+
+
+def row_module(rules: Rules, end: int, aids: Any, width: int, scales: Scales) -> RowModule:
+    """A baseline's module. Its `end` id follows its own ids."""
+    return RowModule(RowRules({ONLY_ROBOT: rules}, end), aids, width, scales)
 
 
 def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec2:
@@ -84,28 +83,31 @@ def snapped(space: ActionSpace, actions: Array) -> Array:
 
 
 class Codec:
-    end_tokens = 1
+    end_tokens = 0
 
     def __init__(self, codec: ActionCodec2, horizon: int, parse: str) -> None:
-        # The policy has one end token for every coder, which takes the place of the end id.
-        codec = codec.with_definition(replace(codec.engine.definition, ends_rows=False))
         self.vocab_size = codec.vocab_size
         self._codec, self._horizon, self._parse = codec, horizon, parse
 
     def encode(self, chunks: Chunks) -> Rows:
         return self._codec.encode(chunks.actions, chunks.anchors, parse=self._parse)
 
-    def grammar(self, max_tokens: int) -> Grammar:
-        return self._codec.grammar(self._horizon, max_tokens=max_tokens)
-
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
-        """A row that is not valid raises. One that ran into the limit counts as malformed."""
-        actions = self._codec.decode(rows, self._horizon, anchors, complete=complete)
+        """A row that is not valid raises. One that was cut holds, and counts as malformed."""
+        actions = self._codec.decode(
+            rows, self._horizon, anchors, complete=complete, last_command=anchors
+        )
         return Decoded(actions, ~np.array(complete))
 
     def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
         stream = self._codec.stream(self._horizon, current_state=anchor)
         return next((n for n, token in enumerate(row, 1) if len(stream.push(token))), len(row) + 1)
 
-    def aids(self, width: int) -> ModelAids:
-        return ModelAids(self._codec, width, self._horizon)
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        module = ActionModule(
+            self._codec, width, self._horizon, max_tokens=max_tokens, decoder_state=decoder_state
+        )
+        module.scales = scales
+        return module

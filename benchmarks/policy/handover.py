@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,14 +60,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--picture", type=Path, default=Path("aloha_handover.png"))
     options = parser.parse_args(argv)
     torch.set_num_threads(1)
-    warnings.filterwarnings("ignore", ".*(was clamped|outside what fit saw)")
     options.output.mkdir(parents=True, exist_ok=True)
     task = load_task("aloha", options.data, options.output)
     setup = Setup(task.data, task.budget, read_recipe("aloha", "ramp"))
     actor = PolicyActor(setup, trained(setup, 0, options.output)[0], True, 0)
     cells = [FilmedWorkcell(cube_for(FIRST_START + start)) for start in range(STARTS)]
     roll_out(actor, cells, FRAMES)
-    if not (holding := [cell for cell in cells if cell.handed_over]):
+    if not (holding := [cell for cell in cells if cell.handed_over and len(cell.poses) == FRAMES]):
         raise SystemExit(f"None of {STARTS} rollouts ended with the cube in the left gripper.")
     save_strip(holding[0], options.picture)
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from actioncodec2 import ActionCodec2, ActionSpace, FastAdapter, Linear
-from actioncodec2.training import ModelAids
+from actioncodec2.policy.action_module import RowModule
+from actioncodec2.policy.rules import Rules
+from actioncodec2.training import DecoderState, ModelAids
 
 from ..protocol import Array, Chunks
 from .baselines import Fast
-from .coders import Coder, Decoded, Rows, snapped
+from .coders import UNSCALED, Coder, Decoded, Rows, Scales, row_module, snapped
+from .grammars import UpToTerminator
 from .recipes import Recipe
 
 SCALE = 10
@@ -49,9 +49,6 @@ class Hosted:
     def encode(self, chunks: Chunks) -> Rows:
         return self._inner.encode(self._normalised(chunks))
 
-    def grammar(self, max_tokens: int) -> Any:
-        return self._inner.grammar(max_tokens)
-
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
         actions, malformed = self._inner.decode(rows, complete, self._state(anchors))
         return Decoded(snapped(self._space, actions * self._half + self._middle), malformed)
@@ -59,8 +56,10 @@ class Hosted:
     def tokens_to_first_action(self, row: list[int], anchor: Array) -> int:
         return self._inner.tokens_to_first_action(row, self._state(anchor))
 
-    def aids(self, width: int) -> Any:
-        return self._inner.aids(width)
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        return self._inner.action_module(width, max_tokens, scales, decoder_state)
 
 
 class _Adapter:
@@ -83,9 +82,6 @@ class _Adapter:
     def encode(self, chunks: Chunks) -> Rows:
         return [row[:-1] for row in self._adapter(chunks.actions, state=chunks.anchors)]
 
-    def grammar(self, max_tokens: int) -> _UpToTerminator:
-        return _UpToTerminator(self._adapter)
-
     def decode(self, rows: Rows, complete: list[bool], anchors: Array) -> Decoded:
         """A cut row holds its last final frame or, with none, the middle of the range."""
         spec, end = self._adapter.spec(), [self.vocab_size]
@@ -98,18 +94,10 @@ class _Adapter:
         stream = self._adapter.stream(state=anchor)
         return next((n for n, token in enumerate(row, 1) if len(stream.push(token))), len(row) + 1)
 
-    def aids(self, width: int) -> ModelAids:
-        return ModelAids(self._adapter.codec(self._shape[1]), width, self._shape[0])
-
-
-class _UpToTerminator:
-    def __init__(self, adapter: FastAdapter) -> None:
-        self._grammar = grammar = adapter.grammar()
-        self.initial, self.advance = grammar.initial, grammar.advance
-        self.is_truncated = grammar.is_truncated
-
-    def mask(self, state: Any) -> NDArray[np.bool_]:
-        return self._grammar.mask(state)[:-1]
-
-    def is_complete(self, state: Any) -> bool:
-        return bool(self._grammar.mask(state)[-1])
+    def action_module(
+        self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
+    ) -> RowModule:
+        codec = self._adapter.codec(self._shape[1])
+        state = DecoderState(codec, self._shape[0]) if decoder_state else None
+        rules = Rules(UpToTerminator(self._adapter, max_tokens), state, max_tokens)
+        return row_module(rules, self.vocab_size, ModelAids(codec, width), width, scales)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, pad, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
+
+from actioncodec2.policy.rules import IGNORED
+from actioncodec2.policy.sampling import Draft
 
 from ..protocol import Array
 from .coders import Coder, Rows
@@ -132,69 +136,63 @@ class Regression(Backbone):
         return loss
 
 
+class _NoFeatures(nn.Module):
+    """Aids that add nothing to any id's own weights."""
+
+    def embeddings(self) -> Tensor:
+        return torch.zeros(0, WIDTH)
+
+    output_weights = embeddings
+
+
 class Policy(Backbone):
-    """Writes at most `length` ids. The id `end`, after the coder's, starts and ends a row."""
+    """The backbone with a coder's action module. A row is cut at `max_tokens` ids."""
 
-    def __init__(self, observations: Array, length: int, coder: Coder, recipe: Recipe) -> None:
-        super().__init__(observations, length)
-        self.end, self._features = coder.vocab_size, recipe.features
-        # Beside the aids' tables, each id's own weights start at zero.
-        spread = 0.0 if recipe.features else 0.05
-        self.inputs = nn.Parameter(spread * torch.randn(self.end + 1, WIDTH))
-        self.outputs = nn.Parameter(spread * torch.randn(self.end + 1, WIDTH))
-        self.bias = nn.Parameter(torch.zeros(self.end + 1))
-        self.aids = coder.aids(WIDTH)
-        self.decoder_state = self.aids.decoder_state if recipe.decoder_state else None
-
-    def tables(self) -> tuple[Tensor, Tensor]:
-        """The embeddings and the output weights, each (end + 1, WIDTH)."""
-        if not self._features:
-            return self.inputs, self.outputs
-        inputs = self.inputs + pad(self.aids.embeddings(), (0, 0, 0, 1))
-        return inputs, self.outputs + pad(self.aids.output_weights(), (0, 0, 0, 1))
+    def __init__(self, observations: Array, max_tokens: int, coder: Coder, recipe: Recipe) -> None:
+        super().__init__(observations, max_tokens + 1)
+        scales = 1.0, recipe.output_scale
+        self.actions = coder.action_module(WIDTH, max_tokens, scales, recipe.decoder_state)
+        if not recipe.features:
+            self.actions.aids = _NoFeatures()
+            for weights in (self.actions.inputs, self.actions.outputs):
+                nn.init.normal_(weights, std=0.05)
 
     def loss(self, observations: Array, rows: Rows) -> Tensor:
-        """The mean over all ids, end tokens included, in nats."""
+        """The mean over all ids, end ids included, in nats. A row over the limit is left out."""
         # In order of length, the rows of a group need little padding.
-        order = np.argsort([len(row) for row in rows], kind="stable")
-        targets = np.full((len(rows), min(len(rows[order[-1]]) + 1, self.length)), -1)
-        for line, index in zip(targets, order, strict=True):
-            line[: len(rows[index]) + 1] = [*rows[index], self.end][: len(line)]
-        real, before = targets >= 0, np.pad(targets[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
-        before[before == self.end] = -1
-        embeddings, weights = self.tables()
-        inputs = embeddings.index_select(0, torch.from_numpy(before[real] % (self.end + 1)))
-        if self.decoder_state is not None:
-            inputs = inputs + self.aids(self.decoder_state(before)[real])
-        logits = linear(self.read(observations[order], real, inputs), weights, self.bias)
-        return cross_entropy(logits, torch.from_numpy(targets[real]))
+        lengths = np.array([len(row) for row in rows])
+        order = np.argsort(lengths, kind="stable")[: (lengths < self.length).sum()]
+        batch = self.actions.batch([rows[index] for index in order])
+        real = batch["labels"] != IGNORED
+        inputs = self.actions(batch["ids"][real], batch["states"][real])
+        hidden = self.read(observations[order], real.numpy(), inputs)
+        return self.actions.loss(hidden, batch["labels"][real])
+
+    def write(
+        self, observations: Array, temperature: float, generator: torch.Generator | None = None
+    ) -> Iterator[list[Draft]]:
+        """`ActionModule.write`, with a row for each observation."""
+        step = _Reader(self, observations).step
+        return self.actions.write(step, len(observations), temperature, generator)
 
 
-class Writer:
-    """A policy part of the way through a row for each observation."""
+class _Reader:
+    """A backbone part of the way through a row for each observation."""
 
-    def __init__(self, policy: Policy, observations: Array) -> None:
-        self._policy, self._position, count = policy, 0, len(observations)
-        self._context, self._tables = policy.observe(observations), policy.tables()
-        self._cache = torch.empty(count, LAYERS, 2, HEADS, policy.length, WIDTH // HEADS)
-        self._places = policy.decoder_state and policy.decoder_state.start(count)
+    def __init__(self, backbone: Backbone, observations: Array) -> None:
+        self._backbone, self._position, count = backbone, 0, len(observations)
+        self._context = backbone.observe(observations).detach()
+        self._cache = torch.empty(count, LAYERS, 2, HEADS, backbone.length, WIDTH // HEADS)
 
-    def step(self, before: Tensor) -> Tensor:
-        """The next logits, (B, end + 1), given each row's id `before`, (B,)."""
-        policy, (embeddings, weights) = self._policy, self._tables
-        x = self._context + embeddings[before] + policy.positions[self._position]
-        if policy.decoder_state is not None:
-            ids = before.masked_fill(before == policy.end, -1).numpy()
-            x = x + policy.aids(policy.decoder_state.step(self._places, ids))
-        for layer, block in enumerate(policy.blocks):
+    def step(self, embedded: Tensor, kept: Tensor | None) -> Tensor:
+        """The hidden states (n, WIDTH) after the next embeddings of the rows that are `kept`."""
+        if kept is not None:
+            cache = self._cache.new_empty(len(kept), *self._cache.shape[1:])
+            cache[..., : self._position, :] = self._cache[kept, ..., : self._position, :]
+            self._context, self._cache = self._context[kept], cache
+        x = self._context + embedded + self._backbone.positions[self._position]
+        for layer, block in enumerate(self._backbone.blocks):
             x = block.step(x, self._cache[:, layer], self._position)
         self._position += 1
-        return linear(policy.norm(x), weights, policy.bias)
-
-    def keep(self, rows: NDArray[np.bool_]) -> None:
-        """Drop all other rows."""
-        kept = torch.from_numpy(rows)
-        cache = self._cache.new_empty(int(rows.sum()), *self._cache.shape[1:])
-        cache[..., : self._position, :] = self._cache[kept, ..., : self._position, :]
-        self._context, self._cache = self._context[kept], cache
-        self._places = None if self._places is None else self._places[rows]
+        hidden: Tensor = self._backbone.norm(x)
+        return hidden

@@ -79,17 +79,19 @@ def demonstrations(recorded: Sequence[tuple[Array, Array]]) -> Demonstrations:
 def roll_out(actor: Actor, starts: Sequence[int]) -> tuple[Array, Array]:
     """Each start's best coverage, as a share of what counts as success, and its states.
 
-    The states are (starts, MAX_STEPS + 1, 5). A start that has succeeded stays where it is.
+    The states are (starts, MAX_STEPS + 1, 5). A rollout that has ended stays where it is.
     """
     # Imported here, so that the open-loop tasks need no simulator.
     from .simulator import Table, rewards
 
     tables = [Table(start) for start in starts]
     states = np.array([[table.state()] for table in tables]).repeat(MAX_STEPS + 1, axis=1)
-    scores, now = np.zeros(len(tables)), 0
-    while now < MAX_STEPS and len(running := np.flatnonzero(scores < 1)):
+    scores, has_failed, now = np.zeros(len(tables)), np.zeros(len(tables), bool), 0
+    while now < MAX_STEPS and len(running := np.flatnonzero((scores < 1) & ~has_failed)):
         current = states[running, now]
         chunks = actor(observe(current, states[running, max(now - 1, 0)]), current[:, :2], running)
+        has_failed[running] = np.isnan(chunks).any(axis=(1, 2))
+        chunks, running = chunks[~has_failed[running]], running[~has_failed[running]]
         count = min(chunks.shape[1], MAX_STEPS - now)
         for index, chunk in zip(running, chunks[:, :count].clip(0, 512).tolist(), strict=True):
             states[index, now + 1 : now + count + 1] = [tables[index].push(*to) for to in chunk]
@@ -97,7 +99,7 @@ def roll_out(actor: Actor, starts: Sequence[int]) -> tuple[Array, Array]:
         poses = states[running, now + 1 : now + count + 1, 2:]
         scores[running] = np.maximum(scores[running], rewards(poses).max(axis=1))
         now += count
-    return scores, states
+    return np.where(has_failed, 0, scores), states
 
 
 class PushT:

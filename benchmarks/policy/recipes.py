@@ -23,6 +23,7 @@ class Recipe:
         state_noise: In percent of each column's range, whatever its tolerance.
         features: Whether embeddings and output weights are made from each id's meaning.
         decoder_state: Whether the policy is told how far its row has got.
+        output_scale: What the action module's head is multiplied by.
         samples: The rows that are sampled for a chunk. Their `consensus` is executed.
         executed: The frames that are run before the next plan; 0 is all of them.
         padded: Whether FAST's rows of the wrong length are repaired, or zeroed as in its release.
@@ -35,6 +36,7 @@ class Recipe:
     state_noise: float = 1.0
     features: bool = True
     decoder_state: bool = True
+    output_scale: float = 1.0
     learning_rate: float = 5e-3
     samples: int = 16
     temperature: float = 0.7

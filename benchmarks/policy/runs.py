@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -30,8 +31,8 @@ def trained(setup: Setup, seed: int, output: Path) -> tuple[Policy | Regression,
     path = output / f"{setup.recipe.kind}_{digest[:16]}.pt"
     if not path.exists():
         losses = setup.train(policy, seed)
-        torch.save({"weights": policy.state_dict(), "losses": losses}, path.with_suffix(".part"))
-        path.with_suffix(".part").replace(path)
+        torch.save({"weights": policy.state_dict(), "losses": losses}, _unfinished(path))
+        _unfinished(path).replace(path)
     saved = torch.load(path)
     policy.load_state_dict(saved["weights"])
     return policy, saved["losses"]
@@ -71,10 +72,13 @@ def run(
             "tokens": sum(actor.lengths),
             "first_action": np.mean(actor.waits or 0),
             "malformed": actor.malformed,
+            "cut": actor.cut,
+            "held": actor.held,
+            "errors": list(actor.errors.values()),
             "scores": scores,
         }
         _write(path, result)
-        print(f"{path.stem}: {np.mean(scores):.3f}", flush=True)
+        print(f"{path.stem}: {np.mean(scores):.3f}, {len(actor.errors)} errors", flush=True)
 
 
 def write_yardsticks(task: Task, name: str, policies: Sequence[str], output: Path) -> None:
@@ -86,10 +90,18 @@ def write_yardsticks(task: Task, name: str, policies: Sequence[str], output: Pat
         label = f"replayed through {policy}"
         if replay and "," not in policy and policy != "regression" and label not in known:
             setup = Setup(task.data, task.budget, read_recipe(name, policy))
-            known[label] = replay(ReplayActor(setup, episodes))
-    _write(path, known)
+            actor = ReplayActor(setup, episodes)
+            known[label] = replay(actor)
+            print(f"{label}: {np.mean(known[label]):.3f}, {len(actor.errors)} errors", flush=True)
+    # Another process may have added some meanwhile.
+    _write(path, known | (json.loads(path.read_bytes()) if path.exists() else {}))
+
+
+def _unfinished(path: Path) -> Path:
+    """Where this process writes a file before it takes its name. Processes may share a folder."""
+    return path.with_suffix(f".{os.getpid()}.part")
 
 
 def _write(path: Path, result: Row) -> None:
-    path.with_suffix(".part").write_text(json.dumps(result) + "\n", encoding="utf-8")
-    path.with_suffix(".part").replace(path)
+    _unfinished(path).write_text(json.dumps(result) + "\n", encoding="utf-8")
+    _unfinished(path).replace(path)

@@ -19,6 +19,8 @@ COLUMNS = [
     Column("tokens", "tokens", ".1f"),
     Column("first_action", "to first action", ".1f"),
     Column("malformed", "malformed"),
+    Column("held", "held plans"),
+    Column("errors", "errors"),
 ]
 
 
@@ -48,11 +50,13 @@ def summary(name: str, runs: Sequence[Row]) -> Row:
         "score": scores.mean(),
         "error": _standard_error(trials.tolist()),
         "seeds": ", ".join(f"{mean:.2f}" for mean in scores.mean(axis=1)),
+        "errors": sum(len(run["errors"]) for run in runs),
     }
     if rows := sum(run["rows"] for run in runs):
         row["tokens"] = sum(run["tokens"] for run in runs) / rows
         row["first_action"] = np.mean([run["first_action"] for run in runs])
         row["malformed"] = f"{sum(run['malformed'] for run in runs):,} of {rows:,}"
+        row["held"] = sum(run["held"] for run in runs)
     return row
 
 

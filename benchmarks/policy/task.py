@@ -15,7 +15,7 @@ from ..protocol import Array, Episode
 
 Indices = NDArray[np.int64]
 # Observations (B, features), anchors (B, D) and which rollouts they belong to (B,) -> the commands
-# (B, frames, D) to run before it is asked again.
+# (B, frames, D) to run before it is asked again. NaN ends a rollout, which then scores 0.
 Actor = Callable[[Array, Array, Indices], Array]
 
 

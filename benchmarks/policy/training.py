@@ -31,6 +31,7 @@ class Setup:
     Attributes:
         codec: The recipe's own or, for a baseline, one of steps with the same tolerances.
         coder: What the policy writes; None for regression.
+        max_tokens: The length at which a generated row is cut.
     """
 
     def __init__(self, data: Demonstrations, budget: Budget, recipe: Recipe) -> None:
@@ -50,6 +51,7 @@ class Setup:
         elif recipe.kind != "regression":
             self.coder = Codec(self.codec, budget.horizon, recipe.parse)
         self.rows = [] if self.coder is None else self.coder.encode(self._chunks)
+        self.max_tokens = math.ceil(SPARE_LENGTH * max(map(len, self.rows), default=0)) + 8
 
     def dataset(self, seed: int) -> ChunkDataset:
         """A chunk from every frame, with the recipe's noise."""
@@ -68,8 +70,7 @@ class Setup:
         torch.manual_seed(seed)
         if self.coder is None:
             return Regression(self._observations, self.budget.horizon, 10 * self._percent)
-        length = math.ceil(SPARE_LENGTH * max(map(len, self.rows))) + 8
-        return Policy(self._observations, length, self.coder, self.recipe)
+        return Policy(self._observations, self.max_tokens, self.coder, self.recipe)
 
     def train(self, policy: Policy | Regression, seed: int) -> list[float]:
         """Each step's loss. The seed alone decides which chunks a step sees."""

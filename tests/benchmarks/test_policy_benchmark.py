@@ -8,12 +8,11 @@ import pytest
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("scipy")
-pytest.importorskip("tokenizers")
+pytest.importorskip("transformers")
 
+from actioncodec2.policy.sampling import Draft  # noqa: E402
 from benchmarks.policy import __main__ as command  # noqa: E402
 from benchmarks.policy import acting, closed_loop, runs, tables, tasks  # noqa: E402
-from benchmarks.policy.generating import generate  # noqa: E402
-from benchmarks.policy.model import Writer  # noqa: E402
 from benchmarks.policy.recipes import KINDS, read_recipe  # noqa: E402
 from benchmarks.policy.training import Setup  # noqa: E402
 
@@ -34,8 +33,8 @@ def some_of(setup):
 def test_quick_mode_passes_and_no_row_under_a_grammar_is_malformed(capsys):
     command.main(["--quick"])
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    malformed = {line.split(" | ")[0][2:]: line.split(" | ")[-1] for line in lines}
-    assert malformed["step"] == malformed["bins"] == "0 of 120 |" != malformed["fast"]
+    malformed = {line.split(" | ")[0][2:]: line.split(" | ")[6] for line in lines}
+    assert malformed["step"] == malformed["bins"] == "0 of 120" != malformed["fast"]
 
 
 def test_quick_mode_fails_when_nothing_is_learnt(monkeypatch):
@@ -44,31 +43,70 @@ def test_quick_mode_fails_when_nothing_is_learnt(monkeypatch):
         command.main(["--quick"])
 
 
-@pytest.mark.parametrize("name", ["step", "fast", "step,features=0,decoder_state=0"])
+@pytest.mark.parametrize("name", ["fast", "fast,features=0,decoder_state=0,output_scale=2"])
 def test_cached_steps_give_the_likelihoods_of_packed_training(task, name):
     setup = setup_of(task, name)
-    policy, observations, rows = setup.new_policy(0), some_of(setup)[0][:3], [[5, 70, 2], [], [29]]
-    targets = torch.tensor([[*row, policy.end] + [-1] * (3 - len(row)) for row in rows])
-    with torch.no_grad():
-        writer, before, losses = Writer(policy, observations), torch.full((3,), policy.end), []
-        for column in targets.clamp(min=0).T:
-            losses.append(-writer.step(before).log_softmax(1)[range(3), column])
-            before = column
-        expected = policy.loss(observations, rows)
-    torch.testing.assert_close(torch.stack(losses, 1)[targets >= 0].mean(), expected)
+    policy, observations = setup.new_policy(0), some_of(setup)[0]
+    policy.actions.bias[-1] = 5  # Rows then end early, and at different lengths.
+    *_, drafts = policy.write(observations, 1.0, torch.Generator().manual_seed(0))
+    observations = observations[[draft.is_whole for draft in drafts]]
+    drafts = [draft for draft in drafts if draft.is_whole]
+    rows = [draft.ids for draft in drafts]
+    assert len(rows) > 20 and len(set(map(len, rows))) > 3
+    sampled = -sum(draft.log_prob for draft in drafts) / sum(len(row) + 1 for row in rows)
+    assert policy.loss(observations, rows).item() == pytest.approx(sampled, rel=1e-4)
 
 
-@pytest.mark.parametrize("temperature", [0, 0.1])
-def test_a_policy_writes_back_rows_that_it_has_learnt(task, temperature):
-    setup = setup_of(task, "step")
-    policy, observations = setup.new_policy(0), some_of(setup)[0][::10]
-    rows, optimizer = [[1, 2, 3, 1], [], [4, 4]], torch.optim.Adam(policy.parameters(), 3e-3)
-    for _ in range(150):
+@pytest.mark.parametrize("kind", ["step", "fast", "bins", "adapter"])
+def test_every_tokenizer_has_both_aids_unless_they_are_turned_off(task, kind):
+    aided, bare = (
+        setup_of(task, kind + changes).new_policy(0).actions
+        for changes in ("", ",features=0,decoder_state=0")
+    )
+    assert aided.states is not None and not torch.equal(aided.embeddings(), aided.inputs)
+    assert bare.states is None and torch.equal(bare.output_weights(), bare.outputs)
+    assert torch.equal(bare.embeddings(), bare.inputs) and bare.inputs.std() > 0.01
+
+
+@pytest.mark.parametrize("name", ["step", "fast"])
+def test_a_policy_writes_back_rows_that_it_has_learnt(task, name):
+    setup = setup_of(task, f"{name},temperature=0")
+    policy, (observations, chunks, _) = setup.new_policy(0), some_of(setup)
+    observations, rows = observations[::10], setup.coder.encode(chunks)[::10]
+    optimizer = torch.optim.Adam(policy.parameters(), 3e-3)
+    for _ in range(100):
         optimizer.zero_grad()
         policy.loss(observations, rows).backward()
         optimizer.step()
-    random = np.random.default_rng(0)
-    assert generate(policy, observations, None, temperature, random) == (rows, [True] * 3)
+    *_, drafts = policy.write(observations, 0)
+    assert [draft.ids for draft in drafts] == rows
+    actor = acting.PolicyActor(setup, policy, True, 0)
+    grown = [[list(draft.ids) for draft in drafts] for drafts in actor.drafts(observations[0])]
+    assert grown[: len(rows[0])] == [[rows[0][: n + 1]] * 3 for n in range(len(rows[0]))]
+
+
+@pytest.mark.parametrize("name", ["step", "fast", "adapter"])
+def test_a_row_that_never_ends_is_cut_and_counted(task, name):
+    setup = setup_of(task, name)
+    setup.max_tokens = 2
+    policy, (observations, chunks, _) = setup.new_policy(0), some_of(setup)
+    policy.actions.bias[-1] = -50
+    actor = acting.PolicyActor(setup, policy, False, 0)
+    assert np.isfinite(actor(observations, chunks.anchors, np.arange(30))).all()
+    assert (actor.cut, actor.held) == (90, 30)
+
+
+def test_cut_rows_are_left_out_while_half_are_whole(task):
+    setup = setup_of(task, "step,samples=4")
+    _, chunks, rows = some_of(setup)
+    index = np.ptp(chunks.actions, axis=1).sum(axis=1).argmax()
+    whole, cut = Draft(rows[index], is_whole=True), Draft([])
+    anchors, actor = chunks.anchors[[index] * 2], acting.PolicyActor(setup, None, False, 0)
+    moved, held = actor.agreed([cut, cut, whole, whole, cut, cut, cut, whole], anchors)
+    decoded = setup.coder.decode([whole.ids], [True], anchors[:1]).actions[0]
+    np.testing.assert_allclose(moved, decoded, atol=1e-5)
+    assert np.allclose(held, anchors[0]) and not np.allclose(moved, held)
+    assert (actor.cut, actor.held) == (5, 1)
 
 
 @pytest.mark.parametrize("name", [kind for kind in KINDS if kind != "regression"])
@@ -106,7 +144,7 @@ def test_a_long_fast_row_holds_still_as_shipped_and_is_cut_when_padded(task):
 def test_fasts_decoder_state_counts_the_coefficients_of_a_row(task):
     setup = setup_of(task, "fast")
     row = max(setup.rows, key=len)
-    (states,) = setup.coder.aids(8).decoder_state(np.array([row]))
+    (states,) = setup.coder.action_module(8, len(row)).batch([row])["states"][:, 1:]
     is_full = states[:, 11]
     assert is_full.tolist() == [0] * (len(row) - 1) + [1]
 
@@ -126,7 +164,6 @@ class Follower:
         self.succeeded = is_near and len(self.visited) == len(self.episode)
 
 
-@pytest.mark.filterwarnings("ignore:.*was clamped")
 @pytest.mark.parametrize("name", ["step,executed=4", "fast"])
 def test_a_replay_follows_each_episode_in_closed_loop(task, name):
     episodes = [episode.actions[:40] for episode in task.data.episodes[:2]]
@@ -134,6 +171,23 @@ def test_a_replay_follows_each_episode_in_closed_loop(task, name):
     actor = acting.ReplayActor(setup_of(task, name), episodes)
     assert closed_loop.roll_out(actor, robots, 50) == [1, 1]
     assert not np.array_equal(robots[0].visited, episodes[0])
+
+
+@pytest.mark.parametrize("name", ["step", "regression"])
+def test_an_error_fails_only_its_own_rollout(task, name):
+    episodes = [episode.actions[:40] for episode in task.data.episodes[:2]]
+    robots = [Follower(episode, task.data.space.tolerances) for episode in episodes]
+    robots[0].sense = lambda: (np.zeros(1), np.full(3, np.nan))
+    actor = acting.ReplayActor(setup_of(task, name), episodes)
+    assert closed_loop.roll_out(actor, robots, 50) == [0, 1]
+    assert list(actor.errors) == [0] and not robots[0].visited
+
+
+def test_one_seed_can_be_run_alone(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "load_task", lambda *_: task)
+    folders = ["--data", str(tmp_path), "--output", str(tmp_path)]
+    command.main([*folders, "--task", "reach", "--policy", "regression", "--seed", "2"])
+    assert [path.name for path in tmp_path.glob("reach*")] == ["reach_regression_2.json"]
 
 
 def test_a_run_resumes_from_its_weights_and_refuses_results_of_another_budget(
@@ -163,9 +217,11 @@ def test_a_bad_policy_name_is_explained(name):
 @pytest.mark.parametrize(("own_starts", "error"), [(True, (20 / 3) ** 0.5 / 2), (False, 1)])
 def test_errors_count_shared_episodes_once(own_starts, error):
     shared = {"own_starts": own_starts, "rows": 10, "tokens": 40, "first_action": 1, "malformed": 1}
+    shared |= {"held": 2, "errors": ["why"]}
     row = tables.summary("fast", [{**shared, "scores": scores} for scores in ([0, 2], [4, 6])])
     assert (row["score"], row["error"], row["tokens"]) == pytest.approx((3, error, 4))
     assert (row["seeds"], row["malformed"]) == ("1.00, 5.00", "2 of 20")
+    assert (row["held"], row["errors"]) == (4, 2)
 
 
 def test_yardsticks_are_scored_like_policies_and_join_the_table(task, tmp_path, capsys):

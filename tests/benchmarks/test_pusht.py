@@ -44,6 +44,23 @@ def test_a_rollout_has_the_states_and_rewards_of_gym_pusht(monkeypatch):
         assert scores[start] == pytest.approx(max(step[1] for step in steps), abs=1e-6)
 
 
+@pytest.mark.parametrize("failing", [[0, 2], [0, 1, 2, 3]])
+def test_a_rollout_whose_actor_fails_scores_nothing(monkeypatch, failing):
+    monkeypatch.setattr(pusht, "MAX_STEPS", 50)
+    asked = []
+
+    def actor(observations, anchors, rollouts):
+        asked.append(rollouts)
+        chunks = shove(observations, anchors, rollouts)
+        chunks[np.isin(rollouts, failing) & (len(asked) == 4)] = np.nan
+        return chunks
+
+    expected = pusht.roll_out(shove, range(4))[0]
+    assert expected[failing].any()
+    expected[failing] = 0
+    assert pusht.roll_out(actor, range(4))[0] == pytest.approx(expected)
+
+
 def test_demonstrations_and_their_mirror_images_replay_in_the_simulator(test_data):
     pytest.importorskip("zarr")
     recorded = pusht.read(test_data)[:10]
@@ -59,6 +76,7 @@ def test_demonstrations_and_their_mirror_images_replay_in_the_simulator(test_dat
 def test_the_example_runs_from_an_archive_to_a_picture(tmp_path, monkeypatch, capsys):
     zarr = pytest.importorskip("zarr")
     pytest.importorskip("torch")
+    pytest.importorskip("transformers")
     image = pytest.importorskip("PIL.Image")
     from examples import pusht_policy
 
