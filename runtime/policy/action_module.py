@@ -64,7 +64,10 @@ class RowModule(nn.Module):
     def logits(self, hidden: Tensor, weights: Tensor | None = None) -> Tensor:
         """The scores (..., ids) of the next id, in float32, from your model's `hidden` states."""
         weights = self.output_weights() if weights is None else weights
-        return linear(hidden.to(weights), weights, self.bias.to(weights)).float()
+        logits = linear(hidden.to(weights), weights, self.bias.to(weights)).float()
+        for cap in self.scales[2:]:
+            logits = cap * (logits / cap).tanh()
+        return logits
 
     def loss(self, hidden: Tensor, labels: Tensor) -> Tensor:
         """The mean cross-entropy of `labels` (B, L) from `hidden` (B, L, width), in nats."""

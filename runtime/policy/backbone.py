@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,8 +36,13 @@ def load_model(source: str, **options: Any) -> Any:
 
 
 def load_processor(source: str, config: Any, **options: Any) -> Any:
-    """The processor of a model with this `config`, which for a text model is its tokenizer."""
-    sees = hasattr(config, "vision_config")
+    """The processor of a model with this `config`, which for a text model is its tokenizer.
+
+    So it is for a folder with nothing else, as version 0.1 saved with a vision-language model.
+    """
+    folder = Path(source, options.get("subfolder") or "")
+    has_no_processor = folder.is_dir() and not any(folder.glob("*processor_config.json"))
+    sees = hasattr(config, "vision_config") and not has_no_processor
     kind: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     return kind.from_pretrained(source, **hub_options(options))
 
@@ -62,6 +68,20 @@ def usual_sizes(backbone: Any) -> tuple[float, float]:
     return tuple(
         float(each[0].float().square().mean(1).sqrt().median()) for each in (words, hidden)
     )  # type: ignore[return-value]
+
+
+@torch.no_grad()
+def after_head(model: Any) -> tuple[float, list[float]]:
+    """What a model multiplies its head's scores by, as Cohere's does, and any cap, as Gemma 2's.
+
+    It is measured, since each kind names these in its own way, and some ignore their config's.
+    """
+    head, small, large = model.get_output_embeddings(), 2.0**-10, 2.0**14
+    probe = torch.tensor([small, large], device=head.weight.device)[:, None]
+    with head.register_forward_hook(lambda _, __, scores: probe.expand_as(scores).clone()):
+        ids = torch.zeros(1, 2, dtype=torch.int64, device=model.device)
+        low, high = model(input_ids=ids, use_cache=False).logits[0, :, 0].tolist()
+    return low / small, [high] if high / large < 0.5 * low / small else []
 
 
 class Reading:

@@ -12,7 +12,14 @@ from ..checks import show
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..remote import importable
-from .observations import Inputs, Observation, check_mapping, read_observation, required
+from .observations import (
+    Inputs,
+    Observation,
+    check_example,
+    check_mapping,
+    read_observation,
+    required,
+)
 from .prompts import Prompter
 from .rules import RowRules
 from .settings import Settings
@@ -34,6 +41,8 @@ class Collator:
         rows = [required(item, "input_ids") for item in _checked(items)]
         batch = self.observed(items)
         for item, inputs in zip(items, batch["reads"], strict=True):
+            if "actions" in item:
+                check_example(item, inputs)
             horizon = self.specs[inputs.robot].horizon
             if (frames := len(item.get("actions", range(horizon)))) != horizon:
                 raise ActionCodec2Error(
@@ -48,8 +57,10 @@ class Collator:
         known, reads = dict(self.settings.inputs), []
         for item in _checked(items):
             robot = self.rules.robot(item.get("robot"))
+            if self.settings.state_as is None:
+                required(item, "task")  # It is the whole prompt.
             if robot not in known:
-                known[robot] = Inputs.of(item, robot, self.specs[robot].engine.space)
+                known[robot] = Inputs.of(item, robot, self.specs[robot].engine.definition)
             reads.append(known[robot])
         seen = list(map(read_observation, items, reads))
         numbers = torch.zeros(len(seen), self.settings.state_size, dtype=torch.float32)

@@ -1,4 +1,4 @@
-"""A policy as a plain language model with added tokens, for tools that serve or train only those."""
+"""A policy as a plain language model with added tokens, for tools that take only those."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..errors import ActionCodec2Error
 from ..generation.ids import IdMap
 from .action_module import RowModule
 from .assembling import Parts
-from .backbone import class_with_head
+from .backbone import after_head, class_with_head
 from .prompts import tokenizer_of
 from .saving import CODEC, CONFIG
 
@@ -32,8 +32,16 @@ def write_plain_model(parts: Parts, actions: RowModule, folder: str | os.PathLik
     backbone = backbone.merge_and_unload() if hasattr(backbone, "peft_config") else backbone
     for config in (backbone.config, backbone.config.get_text_config()):
         config.tie_word_embeddings = False
+        if hasattr(config, "final_logit_softcapping") and not actions.scales[2:]:
+            config.final_logit_softcapping = None
     model = class_with_head(backbone.config).from_config(backbone.config, dtype=backbone.dtype)
     model.base_model.load_state_dict(backbone.state_dict())
+    gain, cap = after_head(model.eval())
+    if cap and not actions.scales[2:]:
+        raise ActionCodec2Error(
+            f"A {type(model).__name__} caps its logits, so it cannot score ids as the policy does. "
+            "Run the policy itself, or train one on another backbone."
+        )
     tokenizer = tokenizer_of(processor)
     ids = IdMap.appended(parts.codec, tokenizer)
     rows = ids.to_model(range(ids.vocab_size))
@@ -43,9 +51,9 @@ def write_plain_model(parts: Parts, actions: RowModule, folder: str | os.PathLik
     embedding.weight[rows] = (actions.embeddings()[: len(rows)] / _scale(embedding)).to(head.weight)
     if ids.end_token_id is None:
         rows.append(tokenizer.eos_token_id)
-    head.weight.zero_()[rows] = actions.output_weights().to(head.weight)
+    head.weight.zero_()[rows] = (actions.output_weights() / gain).to(head.weight)
     if head.bias is not None:
-        head.bias.zero_()[rows] = actions.bias.to(head.bias)
+        head.bias.zero_()[rows] = (actions.bias / gain).to(head.bias)
     model.generation_config.eos_token_id = rows[-1]
     model.save_pretrained(folder)
     processor.save_pretrained(folder)

@@ -106,13 +106,23 @@ def _backbone(
 ) -> Any:
     saved_dtype = getattr(torch, config["backbone_dtype"])
     dtype = saved_dtype if (asked := options.pop("dtype", "auto")) in ("auto", None) else asked
+    moved = options.pop("base", None)
     if (base := settings.base) is not None:
+        if moved is not None:
+            source = os.path.abspath(moved) if os.path.isdir(moved) else os.fspath(moved)
+            base |= {"source": source, "revision": None, "subfolder": ""}
         place = {"revision": base["revision"], "subfolder": base["subfolder"], "dtype": saved_dtype}
-        backbone = load_model(base["source"], **place, **options, **access).base_model
+        try:
+            backbone = load_model(base["source"], **place, **options, **access).base_model
+        except (OSError, ValueError) as error:
+            raise ActionCodec2Error(
+                f"This policy is an adapter for {base['source']}, which cannot be loaded "
+                f"({error!r:.300}). Pass that model's folder or repository as base=."
+            ) from error
         if digest_of(backbone.state_dict()) != base["digest"]:
             raise ActionCodec2Error(
                 f"{base['source']} no longer holds the weights that this policy's adapter was "
-                "trained on. Put those back there."
+                "trained on. Pass their folder or repository as base=."
             )
         backbone.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)
     else:

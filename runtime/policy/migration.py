@@ -24,7 +24,7 @@ from ..generation.ids import IdMap
 from ..storage.serialization import vocabulary_fingerprint
 from ..training.aids import ModelAids
 from .assembling import Parts, chunks_for, mark_of
-from .backbone import load_model, load_processor
+from .backbone import after_head, load_model, load_processor
 from .prompts import tokenizer_of
 from .rules import members
 from .settings import Settings
@@ -87,8 +87,10 @@ def migrated(
     else:
         model = _with_adapter_merged(model, aids, folder, ids)
         aids = getattr(model, _AIDS)
-    settings = Settings(codec.fingerprint, chunks, has_state, None, 0, [1.0, 1.0])
+    gain, cap = after_head(model)
+    settings = Settings(codec.fingerprint, chunks, has_state, None, 0, [1.0, gain, *cap])
     weights = _action_weights(model, aids, ids, tokenizer_of(processor).eos_token_id)
+    weights["actions.bias"] = gain * weights["actions.bias"]
     parts = Parts(model.base_model, processor, codec, settings)
     vars(model.config).pop(_AIDS, None)
     return parts, weights | {"codec_mark": mark_of(settings)}

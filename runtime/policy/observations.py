@@ -10,9 +10,11 @@ import numpy as np
 
 from ..arrays import Floats, as_numbers, as_reals, require_finite
 from ..checks import optional, show
+from ..engine.definition import Definition
+from ..engine.transcoding import includes_lag
 from ..errors import ActionCodec2Error
-from ..spaces.space import ActionSpace
 from ..training.items import STATE, images_in
+from ..windows.anchors import uses_anchor
 
 ANCHOR, STEP = "current_state", "previous_first_order"
 _ENVIRONMENT = "observation.environment_state"
@@ -37,11 +39,15 @@ class Inputs:
     starts_from: str | None
 
     @classmethod
-    def of(cls, item: Mapping[str, Any], robot: str, space: ActionSpace) -> Inputs:
+    def of(cls, item: Mapping[str, Any], robot: str, definition: Definition) -> Inputs:
         """All that an item offers."""
         starts_from = None
-        if any(part.needs_state or part.mode == "offset" for part in space.components):
-            starts_from = STATE if _starts_from_state(item) else ANCHOR
+        if uses_anchor(definition.space):
+            # A robot at rest is where it was told to be, so one item cannot always tell.
+            fit = definition.fit
+            is_command = ANCHOR in item and fit is not None and fit.anchored_on == "action"
+            is_command &= includes_lag(definition.space)
+            starts_from = STATE if _starts_from_state(item) and not is_command else ANCHOR
         # An increment's `current_state` is the action before it, which no robot observes.
         keys = [STATE, _ENVIRONMENT, STEP, *[ANCHOR] * (starts_from == ANCHOR)]
         numbers = tuple((key, as_numbers(key, item[key]).size) for key in keys if key in item)
@@ -95,6 +101,22 @@ def read_observation(item: Mapping[str, Any], inputs: Inputs) -> Observation:
     if not isinstance(task, str):
         raise ActionCodec2Error(f"task is {show(task)}; it must be a text.")
     return Observation([_image(key, item[key]) for key in cameras], np.concatenate(numbers), task)
+
+
+def check_example(item: Mapping[str, Any], inputs: Inputs) -> None:
+    """A dataset's item may hold nothing that its row depends on and the policy would miss."""
+    read = {key for key, _ in inputs.numbers} | ({"task"} if inputs.has_task else set())
+    if unread := [key for key in ("task", STATE, _ENVIRONMENT) if key in item and key not in read]:
+        raise ActionCodec2Error(
+            f"An item has {unread[0]!r}, which the policy would ignore, since its first items had "
+            "none. Give every item the same keys."
+        )
+    if inputs.starts_from == STATE and not _starts_from_state(item):
+        raise ActionCodec2Error(
+            f"An item's row starts from its {ANCHOR!r}, and the policy's chunks start from "
+            f"{STATE!r}, which differs. Make the dataset with state_key={STATE!r}, or leave that "
+            "key out."
+        )
 
 
 def anchor_of(item: Mapping[str, Any], inputs: Inputs) -> Any:

@@ -11,6 +11,9 @@ from torch import Tensor
 from ..errors import ActionCodec2Error
 from .observations import Observation
 
+# Some chat templates write the date, and a policy must not get a new prompt every morning.
+_FIXED_DATE = "{% macro strftime_now(form) %}01 Jan 2025{% endmacro %}"
+
 
 def tokenizer_of(processor: Any) -> Any:
     """A text model's processor is its tokenizer."""
@@ -47,9 +50,10 @@ class Prompter:
             return getattr(processor, "image_token", "") * cameras + (task or "Act.")
         content: Any = [*[{"type": "image"}] * cameras, {"type": "text", "text": task}]
         turn = {"role": "user", "content": content if self._can_see else task}
-        return str(
-            processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
-        )
+        options: dict[str, Any] = {"add_generation_prompt": True, "tokenize": False}
+        if "strftime_now" in processor.chat_template:
+            options["chat_template"] = _FIXED_DATE + processor.chat_template
+        return str(processor.apply_chat_template([turn], **options))
 
     def __call__(self, observations: Sequence[Observation]) -> dict[str, Tensor]:
         images = [own.images for own in observations]
@@ -62,10 +66,12 @@ class Prompter:
         options: dict[str, Any] = {"images": images} if any(images) else {}
         if self._processor.chat_template and not self._is_verbatim:
             options["add_special_tokens"] = False  # The template has written them.
-        batch = self._processor(
+        # Version 0.1 gave a prompt to the tokenizer alone, and some processors insist on an image.
+        is_plain = self._is_verbatim and not any(images)
+        batch = (tokenizer_of(self._processor) if is_plain else self._processor)(
             text=texts, padding=True, padding_side="left", return_tensors="pt", **options
         )
-        unwanted = ("labels",) if self._can_see else ("token_type_ids",)
+        unwanted = ("labels",) if self._can_see and not is_plain else ("token_type_ids",)
         return {name: value for name, value in batch.items() if name not in unwanted}
 
     @property

@@ -1,4 +1,4 @@
-"""A policy as one folder. docs/format.md describes it."""
+"""A policy as one folder. docs/policy.md describes it."""
 
 from __future__ import annotations
 
@@ -57,6 +57,13 @@ def save(
     if set(adapter) - {"default"}:
         raise ActionCodec2Error(
             f"The backbone has the adapters {list(adapter)}; keep just 'default'."
+        )
+    if not any(map(_ADAPTER.search, weights)):  # `merge_and_unload` leaves PEFT's wrapper behind.
+        adapter = {}
+    elif any(getattr(module, "merged_adapters", None) for module in parts.backbone.modules()):
+        raise ActionCodec2Error(
+            "The adapter is merged into the backbone, so once loaded it would count twice. First "
+            "call policy.backbone.unmerge_adapter(), or policy.backbone.merge_and_unload()."
         )
     if may_name and adapter and base and base["digest"] == digest_of(base_weights(weights)):
         weights = {name: own for name, own in weights.items() if not is_base(name)}

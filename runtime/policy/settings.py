@@ -20,7 +20,8 @@ class Settings:
         chunks: By robot, its `horizon`, `fps` and `max_tokens`, and its codec's `fingerprint`.
         state_as: "numbers" or "text"; or None if a task is the whole prompt, as for a model that
             version 0.1 trained.
-        scales: What the action module multiplies its embeddings and its head by.
+        scales: What the action module multiplies its embeddings and its head by. A third number
+            is a soft cap on the logits, which a model that version 0.1 trained may have.
         inputs: By robot, what the policy was trained to read. Training fills it in.
         base: Where the backbone came from, and a digest of its weights then.
     """

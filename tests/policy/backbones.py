@@ -1,4 +1,4 @@
-"""Tiny random backbones of four kinds, each with a real processor of its kind."""
+"""Tiny random backbones of several kinds, each with a real processor of its kind."""
 
 import string
 
@@ -105,6 +105,22 @@ def _paligemma():
 def _llama():
     config = transformers.LlamaConfig(vocab_size=len(words := tokenizer()), **_TEXT)
     return transformers.LlamaForCausalLM(config), words
+
+
+def _text_model(kind, **options):
+    sizes = _TEXT | {"vocab_size": len(words := tokenizer()), "pad_token_id": 0, "eos_token_id": 1}
+    config = transformers.AutoConfig.for_model(kind, **sizes, **options)
+    return transformers.AutoModelForCausalLM.from_config(config), words
+
+
+def _gemma2():
+    """It caps its logits."""
+    return _text_model("gemma2", final_logit_softcapping=2.0)
+
+
+def _cohere():
+    """It scales its logits."""
+    return _text_model("cohere")
 
 
 def backbone(kind):

@@ -9,6 +9,8 @@ import torch
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error
 from actioncodec2.policy import Policy
+from actioncodec2.training import ModelAids
+from tests.policy.backbones import backbone
 from tests.small_codecs import small_codec
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoints_with_aids"
@@ -61,3 +63,43 @@ def test_it_needs_its_own_codec(name):
 def test_a_model_with_no_aids_is_no_policy():
     with pytest.raises(ActionCodec2Error, match="from_backbone"):
         Policy.from_pretrained(FIXTURE / "base")
+
+
+def test_it_needs_its_prompt():
+    codec = ActionCodec2.from_pretrained(FIXTURE / "codec")
+    policy = Policy.from_pretrained(FIXTURE / "plain", codec=codec)
+    with pytest.raises(ActionCodec2Error, match="no 'task'"):
+        policy.act({"observation.state": EXPECTED["plain"][0]["state"]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "whole_processor"),
+    [("gemma2", False), ("cohere", False), ("smolvlm", False), ("paligemma", True)],
+)
+def test_other_kinds_of_model_keep_their_scores(kind, whole_processor, tmp_path):
+    """The aids are zero here, so the model's own logits are those that version 0.1 gave."""
+    codec, (model, processor) = ActionCodec2.from_pretrained(FIXTURE / "codec"), backbone(kind)
+    tokenizer, case = getattr(processor, "tokenizer", processor), EXPECTED["plain"][0]
+    first = len(tokenizer)
+    model.resize_token_embeddings(first + codec.vocab_size, mean_resizing=False)
+    model.actioncodec2_aids = ModelAids(codec, 32).requires_grad_(False)
+    for parameter in model.actioncodec2_aids.parameters():
+        parameter.zero_()
+    noted = json.loads((FIXTURE / "plain" / "config.json").read_text())["actioncodec2_aids"]
+    noted["id_map"]["token_offset"] = first
+    model.config.actioncodec2_aids = noted | {"horizon": None}
+    for part in (model.eval(), processor if whole_processor else tokenizer):
+        part.save_pretrained(tmp_path / "old")
+    prompt, grammar = tokenizer.encode("go on"), codec.grammar(EXPECTED["horizon"])
+    ids = torch.tensor([prompt + [first + token for token in case["row"]]])
+    logits, state, wanted = model(input_ids=ids).logits[0].detach(), grammar.initial(), 0.0
+    for scores, token in zip(logits[len(prompt) - 1 :], [*case["row"], -1], strict=True):
+        allowed = torch.tensor([*grammar.mask(state).tolist(), grammar.is_complete(state)])
+        own = torch.cat([scores[first:], scores[[tokenizer.eos_token_id]]])
+        wanted += float(own.masked_fill(~allowed, -torch.inf).log_softmax(0)[token])
+        state = state if token < 0 else grammar.advance(state, token)
+    opened = Policy.from_pretrained(tmp_path / "old", codec=codec)
+    opened.save_pretrained(tmp_path / "new")
+    item = {"task": "go on", "observation.state": case["state"], "input_ids": case["row"]}
+    for policy in (opened, Policy.from_pretrained(tmp_path / "new")):
+        assert policy.log_probs([item], temperature=1).item() == pytest.approx(wanted, abs=1e-3)

@@ -99,3 +99,33 @@ def test_increments_are_not_shown_the_action_before_them():
     policy = new_policy(codec=codec)
     train(policy, ChunkDataset(codec, recordings(codec.action_space)).__getitems__([5]), steps=30)
     assert policy.act({}).shape == (10, 4)
+
+
+def test_a_robot_at_rest_does_not_make_a_command_pass_for_its_state():
+    policy, items = new_policy(), items_for()
+    items = [own | {"observation.state": own["current_state"] + at} for at, own in enumerate(items)]
+    train(policy, items, steps=1)
+    with pytest.raises(ActionCodec2Error, match="start from the last command"):
+        policy.act({key: items[1][key] for key in ("task", "observation.state")})
+
+
+def test_items_that_start_from_something_else_than_the_first_are_refused():
+    codec, state = ActionCodec2("pusht"), np.zeros(2)
+    chunk, policy = np.zeros((4, 2)), new_policy(codec=codec, horizon=4)
+    item = {"actions": chunk, "current_state": state, "input_ids": codec.encode(chunk, state)[0]}
+    with pytest.raises(ActionCodec2Error, match="which differs"):
+        policy.collate([item | {"observation.state": state + shift} for shift in (0, 9)])
+
+
+def test_a_task_that_the_first_item_lacks_is_not_dropped():
+    first, *others = items_for()
+    del first["task"]
+    with pytest.raises(ActionCodec2Error, match="'task', which the policy would ignore"):
+        new_policy().collate([first, *others])
+
+
+def test_a_template_that_writes_the_date_gives_the_same_prompt_every_day():
+    policy = new_policy()
+    policy.processor.chat_template = "{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}"
+    (ids,) = policy.collate(items_for(count=1))["prompt"]["input_ids"].tolist()
+    assert "".join(policy.processor.convert_ids_to_tokens(ids)) == "01 Jan 2025 a"

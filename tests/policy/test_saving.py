@@ -12,7 +12,7 @@ from actioncodec2 import ActionCodec2, ActionCodec2Error, IdMap
 from actioncodec2.policy import Policy
 from tests.hub_clients import Client
 from tests.loopback_hub import LoopbackHub
-from tests.policy.backbones import items_for, new_policy, train
+from tests.policy.backbones import backbone, items_for, new_policy, train
 from tests.small_codecs import small_codec
 
 
@@ -87,12 +87,12 @@ def test_another_models_folder_is_left_alone(saved, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
 
 
-@pytest.mark.parametrize("kind", ["llama", "paligemma"])
+@pytest.mark.parametrize("kind", ["llama", "paligemma", "gemma2", "cohere"])
 def test_an_exported_model_scores_and_writes_rows_as_the_policy_does(kind, tmp_path):
     policy, items = new_policy(kind, decoder_state=False), items_for(kind)
     train(policy, items, steps=20)
     policy.export(tmp_path)
-    auto = "AutoModelForCausalLM" if kind == "llama" else "AutoModelForImageTextToText"
+    auto = "AutoModelForImageTextToText" if kind == "paligemma" else "AutoModelForCausalLM"
     model = getattr(transformers, auto).from_pretrained(tmp_path)
     codec = ActionCodec2.from_pretrained(tmp_path / "codec")
     ids = IdMap.appended(codec, transformers.AutoTokenizer.from_pretrained(tmp_path))
@@ -110,3 +110,35 @@ def test_an_exported_model_scores_and_writes_rows_as_the_policy_does(kind, tmp_p
 def test_a_policy_with_the_decoders_state_cannot_be_exported(saved, tmp_path):
     with pytest.raises(ActionCodec2Error, match="decoder_state=False"):
         saved[0].export(tmp_path)
+
+
+@pytest.fixture
+def adapted(tmp_path):
+    peft = pytest.importorskip("peft")
+    for part in backbone("llama"):
+        part.save_pretrained(tmp_path / "base")
+    policy = Policy.from_backbone(tmp_path / "base", small_codec("gripper"))
+    policy.add_adapter(peft.LoraConfig(target_modules="all-linear"))
+    train(policy, items_for(), steps=5)
+    return policy
+
+
+def test_a_merged_adapter_is_saved_once_or_not_at_all(adapted, tmp_path):
+    wanted = adapted.log_probs(items_for())
+    adapted.backbone.merge_adapter()
+    with pytest.raises(ActionCodec2Error, match="count twice"):
+        adapted.save_pretrained(tmp_path / "policy")
+    adapted.backbone.unmerge_adapter()
+    adapted.backbone.merge_and_unload()
+    adapted.save_pretrained(tmp_path / "policy")
+    loaded = Policy.from_pretrained(tmp_path / "policy")
+    torch.testing.assert_close(loaded.log_probs(items_for()), wanted, atol=1e-3, rtol=0)
+
+
+def test_an_adapter_is_told_where_its_backbone_has_moved(adapted, tmp_path):
+    adapted.save_pretrained(tmp_path / "policy")
+    moved = (tmp_path / "base").rename(tmp_path / "moved")
+    with pytest.raises(ActionCodec2Error, match="as base="):
+        Policy.from_pretrained(tmp_path / "policy")
+    loaded = Policy.from_pretrained(tmp_path / "policy", base=moved)
+    torch.testing.assert_close(loaded.log_probs(items_for()), adapted.log_probs(items_for()))
