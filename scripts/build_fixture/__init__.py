@@ -15,6 +15,15 @@ public names alone, and names each primitive, since defaults differ between rele
     format_1_control, _periodic, _ramps, _family       control, periodic, ...        4fbc7c0
     format_1_ramp_adapters                             ramp_adapters                 4fbc7c0
     format_1_states, with its token files              states                        4fbc7c0
-    checkpoints_with_aids                              checkpoints                   4fbc7c0
+    checkpoints_with_aids                              see below                     4fbc7c0
     format_1_end_id, format_1_end_id_family            states, family                after 4fbc7c0
+    policy_format_1                                    policy                        after 4fbc7c0
+
+Only 4fbc7c0 can write `checkpoints_with_aids`, so its script is not here, but in commit ba08be3.
+It holds a tiny Llama that was trained with aids, and the logits, rows and motion that it gave:
+
+    codec/   the codec
+    plain/   the whole model with its aids, and its tokenizer
+    base/    the model and the tokenizer before any training, without the codec's ids
+    lora/    the adapter for base/, with the aids in `modules_to_save`
 """

@@ -10,10 +10,10 @@ from pathlib import Path
 from . import codecs, unfitted
 
 
-def write_checkpoints(folder: Path) -> None:
-    from . import checkpoints  # Only this kind needs torch, transformers and PEFT.
+def write_policy(folder: Path) -> None:
+    from . import policy  # Only this kind needs torch and transformers.
 
-    checkpoints.write(folder)
+    policy.write(folder)
 
 
 WRITERS: dict[str, Callable[[Path], None]] = {
@@ -23,7 +23,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "adapters": partial(codecs.write_adapters, primitives="step"),
     "ramp_adapters": partial(codecs.write_adapters, primitives="ramp"),
     "unfitted": unfitted.write,
-    "checkpoints": write_checkpoints,
+    "policy": write_policy,
 }
 
 

@@ -1,5 +1,0 @@
-import pytest
-
-pytest.importorskip("torch")
-pytest.importorskip("transformers")
-pytest.importorskip("PIL")
