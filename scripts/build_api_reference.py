@@ -8,11 +8,9 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterator
-from operator import attrgetter
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
-
-import actioncodec2
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 _INTRODUCTION = """\
@@ -75,13 +73,16 @@ SECTIONS: dict[str, dict[str, str]] = {
         "CodecFamily": "fit join encode decode logits_processor token_features save_pretrained "
         "push_to_hub from_pretrained vocab_size fingerprint",
     },
+    "The policy": {
+        "policy.Policy": "from_backbone add_adapter collate forward act sample log_probs "
+        "save_pretrained push_to_hub from_pretrained export",
+        "policy.Samples": "",
+        "policy.ActionModule": "batch forward logits loss write",
+    },
     "The training kit": {
         "training.MixedDataset": "",
         "training.ChunkDataset": "wrap",
         "training.ChunkCollator": "__call__ prompts",
-        "training.attach_aids": "",
-        "training.restore_aids": "",
-        "training.fold_aids": "",
         "training.ModelAids": "embeddings output_weights forward",
         "training.DecoderState": "__call__ start step size",
         "training.consensus": "",
@@ -103,7 +104,7 @@ SECTIONS: dict[str, dict[str, str]] = {
 _CONSTRUCTED = (
     "ActionCodec2 ActionSpace Linear Rotation Levels IdMap Penalties FastAdapter SparseLayout "
     "SparseGrammar training.ChunkDataset training.ChunkCollator training.ModelAids "
-    "training.DecoderState"
+    "training.DecoderState policy.ActionModule"
 )
 # Names that a page explains. Only the first paragraph of their docstrings is repeated here.
 _EXPLAINED_ON = {
@@ -140,7 +141,7 @@ def _prose(name: str, thing: Any) -> str:
 
 
 def _entry(name: str, members: list[str]) -> Iterator[str]:
-    thing = attrgetter(name)(actioncodec2)
+    thing = resolve_name(f"actioncodec2.{name}")
     yield f"### {name}"
     if not inspect.isclass(thing) or name in _CONSTRUCTED.split():
         yield _call(name, thing)

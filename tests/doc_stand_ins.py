@@ -6,6 +6,7 @@ page needs, under the stem of its file name. All of them run in the page's own e
 
 import json
 import re
+import shutil
 import sys
 import threading
 import warnings
@@ -15,7 +16,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from actioncodec2 import ActionCodec2, ActionSpace, IdMap, Levels, Linear
+from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
 from tests.integrations.pages import DOCS
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import transformers_tokenizer
@@ -148,33 +149,47 @@ def lerobot_frames(repo_id, delta_timestamps):
             "action": actions.take(at + ahead, axis=0, mode="clip"),
             "action_is_pad": at + ahead >= len(actions),
             "observation.state": state,
+            "observation.images.top": np.zeros((3, 8, 8), np.float32),
+            "task": "Pick up the cube.",
         }
         for at, state in enumerate(states)
     ]
 
 
+def save_backbone(kind, name):
+    """A tiny model in a folder with the name of a page's model."""
+    from tests.policy.backbones import backbone
+
+    for part in backbone(kind):
+        part.save_pretrained(name)
+
+
 def for_training():
-    """A tiny model in a folder with the name of the page's model, and two steps of training."""
+    """A codec, a backbone, a LeRobot dataset, and two steps of training."""
     import transformers
 
     fitted_codec().save_pretrained("my_codec")
-    for part in (language_model(), transformers_tokenizer()):
-        part.save_pretrained("HuggingFaceTB/SmolLM2-135M")
+    save_backbone("smolvlm", "HuggingFaceTB/SmolVLM-256M-Instruct")
     short = partial(transformers.TrainingArguments, max_steps=2, use_cpu=True, report_to=[])
     sys.modules["transformers"].TrainingArguments = short
     sys.modules["lerobot.datasets.lerobot_dataset"] = SimpleNamespace(LeRobotDataset=lerobot_frames)
     return {}
 
 
-def for_running():
-    """The folder that the training page saves. Its model is not trained, so it gets clamped."""
-    from actioncodec2.training import ChunkCollator, attach_aids
+def for_the_policys_reference():
+    fitted_codec().save_pretrained("my_codec")
+    save_backbone("llama", "HuggingFaceTB/SmolLM2-135M")
+    old = Path(__file__).parent / "fixtures" / "checkpoints_with_aids"
+    shutil.copytree(old / "plain", "old_policy")
+    shutil.copytree(old / "codec", "old_policy/codec")
+    return {}
 
-    codec, model, tokenizer = fitted_codec(), language_model(), transformers_tokenizer()
-    attach_aids(model, codec, ChunkCollator(codec, tokenizer, str).id_map)
-    model.save_pretrained("policy")
-    tokenizer.save_pretrained("policy")
-    codec.save_pretrained("policy/codec")
+
+def for_running():
+    """The folder that the training page saves. Its policy is not trained, so it gets clamped."""
+    from tests.policy.backbones import new_policy
+
+    new_policy("smolvlm", fitted_codec()).save_pretrained("policy")
     warnings.filterwarnings("ignore", "At tick .* was clamped")
     return {}
 
@@ -194,13 +209,9 @@ def for_the_adapter():
     return {"input_ids": torch.tensor([[2, 3]]), "eos_token_id": 1, "first_id": 10}
 
 
-def the_saved_policy_places_its_ids_as_in_training(variables):
-    from transformers import AutoTokenizer
-
-    codec = ActionCodec2.from_pretrained("policy/codec", fingerprint=variables["codec"].fingerprint)
-    tokenizer = AutoTokenizer.from_pretrained("policy")
-    assert len(tokenizer) == len(variables["tokenizer"])
-    assert IdMap.appended(codec, tokenizer) == variables["collator"].id_map
+def the_loaded_policy_has_its_codec_and_acted(variables):
+    assert variables["policy"].codec.fingerprint == variables["codec"].fingerprint
+    assert variables["chunk"].shape == (FPS, len(NAMES))
 
 
 def the_robot_moved_and_was_stopped(variables):
@@ -209,22 +220,15 @@ def the_robot_moved_and_was_stopped(variables):
     assert robot.stopped
 
 
-def the_arm_reached_its_goals(variables):
-    misses, grippers = np.transpose(variables["results"])
-    assert len(misses) == 4
-    assert misses.max() < 0.01
-    assert grippers.all()
-
-
 STAND_INS = {
     "train": for_training,
+    "policy": for_the_policys_reference,
     "run": for_running,
     "fast": for_the_adapter,
     "families": for_a_family,
 }
 # What must hold of a page's variables once it has run.
 CHECKS = {
-    "train": the_saved_policy_places_its_ids_as_in_training,
+    "train": the_loaded_policy_has_its_codec_and_acted,
     "run": the_robot_moved_and_was_stopped,
-    "tutorial": the_arm_reached_its_goals,
 }

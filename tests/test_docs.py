@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from importlib import import_module
 from importlib.metadata import metadata
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
@@ -23,7 +24,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 # The API reference holds signatures, which are made from the code.
 WITH_CODE = [page for page in PAGES if page != build_api_reference.PAGE and any(examples(page))]
 # The packages that the `test` extra leaves out, and the code that needs each.
-OPTIONAL = {"torch": r"torch|\bmodel\b", "accelerate": "Trainer", "peft": "peft"}
+OPTIONAL = {"torch": r"torch|\bmodel\b|\bPolicy\b", "accelerate": "Trainer", "peft": "peft"}
 # Commands of other programs: where each is run, and the words there that show it.
 RUN_ELSEWHERE = {
     r"pip install .*": (".ci/*", "pip install"),
@@ -165,5 +166,8 @@ def test_the_api_reference_is_current():
 
 def test_the_api_reference_has_every_exported_name():
     listed = {name for names in build_api_reference.SECTIONS.values() for name in names}
-    kit = {f"training.{name}" for name in (*training.__all__, *training._NEEDS_TORCH)}
+    kit = {f"training.{name}" for name in (*training.__all__, "ModelAids")}
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    kit |= {f"policy.{name}" for name in import_module("actioncodec2.policy").__all__}
     assert listed == {*actioncodec2.__all__, "ActionLogitsProcessor", *kit}
