@@ -127,7 +127,8 @@ def _backbone(
         backbone.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)
     else:
         own = transformers.AutoConfig.for_model(**config["backbone"])
-        backbone, found = transformers.MODEL_MAPPING[type(own)].from_pretrained(
+        kind: Any = transformers.MODEL_MAPPING[type(own)]
+        backbone, found = kind.from_pretrained(
             None,
             config=own,
             state_dict=base_weights(weights),

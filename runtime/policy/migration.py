@@ -107,7 +107,7 @@ def _as_it_was(codec: Any) -> Any:
 
 def _saved(folder: Path, text: str) -> dict[str, Tensor]:
     """The weights in the folder's files that have this text in their names."""
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for path in folder.glob("*model*.safetensors"):
         with safe_open(path, "pt") as file:
             names = file.keys()

@@ -51,7 +51,6 @@ def _backbone() -> tuple[Any, Any]:
         text_config=sizes | {"model_type": "llama", "vocab_size": len(tokenizer)},
         vision_config=sizes | {"image_size": 16, "patch_size": 8},
         image_token_id=processor.image_token_id,
-        pad_token_id=0,
     )
     return transformers.Idefics3Model(config), processor
 

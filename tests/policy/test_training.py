@@ -133,7 +133,7 @@ def test_an_adapter_is_saved_without_a_backbone_that_can_be_loaded_again(tmp_pat
     for trained_before in (True, False):
         policy = Policy.from_backbone(tmp_path / "base", small_codec("gripper"))
         if trained_before:
-            train(policy, items, steps=1)
+            train(policy, items, steps=2)  # The head starts at zero, and shields it in the first.
         policy.add_adapter(config)
         before = weights_of(policy)
         train(policy, items, steps=3)
@@ -180,7 +180,8 @@ import os, torch
 from tests.policy.backbones import items_for, new_policy
 from tests.policy.test_training import run_trainer
 policy = new_policy()
-run_trainer(policy, items_for() * 2, {str(tmp_path)!r}, per_device_train_batch_size=1, ddp_backend="gloo")
+options = dict(per_device_train_batch_size=1, ddp_backend="gloo")
+run_trainer(policy, items_for() * 2, {str(tmp_path)!r}, **options)
 assert torch.distributed.get_world_size() == 2
 torch.save(policy.actions.state_dict(), {str(tmp_path)!r} + "/rank" + os.environ["RANK"])
 """
