@@ -96,6 +96,8 @@ class FitSummary:
             all give its angle. It is None for a codec that was saved without it.
         envelope: What an executor takes its other bounds from. It is None for a codec that version
             0.1 fitted. Glitches count in `low` and `high`, but not here or in `top_speed`.
+        held_out_range: The least and the greatest actions with the held-out part included, if that
+            went farther. A state that lies there is no sign of other units.
     """
 
     fps: float | None
@@ -114,6 +116,7 @@ class FitSummary:
     anchored_on: str | None = None
     top_speed: tuple[float, ...] | None = None
     envelope: Envelope | None = None
+    held_out_range: tuple[tuple[float, ...], ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

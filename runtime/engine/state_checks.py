@@ -27,7 +27,8 @@ def _seen(definition: Definition) -> Floats:
     if not (fit := definition.fit):
         return np.zeros((2, definition.space.width))
     wider = fit.envelope or fit
-    return np.array([np.minimum(fit.low, wider.low), np.maximum(fit.high, wider.high)])
+    low, high = fit.held_out_range or (fit.low, fit.high)
+    return np.array([np.minimum(low, wider.low), np.maximum(high, wider.high)])
 
 
 def _usual_and_possible(definition: Definition) -> tuple[Floats, Floats]:

@@ -219,6 +219,8 @@ class Fitter:
     def _summary(self, definition: Definition, cells: list[Cells]) -> FitSummary:
         sample, census, settings = self.sample, self.sample.census, self.settings
         lengths = self._lengths(definition, cells, True)
+        low, high = self._reached.low[0], self._reached.high[0]
+        is_wider = (low < census.low[0]).any() or (high > census.high[0]).any()
         return FitSummary(
             settings.fps,
             settings.horizon,
@@ -233,6 +235,7 @@ class Fitter:
             least_peak(self.space, census.low[0], census.high[0], sample.kept_frames()),
             "state" if census.has_states else "action",
             *sample.envelope.result(),
+            (tuple(low.tolist()), tuple(high.tolist())) if is_wider else None,
         )
 
 

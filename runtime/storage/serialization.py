@@ -47,7 +47,7 @@ from .artifact import Artifact
 
 _DECIDING = ["action_space", "codec_fps", "dtype", "parser", "vocabularies", "tracks"]
 _FLAGS = ["in_family", "ends_rows", "opening_frame"]
-_LATER_IN_SUMMARY = ["anchored_on", "top_speed", "envelope"]
+_LATER_IN_SUMMARY = ["anchored_on", "top_speed", "envelope", "held_out_range"]
 # `fit` finds fewer than this in a column.
 _MOST_GRIPS = 16
 
@@ -259,6 +259,12 @@ def _summary(entry: Any, width: int) -> FitSummary:
         read["anchored_on"] = one_of("fit.anchored_on", entry["anchored_on"], ("action", "state"))
     if "envelope" in entry:
         read["envelope"] = _envelope(entry["envelope"], width)
+    if "held_out_range" in entry:
+        name = "fit.held_out_range"
+        sides = [listed(name, side, width) for side in listed(name, entry["held_out_range"], 2)]
+        if list(map(len, sides)) != [width, width]:
+            raise ActionCodec2Error(f"{name} must be two lists of {width} numbers.")
+        read["held_out_range"] = tuple(tuple(finite_number(name, x) for x in own) for own in sides)
     return FitSummary(**read)
 
 

@@ -154,7 +154,8 @@ def test_out_is_checked_before_the_data_is_opened(capsys, tmp_path, out, message
 def test_levels_that_miss_the_data_fail(fit, tmp_path):
     path = tmp_path / "space.json"
     path.write_text(space_text(ActionSpace([Linear([0, 1], 0.1), Levels([2], [2, 4])])))
-    assert "column 2 is off by" in fit("--action-space", path, status=1)["error"]
+    error = fit("--action-space", path, status=1)["error"]
+    assert "frame 0, column 2" in error and "from every level" in error
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])

@@ -149,7 +149,7 @@ def test_other_names_and_anchors_are_noticed(capsys, tmp_path, verb):
     assert use("X,Y", *state)["warnings"] == []
     assert "column 0 is 'y', not 'x'" in use("y,z", *state)["warnings"][0]
     assert "another order" in use("y,x", *state, status=1)["error"]
-    assert "Add --state-column" in use("x,y")["warnings"][0]
+    assert "Add --state-column" in use("x,y", status=1)["error"]
 
 
 def test_the_anchor_is_optional_in_a_saved_codec():
