@@ -1,4 +1,4 @@
-"""Fine-tune a small language model to move a simulated arm to a goal, with `Trainer` and the kit.
+"""Fine-tune a small language model to move a simulated arm to a goal, with `Policy` and `Trainer`.
 
 With the `model` and `simulators` extras:
 
@@ -12,7 +12,7 @@ from __future__ import annotations
 import argparse
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -24,14 +24,14 @@ from metaworld.policies import ENV_POLICY_MAP
 from numpy.typing import NDArray
 
 from actioncodec2 import ActionCodec2, ActionSpace, Executor, Levels, Linear
-from actioncodec2.training import ChunkCollator, ChunkDataset, attach_aids, consensus
+from actioncodec2.policy import Policy
+from actioncodec2.training import ChunkDataset
 
 Array = NDArray[Any]
 
 # An action is an increment of the hand, in centimetres, and a command for the gripper.
 SPACE = ActionSpace([Linear(range(3), 0.25, "delta", max_action=1), Levels([3], [0, 1])])
-HORIZON, VOCAB_SIZE, MAX_TOKENS = 16, 256, 32
-TEMPERATURE = 0.7
+HORIZON, VOCAB_SIZE = 16, 256
 TASK, FRAMES, ARMS_AT_ONCE = "reach-v3", 120, 10
 DEMONSTRATED = range(5000, 5050)
 STARTS = 100_000  # The first start of the rollouts, which no demonstration has.
@@ -80,12 +80,27 @@ def demonstrate(arm: Arm, start: int) -> tuple[Array, Array]:
     return actions, ways
 
 
-def describe(observation: Array) -> str:
-    """The prompt: the way from the hand to the goal, in centimetres."""
-    return "Reach" + "".join(f" {round(100 * part):+03}" for part in observation[:3]) + ":"
+def demonstrations() -> tuple[ActionCodec2, Any]:
+    """A codec that is fitted on the expert's episodes, and their frames as a `ChunkDataset`."""
+    arm, frames = Arm(), []
+    episodes, ways = zip(*(demonstrate(arm, start) for start in DEMONSTRATED), strict=True)
+    codec = ActionCodec2(SPACE).fit(episodes, horizon=HORIZON, vocab_size=VOCAB_SIZE)
+    for actions, own in zip(episodes, ways, strict=True):
+        for frame, way in enumerate(own):
+            ahead = frame + np.arange(HORIZON)
+            chunk = {
+                "action": actions.take(ahead, 0, mode="clip"),
+                "action_is_pad": ahead >= len(own),
+            }
+            frames.append(chunk | observation(way))
+    return codec, ChunkDataset.wrap(codec, frames, state_key=None)
 
 
-def fine_tune(model: Any, dataset: Any, collator: Any, options: argparse.Namespace) -> None:
+def observation(way: Array) -> dict[str, Any]:
+    return {"task": "Reach", "observation.state": way}
+
+
+def fine_tune(policy: Policy, dataset: Any, options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
             folder,
@@ -93,90 +108,52 @@ def fine_tune(model: Any, dataset: Any, collator: Any, options: argparse.Namespa
             per_device_train_batch_size=16,
             learning_rate=options.learning_rate,
             warmup_steps=options.steps // 20,
-            remove_unused_columns=False,  # The prompt reads fields that the model does not.
+            seed=options.seed,
             bf16=options.bf16,
             use_cpu=not torch.cuda.is_available(),
             logging_steps=max(options.steps // 10, 1),
             save_strategy="no",
-            report_to=[],
             disable_tqdm=True,
         )
-        transformers.Trainer(model, arguments, collator, dataset).train()
-    model.eval()
+        transformers.Trainer(policy, arguments, policy.collate, dataset).train()
 
 
-def sample(model: Any, prompts: Any, processor: Any, end: int, count: int) -> torch.Tensor:
-    """Each prompt with `count` continuations, one after another."""
-    output: torch.Tensor = model.generate(
-        **{name: tensor.to(model.device) for name, tensor in prompts.items()},
-        logits_processor=[processor],
-        max_new_tokens=MAX_TOKENS + 1,
-        pad_token_id=end,
-        do_sample=True,
-        temperature=TEMPERATURE,
-        top_k=0,
-        num_return_sequences=count,
-    )
-    return output
-
-
-def roll_out(codec: ActionCodec2, plan: Callable[[list[Arm]], Array], arms: list[Arm]) -> None:
-    """Run until each arm reaches its goal or time is up. An executor bounds each one's commands."""
-    executors: dict[Arm, Executor] = {arm: codec.executor(HORIZON, arm.state) for arm in arms}
-    for frame in range(0, FRAMES, HORIZON):
-        if not (arms := [arm for arm in arms if not arm.succeeded]):
-            break
-        for arm, chunk in zip(arms, plan(arms), strict=True):
-            executors[arm].begin(current_state=arm.state).play(chunk)
-            for _ in range(min(HORIZON, FRAMES - frame)):
-                arm.step(executors[arm].next_frame())
+def roll_out(codec: ActionCodec2, act: Callable[[list[Any]], Array], starts: range) -> list[bool]:
+    """Whether the arm reaches its goal from each start. `act` plans for several arms at once."""
+    arms, successes = [Arm() for _ in starts[:ARMS_AT_ONCE]], []
+    for first in range(0, len(starts), ARMS_AT_ONCE):
+        executors: dict[Arm, Executor] = {}
+        for arm, start in zip(arms, starts[first:], strict=False):
+            arm.reset(start)
+            executors[arm] = codec.executor(HORIZON, arm.state, max_clamped_ticks=None)
+        for frame in range(0, FRAMES, HORIZON):
+            if not (going := [arm for arm in executors if not arm.succeeded]):
+                break
+            chunks = act([observation(arm.way_to_goal()) for arm in going])
+            for arm, chunk in zip(going, chunks, strict=True):
+                executors[arm].begin(current_state=arm.state).play(chunk)
+                for _ in range(min(HORIZON, FRAMES - frame)):
+                    arm.step(executors[arm].next_frame())
+        successes += [arm.succeeded for arm in executors]
+    return successes
 
 
 def run(options: argparse.Namespace) -> list[bool]:
     """Train, and return whether the arm reaches its goal from each start."""
-    # 1. Fit a codec on the expert's demonstrations.
-    arms = [Arm() for _ in range(min(options.starts, ARMS_AT_ONCE))]
-    episodes, ways = zip(*(demonstrate(arms[0], start) for start in DEMONSTRATED), strict=True)
-    codec = ActionCodec2(SPACE).fit(episodes, horizon=HORIZON, vocab_size=VOCAB_SIZE)
-
-    def prompt(item: Mapping[str, Any]) -> str:
-        return describe(item["way"] if "way" in item else ways[item["episode"]][item["frame"]])
-
-    # 2. Train, with a dataset, a collator and the model's aids.
-    transformers.set_seed(0)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(options.model)
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(options.model).float()
-    collator = ChunkCollator(codec, tokenizer, prompt)
-    attach_aids(model, codec, collator.id_map)
-    fine_tune(model, ChunkDataset(codec, episodes), collator, options)
-
-    # 3. Roll out several arms at once. Each runs the consensus of its sampled rows.
-    def plan(arms: list[Arm]) -> Array:
-        prompts = collator.prompts([{"way": arm.way_to_goal()} for arm in arms])
-        length, end = prompts["input_ids"].shape[1], tokenizer.eos_token_id
-        processor = codec.logits_processor(
-            HORIZON, length, end, id_map=collator.id_map, max_tokens=MAX_TOKENS
-        )
-        output = sample(model, prompts, processor, end, options.samples)
-        states = np.array([arm.state for arm in arms])
-        plans = processor.decode(output, states.repeat(options.samples, axis=0)).actions
-        return consensus(codec, plans.reshape(len(arms), options.samples, HORIZON, -1), states)
-
-    successes = []
-    for first in range(0, options.starts, ARMS_AT_ONCE):
-        some = arms[: options.starts - first]
-        for start, arm in enumerate(some, STARTS + first):
-            arm.reset(start)
-        roll_out(codec, plan, some)
-        successes += [arm.succeeded for arm in some]
-    return successes
+    codec, dataset = demonstrations()
+    transformers.set_seed(options.seed)
+    policy = Policy.from_backbone(options.model, codec)
+    fine_tune(policy, dataset, options)
+    starts = range(STARTS, STARTS + options.starts)
+    return roll_out(codec, lambda seen: policy.act(seen, options.samples), starts)
 
 
 def read_options(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Fine-tune a language model to move an arm.")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--steps", type=int, default=300, help="of fine-tuning")
+    parser.add_argument("--steps", type=int, default=120, help="of fine-tuning")
     parser.add_argument("--learning-rate", type=float, default=5e-4)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--starts", type=int, default=50, help="of the simulator")
     parser.add_argument("--samples", type=int, default=8, help="rows for each plan")
     parser.add_argument("--bf16", action="store_true", help="faster, where the hardware has it")

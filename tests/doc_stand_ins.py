@@ -9,7 +9,6 @@ import re
 import shutil
 import sys
 import threading
-import warnings
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -190,7 +189,6 @@ def for_running():
     from tests.policy.backbones import new_policy
 
     new_policy("smolvlm", fitted_codec()).save_pretrained("policy")
-    warnings.filterwarnings("ignore", "At tick .* was clamped")
     return {}
 
 

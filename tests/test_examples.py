@@ -69,7 +69,6 @@ class Point:
         return [0.0] * count
 
 
-@pytest.mark.filterwarnings("ignore:.*was clamped")
 def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, capsys):
     pytest.importorskip("accelerate")
     example, sent = pytest.importorskip("examples.language_model_policy"), {}
@@ -89,7 +88,6 @@ def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, caps
     assert (len(first), len(second)) == (5 * 20, 20) and 0 < np.abs(second).max() <= 1
 
 
-@pytest.mark.filterwarnings("ignore:.*was clamped")
 def test_the_same_model_is_fine_tuned_on_fast(model, monkeypatch, capsys):
     pytest.importorskip("accelerate")
     benchmark, task = pytest.importorskip("benchmarks.policy.language_model"), Point()

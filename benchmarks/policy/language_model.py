@@ -1,79 +1,67 @@
 """The language model example with FAST in place of the codec, and with the same options.
 
-FAST gets the same model, prompts, chunks, vocabulary size, training and sampling, and its own
-version of the aids. Its rows of the wrong length are padded or cut.
+FAST gets the same policy, observations, chunks, vocabulary size, training and sampling, and its own
+version of the action module. Its rows of the wrong length are padded or cut.
 """
 
 from __future__ import annotations
 
-import argparse
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 import transformers
 
-from actioncodec2 import IdMap
+from actioncodec2 import ActionCodec2
+from actioncodec2.policy import Policy
 from actioncodec2.training import consensus
-from actioncodec2.training.lm_hooks import Hooks
 from examples import language_model_policy as example
 
-from ..protocol import Array
-from .recipes import Recipe
-from .task import Indices, Task
-from .tasks import load_task
-from .training import Setup
+from ..protocol import Array, Chunks
+from .baselines import Fast
+from .training import SPARE_LENGTH
 
 
-def run(task: Task, options: argparse.Namespace) -> tuple[list[float], list[bool]]:
-    """The score of each start, and whether each generated row was malformed."""
-    setup = Setup(task.data, task.budget, Recipe("fast", example.VOCAB_SIZE))
-    coder, dataset = setup.coder, setup.dataset(0)
-    assert coder is not None
-    transformers.set_seed(0)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(options.model)
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(options.model).float()
-    ids, end = IdMap(coder.vocab_size, len(tokenizer)), tokenizer.eos_token_id
-    model.resize_token_embeddings(ids.token_offset + ids.vocab_size)
-    model.aids = coder.aids(model.config.hidden_size)
-    for parameter in model.aids.outputs[-1].parameters():
-        torch.nn.init.zeros_(parameter)
-    Hooks(model, model.aids, ids)
+class WithFast:
+    """A policy that writes FAST's rows. `codec` gives the action space, and sets FAST's error."""
 
-    def prompts(observations: Array) -> list[list[int]]:
-        return [tokenizer.encode(example.describe(seen)) for seen in observations]
+    def __init__(self, policy: Policy, codec: ActionCodec2, dataset: Any) -> None:
+        items = [dataset[at] for at in range(len(dataset))]
+        actions = np.array([item["actions"] for item in items])
+        chunks = Chunks(actions, np.zeros_like(actions[:, 0]))
+        steps = ActionCodec2(codec.action_space, primitives="step")
+        steps.fit(actions, horizon=example.HORIZON, vocab_size=1024, progress=False)
+        self._fast, self._codec = Fast(steps, chunks, example.VOCAB_SIZE, True), codec
+        rows = self._fast.encode(chunks)
+        self.items = [item | {"input_ids": row} for item, row in zip(items, rows, strict=True)]
+        limit, width = (
+            math.ceil(SPARE_LENGTH * max(map(len, rows))) + 8,
+            policy.actions.inputs.shape[1],
+        )
+        policy.take_actions(self._fast.action_module(width, limit, policy.actions.scales))
+        self._policy, self.malformed = policy, list[bool]()
 
-    def collate(frames: list[int]) -> dict[str, Any]:
-        observations, chunks, _ = setup.read(dataset, np.array(frames))
-        rows = coder.encode(chunks)
-        return ids.build_labels(prompts(observations), rows, eos_token_id=end, return_tensors="pt")
-
-    example.fine_tune(model, range(len(dataset)), collate, options)
-    malformed: list[bool] = []
-    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
-
-    def only_actions(_: Any, scores: torch.Tensor) -> torch.Tensor:
-        text = torch.arange(scores.shape[1], device=scores.device)
-        return scores.masked_fill((text < ids.token_offset) & (text != end), -torch.inf)
-
-    def act(observations: Array, anchors: Array, _: Indices) -> Array:
-        given = tokenizer.pad({"input_ids": prompts(observations)}, return_tensors="pt")
-        output = example.sample(model, given, only_actions, end, options.samples)
-        rows = [ids.to_codec([id_ for id_ in line if id_ in ids]) for line in output.tolist()]
-        decoded = coder.decode(rows, [True] * len(rows), anchors.repeat(options.samples, axis=0))
-        malformed.extend(decoded.malformed.tolist())
-        plans = decoded.actions.reshape(len(anchors), options.samples, example.HORIZON, -1)
-        return consensus(setup.codec, plans, anchors)
-
-    return task.score(act, range(example.STARTS, example.STARTS + options.starts)), malformed
+    def act(self, observations: list[Any], samples: int) -> Array:
+        """As `Policy.act`."""
+        *_, drafts = self._policy.write(self._policy.collate.observed(observations), samples)
+        anchors = np.zeros((len(drafts), self._codec.action_space.width))
+        plans, malformed = self._fast.decode([draft.ids for draft in drafts], [], anchors)
+        self.malformed += malformed.tolist()
+        return consensus(self._codec, plans.reshape(-1, samples, *plans.shape[1:]))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = example.read_options(argv)
-    scores, malformed = run(load_task("reach"), options)
-    print(f"With FAST, the arm reached {sum(scores):.0f} of {len(scores)} goals.")
-    print(f"{sum(malformed)} of {len(malformed)} rows were malformed.")
+    codec, dataset = example.demonstrations()
+    transformers.set_seed(options.seed)
+    policy = Policy.from_backbone(options.model, codec)
+    fast = WithFast(policy, codec, dataset)
+    example.fine_tune(policy, fast.items, options)
+    starts = range(example.STARTS, example.STARTS + options.starts)
+    reached = example.roll_out(codec, lambda seen: fast.act(seen, options.samples), starts)
+    print(f"With FAST, the arm reached {sum(reached)} of {len(reached)} goals.")
+    print(f"{sum(fast.malformed)} of {len(fast.malformed)} rows were malformed.")
 
 
 if __name__ == "__main__":

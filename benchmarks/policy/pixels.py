@@ -37,7 +37,7 @@ def trained(seed: int, steps: int) -> Policy:
             folder,
             max_steps=steps,
             per_device_train_batch_size=32,
-            learning_rate=3e-3,
+            learning_rate=2e-3,
             seed=seed,
             save_strategy="no",
             disable_tqdm=True,

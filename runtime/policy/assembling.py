@@ -11,6 +11,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 import torch
+import transformers
 from torch import Tensor
 
 from ..checks import optional, show, whole_number
@@ -19,11 +20,12 @@ from .backbone import class_with_head, load_model, load_processor, usual_sizes
 from .rules import members, spec_for
 from .settings import Settings
 
-# The action module's embeddings start at about a quarter of 1, and should match the words'.
-_INPUT_GAIN = 4.0
-# The logits' first spread, for a head whose weights are about 1.
-_OUTPUT_GAIN = 4.0
-_DIGESTED_VALUES = 256
+# The action module's embeddings start at about a quarter of 1. They get half the words' size.
+_INPUT_GAIN = 2.0
+# The logits' spread for a head whose weights are about 1. The head is new, so it must learn faster
+# than the backbone at the same rate.
+_OUTPUT_GAIN = 16.0
+_DIGESTED_RUNS = 16
 
 
 class Parts(NamedTuple):
@@ -78,6 +80,11 @@ def new_parts(
     if hasattr(type(backbone), "get_base_model"):
         raise ActionCodec2Error("Pass the model without PEFT, and call policy.add_adapter(config).")
     class_with_head(backbone.config)
+    if type(backbone.config) not in transformers.MODEL_MAPPING:
+        raise ActionCodec2Error(
+            f"transformers has no model of the type {backbone.config.model_type!r}, so a saved "
+            "policy could not be loaded. Use a backbone that it has, or build on ActionModule."
+        )
     backbone = backbone.base_model.eval()
     words, hidden = usual_sizes(backbone)
     width = backbone.get_input_embeddings().weight.shape[1]
@@ -110,10 +117,10 @@ def adapted(backbone: Any, config: Any) -> Any:
 
 
 def digest_of(weights: Mapping[str, Tensor]) -> str:
-    """Of a sample of each tensor, which any training or other checkpoint would change."""
-    samples = []
+    """Of each tensor's bits, summed in runs. It is far faster than hashing them all."""
+    digests = []
     for tensor in weights.values():
-        values = tensor.detach().flatten()
-        sample = values[:: len(values) // _DIGESTED_VALUES + 1].float().cpu().numpy()
-        samples.append(hashlib.sha256(sample.tobytes()).digest())
-    return hashlib.sha256(b"".join(sorted(samples))).hexdigest()
+        bits = tensor.detach().flatten().float().view(torch.int32)
+        sums = torch.stack([run.sum() for run in bits.tensor_split(_DIGESTED_RUNS)])
+        digests.append(hashlib.sha256(sums.cpu().numpy().tobytes()).digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()

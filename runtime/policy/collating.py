@@ -43,6 +43,12 @@ class Collator:
         for item, inputs in zip(items, batch["reads"], strict=True):
             if "actions" in item:
                 check_example(item, inputs)
+            own = self.settings.chunks[inputs.robot]["fingerprint"]
+            if item.get("fingerprint", own) != own:
+                raise ActionCodec2Error(
+                    "An item was encoded with another codec than the policy's, so its ids mean "
+                    "other motion. Make the dataset with policy.codec."
+                )
             horizon = self.specs[inputs.robot].horizon
             if (frames := len(item.get("actions", range(horizon)))) != horizon:
                 raise ActionCodec2Error(

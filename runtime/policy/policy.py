@@ -22,7 +22,7 @@ from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..limits import MAX_CONSENSUS_SAMPLES
 from ..remote import importable
-from ..training.aids import ModelAids
+from ..training.aids import ModelAids, quicken
 from . import assembling, export, loading, saving
 from .action_module import RowModule
 from .assembling import Parts
@@ -36,6 +36,9 @@ from .sampling import TEMPERATURE, Draft, log_chances
 from .state_encoder import StateEncoder
 
 SAMPLES = 16
+# A rate that suits a pretrained backbone hardly moves new modules, so they learn this much faster.
+# Their weights are saved divided by it, so it is part of the format.
+PACE = 4.0
 
 
 @dataclass
@@ -61,9 +64,9 @@ class Samples(NamedTuple):
 class Policy(PreTrainedModel):
     """Turns observations into chunks of actions. Make one with `from_backbone`.
 
-    An observation is a dict with LeRobot's keys: any "observation.images.NAME", "observation.state",
-    "observation.environment_state" and "task", and for a family the "robot". The policy records
-    which it is trained with, and needs the same from then on.
+    An observation is a dict with LeRobot's keys: any "observation.images.NAME",
+    "observation.state", "observation.environment_state" and "task", and for a family the "robot".
+    The policy records which it is trained with, and needs the same from then on.
 
     Attributes:
         backbone: The transformers model, without its head.
@@ -88,11 +91,11 @@ class Policy(PreTrainedModel):
         self._prompter = Prompter(self.processor, settings.state_as is None)
         table = self.backbone.get_input_embeddings().weight
         rules, width = RowRules.of(self.codec, self.specs, settings.decoder_state), table.shape[1]
-        self.actions = RowModule(rules, ModelAids(self.codec, width), width, settings.scales)
-        self.actions.to(table.device)
+        self.take_actions(RowModule(rules, ModelAids(self.codec, width), width, settings.scales))
         self.state_encoder = None
         if settings.state_as == "numbers":
             encoder = StateEncoder(settings.state_size, len(self.specs), width)
+            quicken(encoder, self._pace)
             self.state_encoder = encoder.to(table.device)
         # Among the weights, so that resuming with another codec is noticed too.
         self.register_buffer("codec_mark", assembling.mark_of(settings).to(table.device))
@@ -129,6 +132,14 @@ class Policy(PreTrainedModel):
             assembling.new_parts(backbone, processor, codec, chunk, *sizes, model_options)
         ).train()
 
+    def take_actions(self, actions: RowModule) -> None:
+        """Make a new module the policy's own. It serves the library, and may change."""
+        # Every id starts equally likely, however long the backbone's hidden states are.
+        for parameter in actions.aids.outputs[-1].parameters():
+            torch.nn.init.zeros_(parameter)
+        quicken(actions, self._pace)
+        self.actions = actions.to(self.backbone.device)
+
     def add_adapter(self, adapter_config: Any) -> None:  # type: ignore[override]
         """Freeze the backbone, and give it a PEFT adapter such as `LoraConfig` describes."""
         self.backbone = assembling.adapted(self.backbone, adapter_config)
@@ -156,10 +167,8 @@ class Policy(PreTrainedModel):
             )
         if torch.is_grad_enabled():
             for inputs in reads:
-                if self.settings.inputs.setdefault(inputs.robot, inputs) != inputs:
-                    raise ActionCodec2Error(
-                        f"Some items give {inputs}, and others {self.settings.inputs[inputs.robot]}."
-                    )
+                if (known := self.settings.inputs.setdefault(inputs.robot, inputs)) != inputs:
+                    raise ActionCodec2Error(f"Some items give {inputs}, and others {known}.")
             if self.state_encoder is not None and self.training:
                 self.state_encoder.count(numbers.to(self.device), robots.to(self.device))
         hidden = self._hidden(prompt, numbers, robots, ids, states)
@@ -205,7 +214,7 @@ class Policy(PreTrainedModel):
         temperature: float = TEMPERATURE,
         generator: torch.Generator | None = None,
     ) -> Samples:
-        """Several rows and their chunks. The prompt is read once. A `temperature` of 0 is greedy."""
+        """Several rows and their chunks. The prompt is read once. Temperature 0 is greedy."""
         return self._drawn([observation], samples, temperature=temperature, generator=generator)[0][
             1
         ]
@@ -214,7 +223,7 @@ class Policy(PreTrainedModel):
     def write(
         self, batch: Mapping[str, Any], samples: int, **options: Any
     ) -> Iterator[list[Draft]]:
-        """`ActionModule.write` for `collate.observed(observations)`, with `samples` rows for each."""
+        """`ActionModule.write` for what `collate.observed` gave, with `samples` rows for each."""
         whole_number("samples", samples, 1, MAX_CONSENSUS_SAMPLES)
         robots = [inputs.robot for inputs in batch["reads"] for _ in range(samples)]
         reading, context = Reading(self.backbone, batch["prompt"], True), self._context(batch)
@@ -250,7 +259,7 @@ class Policy(PreTrainedModel):
             saving.save(self._parts, state_dict or self.state_dict(), save_directory)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:  # type: ignore[override]
-        """Upload that folder as one commit. It takes `private`, `token`, `revision` and the like."""
+        """Upload that folder as one commit, with the options of the codec's `push_to_hub`."""
         return saving.push(self._parts, self.state_dict(), repo_id, **options)
 
     @classmethod
@@ -290,6 +299,11 @@ class Policy(PreTrainedModel):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))
+
+    @property
+    def _pace(self) -> float:
+        """A model of version 0.1 stored its aids as they are."""
+        return 1.0 if self.settings.state_as is None else PACE
 
     @property
     def _parts(self) -> Parts:
@@ -335,6 +349,11 @@ class Policy(PreTrainedModel):
             self.specs[inputs.robot].start(anchor_of(item, inputs), item.get(STEP), samples)
             for item, inputs in zip(items, batch["reads"], strict=True)
         ]
+        for inputs in batch["reads"] if self.settings.inputs else ():
+            if inputs.robot not in self.settings.inputs:
+                raise ActionCodec2Error(
+                    f"The policy was never trained on the robot {inputs.robot!r}."
+                )
         (drafts,) = deque(self.write(batch, samples, **options), maxlen=1)
         for index, (inputs, start) in enumerate(zip(batch["reads"], starts, strict=True)):
             own, spec = drafts[index * samples : (index + 1) * samples], self.specs[inputs.robot]

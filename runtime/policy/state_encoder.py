@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from ..training.aids import network
+
 _HIDDEN = 256
 # A column that hardly moves is not blown up past this share of the others' spread.
 _LEAST_SPREAD = 0.1
@@ -20,9 +22,9 @@ class StateEncoder(nn.Module):
         # By robot: the count, the sum and the sum of squares. They are float64 seen as integers,
         # so that casting the policy to half precision leaves them alone.
         self.register_buffer("sums", torch.zeros(3, robots, size, dtype=torch.int64))
-        first = nn.Linear(size + robots, _HIDDEN)
-        nn.init.normal_(first.weight, std=0.3)  # Most of its inputs are padding.
-        self.network = nn.Sequential(first, nn.GELU(), nn.Linear(_HIDDEN, width))
+        self.network = network(size + robots, width, _HIDDEN)
+        # Most of its inputs are padding, so the usual weights would be too small.
+        nn.init.normal_(next(self.network.parameters()), std=0.3)
 
     @torch.no_grad()
     def count(self, numbers: Tensor, robots: Tensor) -> None:

@@ -77,9 +77,25 @@ class ModelAids(nn.Module):
         return importable(tuple(super().__reduce_ex__(protocol)))
 
 
-def network(inputs: int, outputs: int) -> nn.Sequential:
+class _Paced(nn.Linear):
+    pace = 1.0
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.pace * super().forward(values)
+
+
+def network(inputs: int, outputs: int, hidden: int = _HIDDEN) -> nn.Sequential:
     """A small perceptron."""
-    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
+    return nn.Sequential(_Paced(inputs, hidden), nn.ReLU(), _Paced(hidden, outputs))
+
+
+def quicken(module: nn.Module, pace: float) -> None:
+    """Leave what its perceptrons compute, but make Adam move them `pace` times as fast."""
+    for layer in module.modules():
+        if isinstance(layer, _Paced):
+            layer.pace *= pace
+            for parameter in layer.parameters():
+                parameter.data /= pace
 
 
 def _inputs(codec: ActionCodec2) -> NDArray[np.float32]:

@@ -109,8 +109,8 @@ class ChunkCollator:
                 ) from error
             if dropped := [key for key in images_in(item) if key not in watched.read]:
                 raise ActionCodec2Error(
-                    f"An item has the image {dropped[0]!r}, and ChunkCollator passes on only ids, so "
-                    "the policy would be blind. Use actioncodec2.policy.Policy, or leave it out."
+                    f"An item has the image {dropped[0]!r}, and ChunkCollator passes on only ids, "
+                    "so the policy would be blind. Use actioncodec2.policy.Policy instead."
                 )
             ids = self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt
             prompts.append(as_row("The prompt", ids))

@@ -31,11 +31,11 @@ _STEP_KEY = "previous_first_order"
 class ChunkDataset:
     """A chunk from every frame of the episodes, encoded afresh from a noisy state at each reading.
 
-    An item is used as a dict. `input_ids` is the row, `actions` the chunk, (T, D), and `current_state` the
-    state that it was encoded from, (D,). With states, it is `observation.state` too.
+    An item is used as a dict. `input_ids` is the row, `actions` the chunk, (T, D), and
+    `current_state` the state that it was encoded from, (D,), as is any `observation.state`.
     `episode` and `frame` count from 0, and say where the chunk starts. Past the episode's end a
     chunk holds still, and `action_is_pad`, (T,), marks those frames. A second-order space adds
-    `previous_first_order`.
+    `previous_first_order`. `fingerprint` is the codec's.
 
     Args:
         episodes, states: As `fit` takes them. They are kept in memory. With no states,

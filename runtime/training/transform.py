@@ -34,6 +34,7 @@ class ChunkTransform:
     ) -> None:
         # A copy, so that fitting the codec again cannot change the ids in the middle of training.
         self._codec, self._fps = codec.with_definition(codec.engine.definition), fps
+        self._fingerprint = codec.fingerprint
         self._has_states, self._space = has_states, as_recorded(codec.action_space)
         noise, width = as_reals("state_noise", state_noise), self._space.width
         if noise.shape not in ((), (width,)) or not (np.isfinite(noise) & (noise >= 0)).all():
@@ -127,6 +128,7 @@ class ChunkTransform:
             "action_is_pad": is_pad,
             "episode": windows.episodes.tolist(),
             "frame": windows.starts.tolist(),
+            "fingerprint": [self._fingerprint] * len(rows),
         }
         if start.velocity is not None:
             fields["previous_first_order"] = start.velocity

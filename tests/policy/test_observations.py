@@ -129,3 +129,11 @@ def test_a_template_that_writes_the_date_gives_the_same_prompt_every_day():
     policy.processor.chat_template = "{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}"
     (ids,) = policy.collate(items_for(count=1))["prompt"]["input_ids"].tolist()
     assert "".join(policy.processor.convert_ids_to_tokens(ids)) == "01 Jan 2025 a"
+
+
+def test_rows_of_another_codec_with_as_many_ids_are_refused():
+    policy, other = new_policy(), small_codec("tracks")
+    assert other.vocab_size == policy.codec.vocab_size
+    item = ChunkDataset(other, recordings(other.action_space))[0]
+    with pytest.raises(ActionCodec2Error, match="another codec"):
+        policy.collate([item])

@@ -149,7 +149,7 @@ def test_an_adapter_is_saved_without_a_backbone_that_can_be_loaded_again(tmp_pat
         saved = load_file(tmp_path / "policy" / "model.safetensors")
         assert any("embed_tokens" in name for name in saved) == trained_before
         assert not changed(weights_of(policy), Policy.from_pretrained(tmp_path / "policy"))
-    torch.nn.init.normal_(model.get_input_embeddings().weight)
+    model.get_input_embeddings().weight.data[7, 3] += 1e-3
     model.save_pretrained(tmp_path / "base")
     with pytest.raises(ActionCodec2Error, match="no longer holds the weights"):
         Policy.from_pretrained(tmp_path / "policy")

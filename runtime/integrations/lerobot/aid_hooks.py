@@ -1,4 +1,4 @@
-"""The aids on pi0_fast, whose own code embeds the ids and scores them, and offers no other way in."""
+"""The aids on pi0_fast, whose own code embeds and scores the ids, with no other way in."""
 
 from __future__ import annotations
 
