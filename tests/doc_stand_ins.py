@@ -222,6 +222,7 @@ STAND_INS = {
     "train": for_training,
     "policy": for_the_policys_reference,
     "run": for_running,
+    "serve": for_running,
     "fast": for_the_adapter,
     "families": for_a_family,
 }

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from ..checks import printable
 from ..errors import ActionCodec2Error, ActionCodec2Warning, UnclearError
-from . import decode, demo, encode, evaluate, family, fit, fit_adapter, inspect
+from . import decode, demo, encode, evaluate, family, fit, fit_adapter, inspect, serve
 from .questions import with_guesses
 
 __all__ = ["main"]
@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="actioncodec2", description="An action tokenizer for robot learning.", epilog=_EPILOG
     )
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fit, fit_adapter, evaluate, encode, decode, inspect, family, demo):
+    for module in (fit, fit_adapter, evaluate, encode, decode, inspect, family, serve, demo):
         module.add_parser(verbs)
     for verb in verbs.choices.values():
         add = verb.add_argument_group("output", conflict_handler="resolve").add_argument
