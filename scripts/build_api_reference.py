@@ -65,17 +65,21 @@ SECTIONS: dict[str, dict[str, str]] = {
         "previous_first_order",
     },
     "The control loop": {
+        "control.Controller": "step reset close ticks held_ticks clamped_ticks",
+        "control.PlanTerms": "",
+        "serving.RemotePolicy": "act close",
+        "serving.PolicyServer": "url wait close",
         "Executor": "begin next_frame ticks clamped",
-        "Plan": "push finish play abort streamer tokens ended truncated current_state "
-        "previous_first_order",
+        "Plan": "push finish play extend fail abort streamer tokens ended truncated dropped "
+        "current_state previous_first_order",
     },
     "Several robots": {
         "CodecFamily": "fit join encode decode logits_processor token_features save_pretrained "
         "push_to_hub from_pretrained vocab_size fingerprint",
     },
     "The policy": {
-        "policy.Policy": "from_backbone add_adapter collate forward act sample log_probs "
-        "save_pretrained push_to_hub from_pretrained export",
+        "policy.Policy": "from_backbone add_adapter collate forward act plan terms sample "
+        "log_probs save_pretrained push_to_hub from_pretrained export",
         "policy.Samples": "",
         "policy.ActionModule": "batch forward logits loss write",
     },
@@ -104,7 +108,8 @@ SECTIONS: dict[str, dict[str, str]] = {
 _CONSTRUCTED = (
     "ActionCodec2 ActionSpace Linear Rotation Levels IdMap Penalties FastAdapter SparseLayout "
     "SparseGrammar training.ChunkDataset training.ChunkCollator training.ModelAids "
-    "training.DecoderState policy.ActionModule"
+    "training.DecoderState policy.ActionModule control.Controller serving.RemotePolicy "
+    "serving.PolicyServer"
 )
 # Names that a page explains. Only the first paragraph of their docstrings is repeated here.
 _EXPLAINED_ON = {

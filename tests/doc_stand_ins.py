@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from actioncodec2 import ActionCodec2, ActionSpace, Levels, Linear
+from actioncodec2.control.worker import THREAD_NAME
 from tests.integrations.pages import DOCS
 from tests.loopback_hub import LoopbackHub
 from tests.text_tokenizers import transformers_tokenizer
@@ -65,7 +66,7 @@ class Robot:
     def wait_for_next_tick(self):
         """Time stands still while a policy generates, so a slow machine makes no tick late."""
         for thread in threading.enumerate():
-            if thread.name.endswith("(run)"):
+            if thread.name == THREAD_NAME:
                 thread.join()
 
     def stop(self):

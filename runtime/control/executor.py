@@ -83,7 +83,8 @@ class Executor:
         self._observed_steps: list[Floats] = []
         if start.velocity is not None:
             np.divide(start.velocity[0], self._scales, out=state[STEP], where=self._scales > 0)
-        # The next tick and the follower's state before it, replaced as one for `begin` to read.
+        # The plans' clock and the follower's state, replaced as one for `begin` to read. The clock
+        # stops while the robot holds, so no motion is skipped that was not made.
         self._now = 0, state
         # The latest observed state and the pose at that time, from which increments are added up.
         self._observed = (
@@ -105,7 +106,7 @@ class Executor:
     @property
     def ticks(self) -> int:
         """How many commands were handed out."""
-        return self._now[0]
+        return self._now[0] + self.late_ticks
 
     @property
     def clamped(self) -> Integers:
@@ -113,7 +114,10 @@ class Executor:
         return self._clamped.copy()
 
     def begin(self, current_state: Any = None, *, previous_first_order: Any = None) -> Plan:
-        """A new plan, whose frame 0 belongs to the next tick. The old one plays until it is ready.
+        """A new plan, which takes over as soon as it has a frame to play.
+
+        Until then the old plan plays, and each of its ticks uses up one of the new plan's frames.
+        A tick in which the robot holds uses up none.
 
         Args:
             current_state: The state that the policy is shown, (D,). A codec that was fitted with
@@ -151,7 +155,7 @@ class Executor:
             raise failure
         if self._errors:
             self._failure = self._errors.pop(0)
-            self._courses.clear()
+            self._drop(len(self._courses))
         tick, before = self._now
         state, course = before.copy(), self._course_at(tick)
         if course is None:
@@ -166,7 +170,7 @@ class Executor:
             clamped = self._follow(state, course, tick)
             self._has_played, self._no_hold = True, None
         self._windings.check(state[COMMAND])
-        self._now, self._playing = (tick + 1, state), course
+        self._now, self._playing = (tick + (course is not None), state), course
         if clamped:
             self._count_clamp(state[CLAMPED] > 0, course is not None)
         command: Reals = state[COMMAND].astype(self._dtype)
@@ -192,8 +196,13 @@ class Executor:
                 chosen, spent = courses[index], index
             elif index == spent and frame >= self._spec.horizon:
                 spent += 1
-        del courses[:spent]
+        self._drop(spent)
         return chosen
+
+    def _drop(self, count: int) -> None:
+        for course in self._courses[:count]:
+            course.is_dropped = True
+        del self._courses[:count]
 
     def _switch(self, state: Floats, course: Course, tick: int) -> None:
         """Measure the gap to the new plan at a tick where both sides are known."""
@@ -223,11 +232,12 @@ class Executor:
         if self._no_hold is not None:
             raise ActionCodec2Error(self._no_hold)
         if self._failure is None and self._lateness.runs_out(self.ticks - self.late_ticks):
+            self._drop(len(self._courses))  # Frames that come after this are too old to play.
             raise ActionCodec2Error(
                 f"No plan has had a frame for {self._lateness.limit} ticks, in a row or with too "
-                "few played in between. Check that the policy is running, that its rows are not "
-                f"cut short, and that it takes less than the horizon of {self._spec.horizon} "
-                "ticks, or raise max_late_ticks."
+                "few played in between. Check that the policy and any server of it answer, that "
+                "its rows are not cut short, and that it plans faster than the robot moves, or "
+                "raise max_late_ticks."
             )
         self.late_ticks += 1
 

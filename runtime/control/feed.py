@@ -31,6 +31,11 @@ class Row(Protocol):
     @property
     def ended(self) -> bool: ...
 
+    @property
+    def dropped(self) -> bool: ...
+
+    def fail(self, error: Exception) -> None: ...
+
     def push(self, token: int) -> object: ...
 
     def finish(self, *, complete: bool) -> object: ...
@@ -38,28 +43,34 @@ class Row(Protocol):
     def abort(self) -> object: ...
 
 
+class _Dropped(Exception):
+    """Leaves `generate` from inside its streamer, which works whatever `generate` is."""
+
+
 class RowFeed:
-    """A `streamer=` for one `generate` call, which calls `put` and `end`.
+    """A `streamer=` for one `generate` call, which calls `put` and `end`."""
 
-    `report` hears of any error, so that the control loop is not left holding.
-    """
-
-    def __init__(self, row: Row, processor: RowFinder, report: Callable[[Exception], None]) -> None:
-        self._row, self._processor, self._report = row, processor, report
+    def __init__(self, row: Row, processor: RowFinder) -> None:
+        self._row, self._processor = row, processor
         self._ids: list[int] = []
-        self._prompted = self._used = self._failed = False
+        self._started = self._prompted = self._used = self._failed = False
 
     def start(self, generate: Callable[..., Any], *inputs: Any, **options: Any) -> threading.Thread:
         """Call `generate` on a new thread, with this streamer and its logits processor.
 
-        If it raises, so does the executor's `next_frame`, and the loop is not left holding.
+        If it raises, so does the executor's `next_frame`, and the loop is not left holding. It is
+        stopped at its next id once the plan is aborted or dropped.
         """
         options["logits_processor"] = [*options.get("logits_processor", ()), self._processor]
         options.setdefault("max_new_tokens", self._processor.max_new_tokens)
 
+        self._started = True
+
         def run() -> None:
             try:
                 generate(*inputs, streamer=self, **options)
+            except _Dropped:
+                self._row.abort()
             except Exception as error:
                 self._fail(error)
 
@@ -71,6 +82,8 @@ class RowFeed:
         """Take the prompt, or the newest ids."""
         if self._used:
             raise ActionCodec2Error("A streamer serves one generate call; begin another plan.")
+        if self._started and self._row.dropped:
+            raise _Dropped
         self._guarded(self._take, value)
 
     def end(self) -> None:
@@ -82,7 +95,7 @@ class RowFeed:
         """An error in `put` also ends `generate`, and is reported only once."""
         if not self._failed:
             self._failed = True
-            self._report(error)
+            self._row.fail(error)
 
     def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
         if self._failed or self._row.ended:

@@ -48,13 +48,14 @@ class Course:
     """A plan's frames as poses. The control loop reads it with no lock, so `ready` is set last.
 
     Attributes:
-        began: The tick that its frame 0 belongs to.
+        began: The time of its frame 0, on a clock that stops while the robot holds.
         poses: (T, D), of which the first `ready` are known.
     """
 
     def __init__(self, stream: ActionStream, began: int, pose: Floats, usual: Floats) -> None:
         space, start = stream.spec.engine.space, stream.start
         self.began, self.ready, self._start = began, 0, start
+        self.is_dropped = False
         self.fence = fence_for(space, start, pose, usual)
         self.poses = np.zeros((stream.spec.horizon, space.width))
         self._parts, self._pose = [], pose
@@ -114,12 +115,17 @@ class Plan:
     @property
     def ended(self) -> bool:
         """Whether it was finished, played or aborted."""
-        return self._cut or self._played or self._stream.ended
+        return self._cut or self._stream.ended or (self._played and self._is_full)
 
     @property
     def truncated(self) -> bool:
         """Whether the row was aborted, or forced to end by `max_tokens`."""
         return self._cut or self._stream.truncated
+
+    @property
+    def dropped(self) -> bool:
+        """Whether no further frame of it will be played, so that generating it can stop."""
+        return self._cut or self._course.is_dropped
 
     def push(self, token: int) -> Reals:
         """Take one id. One that is not allowed raises, and leaves the plan as it was."""
@@ -136,30 +142,49 @@ class Plan:
 
         Encoding that again would round it again. The executor's bounds apply all the same.
         """
-        space, chunk = self.spec.engine.space, as_reals("actions", actions).astype(np.float64)
-        if chunk.shape != self._course.poses.shape:
+        shape = as_reals("actions", actions).shape
+        if shape != self._course.poses.shape:
             raise ActionCodec2Error(
-                f"actions has shape {chunk.shape}; it must be {self._course.poses.shape}, the "
+                f"actions has shape {shape}; it must be {self._course.poses.shape}, the "
                 "executor's horizon and the action's columns."
             )
-        require_finite("actions", chunk, ("frame", "column"))
-        space.to_trajectories(chunk[None], self._stream.start)  # Refuses what is no rotation.
+        self.extend(actions)
+
+    def extend(self, actions: Any) -> None:
+        """`play`, for a chunk that comes in parts: its next frames, (n, D)."""
+        space, frames = self.spec.engine.space, as_reals("actions", actions).astype(np.float64)
+        if frames.ndim != 2 or frames.shape[1] != space.width:
+            raise ActionCodec2Error(
+                f"actions has shape {frames.shape}; it must be (frames, {space.width})."
+            )
+        if not len(frames):
+            return
+        require_finite("actions", frames, ("frame", "column"))
+        space.to_trajectories(frames[None], self._stream.start)  # Refuses what is no rotation.
         for part in space.components:
             if isinstance(part, Levels):
-                chunk[:, part.columns] = _meant_levels(space, part, chunk[:, part.columns])
+                frames[:, part.columns] = _meant_levels(space, part, frames[:, part.columns])
         with self._lock:
-            if self._played or self._stream.ended or self.tokens:
-                raise ActionCodec2Error("play needs a new plan, from executor.begin().")
-            self._played = not self._cut
-            self._course.extend(chunk if self._played else chunk[:0])
+            room = self.spec.horizon - self._course.ready
+            if self._stream.ended or self.tokens or len(frames) > room:
+                raise ActionCodec2Error(
+                    f"This plan has a row, or no room for {len(frames)} more frames. A chunk needs "
+                    "a new plan, from executor.begin()."
+                )
+            self._played = self._played or not self._cut
+            self._course.extend(frames[:0] if self._cut else frames)
+
+    def fail(self, error: Exception) -> None:
+        """Say that the policy broke. The executor holds for one tick, and then raises `error`."""
+        self._report(error)
 
     def abort(self) -> None:
-        """End a row that was cut. Its final frames still play, and later ids are ignored.
+        """End a row that was cut. Its final frames still play, and its generation stops.
 
         It does nothing to a plan that has ended, since another thread may end one at any moment.
         """
         with self._lock:
-            self._cut = self._cut or not (self.ended or self._course.ready == self.spec.horizon)
+            self._cut = self._cut or not (self.ended or self._is_full)
 
     def streamer(self, processor: RowFinder) -> RowFeed:
         """A `streamer=` that fills this plan from `generate`. Its `start` runs that on a thread."""
@@ -168,7 +193,11 @@ class Plan:
                 "The logits processor and the executor must be made from the same codec, with the "
                 "same horizon, fps and max_tokens."
             )
-        return RowFeed(self, processor, self._report)
+        return RowFeed(self, processor)
+
+    @property
+    def _is_full(self) -> bool:
+        return self._course.ready == self.spec.horizon
 
     def _extend(self, release: Callable[[], Reals]) -> Reals:
         with self._lock:

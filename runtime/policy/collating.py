@@ -60,14 +60,8 @@ class Collator:
 
     def observed(self, items: Items) -> dict[str, Any]:
         """The part of a batch that comes before the rows."""
-        known, reads = dict(self.settings.inputs), []
-        for item in _checked(items):
-            robot = self.rules.robot(item.get("robot"))
-            if self.settings.state_as is None:
-                required(item, "task")  # It is the whole prompt.
-            if robot not in known:
-                known[robot] = Inputs.of(item, robot, self.specs[robot].engine.definition)
-            reads.append(known[robot])
+        known = dict(self.settings.inputs)
+        reads = [self.inputs_for(item, known) for item in _checked(items)]
         seen = list(map(read_observation, items, reads))
         numbers = torch.zeros(len(seen), self.settings.state_size, dtype=torch.float32)
         if self.settings.state_as == "text":
@@ -83,6 +77,16 @@ class Collator:
             own[:size] = torch.from_numpy(observation.numbers)
         robots = torch.tensor([list(self.specs).index(inputs.robot) for inputs in reads])
         return {"prompt": self.prompter(seen), "numbers": numbers, "robots": robots, "reads": reads}
+
+    def inputs_for(self, item: Mapping[str, Any], known: dict[str, Inputs] | None = None) -> Inputs:
+        """What is read of an item: as in training, or all that its robot's first item offers."""
+        known = dict(self.settings.inputs) if known is None else known
+        robot = self.rules.robot(item.get("robot"))
+        if self.settings.state_as is None:
+            required(item, "task")  # It is the whole prompt.
+        if robot not in known:
+            known[robot] = Inputs.of(item, robot, self.specs[robot].engine.definition)
+        return known[robot]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))

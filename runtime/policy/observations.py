@@ -13,10 +13,10 @@ from ..checks import optional, show
 from ..engine.definition import Definition
 from ..engine.transcoding import includes_lag
 from ..errors import ActionCodec2Error
-from ..training.items import STATE, images_in
+from ..keys import ANCHOR, STATE, STEP
+from ..training.items import images_in
 from ..windows.anchors import uses_anchor
 
-ANCHOR, STEP = "current_state", "previous_first_order"
 _ENVIRONMENT = "observation.environment_state"
 _CAMERA = "observation.image"
 _REMOVED = "If Trainer removed its fields, pass remove_unused_columns=False."

@@ -13,15 +13,19 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers import PretrainedConfig, PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers.utils.generic import ModelOutput
 
 from ..arrays import Flags, Floats, Reals, Rows
 from ..checks import whole_number
 from ..control.consensus import consensus
+from ..control.controller import PlanTerms
+from ..control.streaming import StreamingConsensus, require_most_whole
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
+from ..keys import STEP
 from ..limits import MAX_CONSENSUS_SAMPLES
 from ..remote import importable
+from ..spaces.component import Start
 from ..training.aids import ModelAids, quicken
 from . import assembling, export, loading, saving
 from .action_module import RowModule
@@ -29,7 +33,7 @@ from .assembling import Parts
 from .backbone import Reading
 from .collating import Collator, Items
 from .devices import device_of
-from .observations import STEP, Inputs, anchor_of
+from .observations import Inputs, anchor_of
 from .prompts import Prompter
 from .rules import IGNORED, RowRules, members
 from .sampling import TEMPERATURE, Draft, log_chances
@@ -81,7 +85,8 @@ class Policy(PreTrainedModel):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(PretrainedConfig())
-        self.post_init()  # First, since it would give the backbone new weights.
+        # First, since it would give the backbone new weights.
+        self.post_init()  # type: ignore[no-untyped-call]
         self.backbone, self.processor, self.codec, self.settings = parts
         settings, codecs = self.settings, members(self.codec)
         self.specs = {
@@ -128,9 +133,9 @@ class Policy(PreTrainedModel):
         """
         chunk = {"horizon": horizon, "fps": fps, "max_tokens": max_tokens}
         sizes = decoder_state, state_size
-        return cls(
-            assembling.new_parts(backbone, processor, codec, chunk, *sizes, model_options)
-        ).train()
+        policy = cls(assembling.new_parts(backbone, processor, codec, chunk, *sizes, model_options))
+        policy.train()
+        return policy
 
     def take_actions(self, actions: RowModule) -> None:
         """Make a new module the policy's own. It serves the library, and may change."""
@@ -195,16 +200,31 @@ class Policy(PreTrainedModel):
         for item, (inputs, drawn) in zip(
             batch, self._drawn(batch, samples, **options), strict=True
         ):
-            if 2 * drawn.is_whole.sum() < samples:
-                raise ActionCodec2Error(
-                    f"{(~drawn.is_whole).sum()} of {samples} rows ran into the limit of "
-                    f"{self.specs[inputs.robot].max_tokens} ids, so the policy has no plan. It is "
-                    "untrained, or the observation is unlike any that it has seen."
-                )
+            require_most_whole(int(drawn.is_whole.sum()), samples, self.specs[inputs.robot])
             codec, whole = members(self.codec)[inputs.robot], drawn.actions[drawn.is_whole]
             before = {"previous_first_order": item.get(STEP)}
             chunks.append(consensus(codec, whole, anchor_of(item, inputs), **before))
         return chunks[0] if isinstance(observation, Mapping) else np.stack(chunks)
+
+    def terms(self, observation: Mapping[str, Any]) -> PlanTerms:
+        """What a `Controller` must know to play this observation's plans."""
+        inputs = self.collate.inputs_for(observation)
+        spec = self.specs[inputs.robot]
+        return PlanTerms(
+            members(self.codec)[inputs.robot], spec.horizon, spec.fps, inputs.starts_from
+        )
+
+    def plan(
+        self, observation: Mapping[str, Any], samples: int = SAMPLES, **options: Any
+    ) -> Iterator[Reals]:
+        """`act` as a stream: after each id, the frames (n, D) that have become final, often none.
+
+        No frame is taken back. Generation goes only as far as the stream is read.
+        """
+        batch, (start,) = self._observed([observation], 1)
+        agreement = StreamingConsensus(self.specs[batch["reads"][0].robot], start, samples)
+        for drafts in self.write(batch, samples, **options):
+            yield agreement.update(drafts)
 
     def sample(
         self,
@@ -215,9 +235,8 @@ class Policy(PreTrainedModel):
         generator: torch.Generator | None = None,
     ) -> Samples:
         """Several rows and their chunks. The prompt is read once. Temperature 0 is greedy."""
-        return self._drawn([observation], samples, temperature=temperature, generator=generator)[0][
-            1
-        ]
+        options = {"temperature": temperature, "generator": generator}
+        return self._drawn([observation], samples, **options)[0][1]
 
     @torch.no_grad()
     def write(
@@ -258,7 +277,7 @@ class Policy(PreTrainedModel):
         if is_main_process:
             saving.save(self._parts, state_dict or self.state_dict(), save_directory)
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> Any:  # type: ignore[override]
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Upload that folder as one commit, with the options of the codec's `push_to_hub`."""
         return saving.push(self._parts, self.state_dict(), repo_id, **options)
 
@@ -278,7 +297,8 @@ class Policy(PreTrainedModel):
         policy = cls(parts)
         loading.fill(policy, weights, source)
         torch.nn.Module.to(policy, device)
-        return policy.eval()
+        policy.train(False)
+        return policy
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *more: Any, **options: Any) -> Any:
         """As torch's, but weights that were trained with another codec are refused."""
@@ -312,7 +332,7 @@ class Policy(PreTrainedModel):
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         training = [module for module in self.modules() if module.training]
-        self.eval()
+        self.train(False)
         try:
             yield
         finally:
@@ -323,7 +343,7 @@ class Policy(PreTrainedModel):
         """What is added to every embedding of a row, (B, 1, width or 1)."""
         numbers, robots = batch["numbers"].to(self.device), batch["robots"].to(self.device)
         if self.state_encoder is None:
-            return numbers.new_zeros(len(numbers), 1, 1)
+            return torch.zeros(len(numbers), 1, 1, device=self.device)
         context: Tensor = self.settings.scales[0] * self.state_encoder(numbers, robots)[:, None]
         return context
 
@@ -343,17 +363,22 @@ class Policy(PreTrainedModel):
         embedded = self._inputs(self.actions(ids, states), context)
         return Reading(self.backbone, prompt, False).read(embedded)[:, -ids.shape[1] :]
 
-    def _drawn(self, items: Items, samples: int, **options: Any) -> list[tuple[Inputs, Samples]]:
-        batch, drawn = self.collate.observed(items), []
-        starts = [
-            self.specs[inputs.robot].start(anchor_of(item, inputs), item.get(STEP), samples)
-            for item, inputs in zip(items, batch["reads"], strict=True)
-        ]
-        for inputs in batch["reads"] if self.settings.inputs else ():
-            if inputs.robot not in self.settings.inputs:
+    def _observed(self, items: Items, samples: int) -> tuple[dict[str, Any], list[Start]]:
+        """The batch, and what each item's rows are decoded from, both checked."""
+        whole_number("samples", samples, 1, MAX_CONSENSUS_SAMPLES)
+        batch, starts = self.collate.observed(items), []
+        for item, inputs in zip(items, batch["reads"], strict=True):
+            if self.settings.inputs and inputs.robot not in self.settings.inputs:
                 raise ActionCodec2Error(
                     f"The policy was never trained on the robot {inputs.robot!r}."
                 )
+            starts.append(
+                self.specs[inputs.robot].start(anchor_of(item, inputs), item.get(STEP), samples)
+            )
+        return batch, starts
+
+    def _drawn(self, items: Items, samples: int, **options: Any) -> list[tuple[Inputs, Samples]]:
+        (batch, starts), drawn = self._observed(items, samples), []
         (drafts,) = deque(self.write(batch, samples, **options), maxlen=1)
         for index, (inputs, start) in enumerate(zip(batch["reads"], starts, strict=True)):
             own, spec = drafts[index * samples : (index + 1) * samples], self.specs[inputs.robot]

@@ -14,6 +14,7 @@ from ..checks import require_one_robot, show
 from ..codec import ActionCodec2
 from ..engine.arguments import read_clock, read_flag, read_horizon, read_start
 from ..errors import ActionCodec2Error
+from ..keys import STATE, STEP
 from ..remote import importable
 from ..spaces.component import PerColumn
 from ..spaces.episodes import recordings, suited
@@ -21,11 +22,10 @@ from ..spaces.space import ActionSpace
 from ..windows.accelerations import needs_gained_speed, steps_before
 from ..windows.anchors import require_fitted_anchor, uses_anchor
 from ..windows.cutting import WindowBatch
-from .items import STATE, Item
+from .items import Item
 from .transform import ChunkTransform
 
 STATE_NOISE = 1.0
-_STEP_KEY = "previous_first_order"
 
 
 class ChunkDataset:
@@ -222,12 +222,12 @@ class WrappedDataset:
             if (needs_gained_speed(part) if part.mode == "acceleration" else part.order == 2)
             for column in part.columns
         ]
-        if columns and _STEP_KEY not in item:
+        if columns and STEP not in item:
             raise ActionCodec2Error(
                 f"The rows of columns {columns} count from the speed before each chunk, and an "
-                f"item has no {_STEP_KEY!r}. Add that field, or give ChunkDataset whole episodes."
+                f"item has no {STEP!r}. Add that field, or give ChunkDataset whole episodes."
             )
-        return read_start(None, item[_STEP_KEY], 1, self._space.width).velocity if columns else None
+        return read_start(None, item[STEP], 1, self._space.width).velocity if columns else None
 
     def _field(self, item: Any, key: str, option: str, axes: tuple[int, ...]) -> Any:
         width, hint = self._space.width, ""

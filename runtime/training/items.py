@@ -9,8 +9,6 @@ from typing import Any, SupportsIndex
 
 from ..remote import importable
 
-STATE = "observation.state"
-
 
 class Item(UserDict[str, Any]):
     """Used as a dict. `Trainer` would strip a real one of its images, its state and its task."""

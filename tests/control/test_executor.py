@@ -88,10 +88,10 @@ def test_late_plans_replay_a_demonstration_with_no_pause(mode, delay, backend):
             chunk = np.diff(path[tick : tick + 20], order, axis=0, prepend=before)
             chunk = chunk - state * (mode == "offset")
             (row,) = codec.encode(chunk, state, previous_first_order=step)
-        if tick % 10 == delay:
+        if tick % 10 == (delay if tick >= 10 else 0):
             fill(plan, row)
         commands.append(executor.next_frame())
-    assert (executor.late_ticks, executor.clamped_ticks) == (delay, 0)
+    assert (executor.late_ticks, executor.clamped_ticks) == (0, 0)
     assert np.abs(positions(commands, mode) - path[:240]).max() <= 0.005
 
 
@@ -109,10 +109,10 @@ def test_a_real_demonstration_replays_with_late_plans(test_data):
         if tick % 15 == 0:
             plan = executor.begin(observed[tick])
             (row,) = codec.encode(actions[tick : tick + 30], observed[tick])
-        if tick % 15 == 5:
+        if tick % 15 == (5 if tick >= 15 else 0):
             fill(plan, row)
         commands.append(executor.next_frame())
-    assert executor.late_ticks == 5
+    assert executor.late_ticks == 0
     assert (np.abs(commands - actions[:-30])[10:] <= codec.action_space.tolerances).all()
 
 
@@ -129,22 +129,34 @@ def test_a_change_of_plan_is_spread_over_the_blend(mode, delay, backend):
     assert places == pytest.approx([0] * (2 + delay) + [0.2, 0.4, 0.6, 0.8, 1, 1], abs=0.003)
 
 
-@pytest.mark.parametrize("is_playing", [False, True])
 @pytest.mark.parametrize(
     "part",
     [Linear([0], 0.005, "velocity"), Linear([0], 0.005), Rotation(range(3), 0.005)],
     ids=["velocity", "position", "rotation"],
 )
-def test_a_blend_goes_nowhere_that_neither_plan_does(part, is_playing, backend):
+def test_a_blend_goes_nowhere_that_neither_plan_does(part, backend):
     """The new plan's move is over before it arrives, so nothing asks for any motion."""
     codec, executor = unbounded(part, backend=backend)
     actions = np.zeros((20, len(part.columns)))
-    if is_playing:
-        planned(codec, executor, actions)
+    planned(codec, executor, actions)
     plan, actions[:2, 0] = executor.begin(), 0.2
     run(executor, 2)
     fill(plan, codec.encode(actions, plan.current_state)[0])
     assert np.abs(run(executor, 6)).max() <= (0 if part.mode == "velocity" else 0.005)
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_a_plan_that_the_robot_held_for_plays_from_its_first_frame(name, backend):
+    codec = small_codec(name, backend)
+    chunk, state = chunk_of(codec)
+    prompt, late = (codec.executor(10, state, fps=FPS, blend=0) for _ in range(2))
+    planned_row = codec.encode(chunk, state, fps=FPS)[0]
+    fill(prompt.begin(state), planned_row)
+    plan = late.begin(state)
+    run(late, 7)
+    fill(plan, planned_row)
+    assert run(late, 10) == pytest.approx(run(prompt, 10), abs=1e-6)
+    assert (late.ticks, late.late_ticks) == (17, 7)
 
 
 def test_it_holds_after_a_cut_and_then_raises(backend):

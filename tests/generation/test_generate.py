@@ -225,6 +225,24 @@ def test_generate_fills_a_plan():
     assert np.array([executor.next_frame() for _ in range(6)]) == pytest.approx(decoded)
 
 
+@pytest.mark.parametrize("cause", ["aborted", "replaced"])
+def test_generate_stops_once_its_plan_will_not_be_played(cause):
+    executor, processor, state = executor_for()
+    plan, model, calls = executor.begin(state), language_model(), []
+
+    def interrupt(ids, scores):
+        calls.append(ids)
+        if cause == "aborted":
+            plan.abort()
+        else:
+            executor.begin(state).play(np.zeros((6, 3)))
+            executor.next_frame()
+        return scores
+
+    plan.streamer(processor).start(model.generate, PROMPTS[1:], logits_processor=[interrupt]).join()
+    assert len(calls) == 1 and plan.dropped and plan.truncated and not plan.tokens
+
+
 def test_a_failed_generate_stops_the_robot_and_then_raises():
     def broken(*inputs, **options):
         raise MemoryError("the model")

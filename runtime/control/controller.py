@@ -1,0 +1,243 @@
+"""From observations to commands: a policy that takes time, and a robot that cannot wait."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Reals, as_reals
+from ..checks import show, whole_number
+from ..errors import ActionCodec2Error
+from ..keys import ANCHOR, STATE, STEP
+from ..limits import MAX_HORIZON
+from .executor import Executor
+from .lead import best_lead
+from .plan import Plan
+from .worker import Worker
+
+# The delay is taken from this many plans, and the tick from this many steps.
+_TIMED_PLANS, _TIMED_STEPS = 8, 25
+
+
+class PlanTerms(NamedTuple):
+    """What a policy's plans are in. A policy's `terms(observation)` returns it.
+
+    Attributes:
+        horizon, fps: The frames in a plan, and their rate or None.
+        starts_from: The observation's key that a plan counts from: "observation.state", or
+            "current_state" for the last command, or None if the action space needs neither.
+    """
+
+    codec: Any
+    horizon: int
+    fps: float | None
+    starts_from: str | None
+
+
+class _Generation:
+    """One plan being filled. The worker writes to it, and the control thread reads it."""
+
+    def __init__(self, plan: Plan, began: int) -> None:
+        self.plan, self.began = plan, began
+        # For each frame so far, the seconds after the beginning at which it came.
+        self.arrivals: list[float] = []
+        self.has_news = threading.Event()
+        self.error: Exception | None = None
+
+    def steps(self, frames: Any, worker: Worker, asked: float) -> Iterator[None]:
+        """`frames` starts the policy."""
+        try:
+            for new in frames():
+                self.plan.extend(new)
+                self.arrivals += [worker.now() - asked] * len(new)
+                if self.arrivals:
+                    self.has_news.set()
+                if self.plan.dropped or self.plan.ended:
+                    break
+                yield
+            if not self.arrivals and not self.plan.dropped:
+                raise ActionCodec2Error("The policy's plan ended without a frame.")
+        except Exception as error:
+            self.error = error
+            if not self.plan.dropped:
+                self.plan.fail(error)
+        finally:
+            self.has_news.set()
+
+
+class Controller:
+    """Runs a policy beside a robot's control loop. Call `step` once a tick.
+
+    It decides when to plan from the delay that it measures, runs one generation at a time on
+    another thread, and sends every frame through an executor's bounds.
+
+    Args:
+        policy: A `Policy` or a `RemotePolicy`, or any object with their `terms` and `plan`.
+        replan_after: Begin a new plan after at most so many frames of the last. By default it is
+            begun just soon enough to take over when the last one ends.
+        max_overlap: The most frames before a plan's end at which the next may be begun; by default
+            half the horizon. With 0, the robot stands still while the policy thinks.
+        plan_options: For the policy's `plan`, such as `samples` and `temperature`.
+        worker: It serves simulations, and may change.
+        executor_options: For `codec.executor`, such as `margin`, `max_late_ticks` or, for the
+            first episode, `last_command`.
+
+    Attributes:
+        executor: That of the present episode, or None before its first step.
+    """
+
+    def __init__(
+        self,
+        policy: Any,
+        *,
+        replan_after: int | None = None,
+        max_overlap: int | None = None,
+        plan_options: Mapping[str, Any] | None = None,
+        worker: Any = None,
+        **executor_options: Any,
+    ) -> None:
+        if not (hasattr(policy, "terms") and hasattr(policy, "plan")):
+            raise ActionCodec2Error(
+                f"policy is {show(type(policy))}; pass a Policy or a RemotePolicy."
+            )
+        for name, value, least in (
+            ("replan_after", replan_after, 1),
+            ("max_overlap", max_overlap, 0),
+        ):
+            whole_number(name, least if value is None else value, least, MAX_HORIZON)
+        self._policy, self._worker = policy, worker or Worker()
+        self._replan_after, self._max_overlap = replan_after or MAX_HORIZON, max_overlap
+        self._plan_options, self._executor_options = dict(plan_options or {}), executor_options
+        self._timed: deque[list[float]] = deque(maxlen=_TIMED_PLANS)
+        self._steps: deque[float] = deque(maxlen=_TIMED_STEPS)
+        self._lead: int | None = None
+        self._latest: _Generation | None = None
+        self.executor: Executor | None = None
+
+    @property
+    def ticks(self) -> int:
+        """How many commands this episode has had."""
+        return self.executor.ticks if self.executor else 0
+
+    @property
+    def held_ticks(self) -> int:
+        """How many of them held still, because the policy was late."""
+        return self.executor.late_ticks if self.executor else 0
+
+    @property
+    def clamped_ticks(self) -> int:
+        """How many of them differed from the plan in order to keep the bounds."""
+        return self.executor.clamped_ticks if self.executor else 0
+
+    def step(self, observation: Mapping[str, Any]) -> Reals:
+        """The command (D,) for this tick. Only an episode's first step waits for the policy.
+
+        If the policy fails, or is late for too long, it holds, and then raises.
+        """
+        if not isinstance(observation, Mapping):
+            raise ActionCodec2Error(f"observation is {show(observation)}; pass a dict.")
+        executor = self.executor or self._start_episode(observation)
+        self._steps.append(self._worker.now())
+        if self._latest is None or self._is_due(self._latest, executor):
+            self._begin(executor, observation)
+        return executor.next_frame()
+
+    def reset(self) -> None:
+        """End the episode and stop its generation. The next `step` starts afresh."""
+        if self._latest is not None:
+            self._latest.plan.abort()
+        self.executor = self._latest = None
+        self._steps.clear()
+
+    def close(self) -> None:
+        """Stop generating. The counts of the last episode stay."""
+        if self._latest is not None:
+            self._latest.plan.abort()
+        self._worker.finish(is_closing=True)
+
+    def __enter__(self) -> Controller:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start_episode(self, observation: Mapping[str, Any]) -> Executor:
+        self._worker.finish()
+        self._terms = terms = self._policy.terms(observation)
+        space = terms.codec.action_space
+        state = (
+            _latest(observation, terms.starts_from) if terms.starts_from in observation else None
+        )
+        if state is None and (terms.starts_from or any(part.is_position for part in space.moving)):
+            state = _latest(observation, STATE)
+        options = {"fps": terms.fps} | self._executor_options
+        executor: Executor = terms.codec.executor(terms.horizon, state, **options)
+        first = self._begin(executor, observation)
+        self._worker.wait_for(first.has_news)
+        if first.error is not None:
+            self._latest = None
+            raise first.error
+        self._executor_options.pop("last_command", None)
+        self.executor = executor
+        return executor
+
+    def _begin(self, executor: Executor, observation: Mapping[str, Any]) -> _Generation:
+        # A driver often overwrites its buffers while the policy is still reading them.
+        seen, key = deepcopy(dict(observation)), self._terms.starts_from
+        state = _latest(seen, key) if key and (key == STATE or key in seen) else None
+        plan = executor.begin(state, previous_first_order=seen.get(STEP))
+        seen[STEP] = plan.previous_first_order
+        if key == ANCHOR:
+            seen[ANCHOR] = plan.current_state
+        self._latest = generation = _Generation(plan, _played(executor))
+        self._timed.append(generation.arrivals)
+        self._lead = None
+
+        def frames() -> Any:
+            return self._policy.plan(seen, **self._plan_options)
+
+        self._worker.start(generation.steps(frames, self._worker, self._worker.now()))
+        return generation
+
+    def _is_due(self, latest: _Generation, executor: Executor) -> bool:
+        """Whether to begin a plan now. A generation that is no longer needed is stopped."""
+        frame, horizon = _played(executor) - latest.began, self._terms.horizon
+        if self._worker.is_busy:
+            if frame >= self._replan_after and len(latest.arrivals) > frame + self._measured_lead():
+                latest.plan.abort()
+            return False
+        if self._lead is None and len(self._steps) > 1:
+            self._lead = self._measured_lead()
+        known = min(len(latest.arrivals), horizon)
+        is_lost = latest.error is not None or (latest.plan.dropped and not latest.plan.truncated)
+        return is_lost or frame >= min(self._replan_after, known - (self._lead or 0))
+
+    def _measured_lead(self) -> int:
+        steps, horizon = list(self._steps), self._terms.horizon
+        tick = median(np.diff(steps).tolist()) if len(steps) > 1 else 0
+        timed = [np.array(arrivals) for arrivals in self._timed if arrivals]
+        if tick <= 0:
+            return 0
+        most = horizon // 2 if self._max_overlap is None else min(self._max_overlap, horizon - 1)
+        return best_lead([arrivals / tick for arrivals in timed], horizon, most)
+
+
+def _played(executor: Executor) -> int:
+    return executor.ticks - executor.late_ticks
+
+
+def _latest(observation: Mapping[str, Any], key: str) -> Reals:
+    """A state (D,), which may be the last of a history."""
+    if key not in observation:
+        raise ActionCodec2Error(
+            f"The observation has no {key!r}, but only {show(list(observation))}. The controller "
+            "needs it to know where the robot is."
+        )
+    state: Reals = np.atleast_2d(as_reals(key, observation[key]))[-1]
+    return state

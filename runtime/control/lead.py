@@ -1,0 +1,30 @@
+"""How early to begin the next plan, judged by how long the last few took."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats
+
+
+def best_lead(plans: Sequence[Floats], horizon: int, most: int) -> int:
+    """The frames that should be left of one plan when the next is begun.
+
+    Those frames are played twice over, in that the next plan skips as many of its own, and is that
+    much older when it takes over. So it is the fewest that would have given these plans the least
+    share of held ticks.
+
+    Args:
+        plans: For each, the ticks after its beginning at which its first frames were final.
+    """
+    leads = np.arange(most + 1)
+    played, held = horizon - leads, np.zeros(len(leads))
+    for arrivals in plans:
+        ticks = np.ceil(np.pad(arrivals, (0, horizon - len(arrivals)), "edge") - 1e-6)
+        # A frame is late by as much as it arrives after its own tick, unless it is skipped.
+        late = np.maximum.accumulate((ticks - np.arange(horizon))[::-1])[::-1][leads]
+        # The plan after it cannot be begun until it is finished.
+        held += np.maximum(np.maximum(late, ticks[-1] - played), 0)
+    return int((held / played).argmin())

@@ -1,0 +1,76 @@
+"""A consensus of rows that are still being written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Reals
+from ..errors import ActionCodec2Error
+from ..generation.chunk import ChunkSpec
+from ..spaces.component import Carry, Start
+from .consensus import from_the_medoid, merged, squared_distances
+
+# Frames are released once they are final in this share of the samples. Waiting for all would let
+# the longest row set the pace, and with few the vote would lean to short rows, which move little.
+QUORUM = 0.75
+
+
+def require_most_whole(whole: int, samples: int, spec: ChunkSpec) -> None:
+    """The few rows that end, where most do not, say nothing about what the policy means."""
+    if 2 * whole < samples:
+        raise ActionCodec2Error(
+            f"{samples - whole} of {samples} rows ran into the limit of {spec.max_tokens} ids, so "
+            "the policy has no plan. It is untrained, or the observation is unlike any it has seen."
+        )
+
+
+class StreamingConsensus:
+    """Releases frames as soon as they are final in most samples, and never takes one back.
+
+    They are the `consensus` of those samples up to there. A row that is cut leaves the vote.
+
+    Args:
+        start: What the rows are decoded from, for one chunk.
+    """
+
+    def __init__(self, spec: ChunkSpec, start: Start, samples: int) -> None:
+        self._spec, self._start, self._space = spec, start, spec.engine.space
+        self._actions = np.zeros((samples, 1, spec.horizon, self._space.width))
+        self._decoders = [spec.decoder(start, own) for own in self._actions]
+        self._read, self._final, self._released = [0] * samples, [0] * samples, 0
+        self._accelerating = [(p, Carry()) for p in self._space.moving if p.mode == "acceleration"]
+
+    def update(self, drafts: Sequence[Any]) -> Reals:
+        """The new frames (n, D), given each row's `ids` so far, `is_over` and `is_whole`."""
+        for at, draft in enumerate(drafts):
+            for token in draft.ids[self._read[at] :]:
+                self._final[at] = self._decoders[at].push(token)
+            self._read[at] = len(draft.ids)
+            if draft.is_whole and self._final[at] < self._spec.horizon:  # It has no end id.
+                self._actions[at] = self._spec.decode([draft.ids], None, self._start, "float64")[0]
+                self._final[at] = self._spec.horizon
+        voters = [at for at, draft in enumerate(drafts) if draft.is_whole or not draft.is_over]
+        require_most_whole(len(voters), len(drafts), self._spec)
+        ends = sorted((self._final[at] for at in voters), reverse=True)
+        first, frames = self._released, np.zeros((0, self._space.width))
+        self._released = max(first, ends[math.ceil(QUORUM * len(voters)) - 1])
+        if self._released > first:
+            voters = [at for at in voters if self._final[at] >= self._released]
+            frames = self._agreed(self._actions[voters, 0, : self._released], first)
+        return frames.astype(self._spec.engine.definition.dtype)
+
+    def _agreed(self, samples: Floats, first: int) -> Floats:
+        each = self._start.select(np.zeros(len(samples), np.int64))
+        paths = [path[None] for path in self._space.to_trajectories(samples, each)]
+        order = from_the_medoid(squared_distances(self._space, paths))
+        actions = merged(self._space, paths, order, self._start)
+        # Other samples may have made the earlier frames. Accelerations must make up for that, or
+        # the difference in speed would last.
+        for part, carry in self._accelerating:
+            path = part.to_trajectory(actions, self._start)[:, first:]
+            actions[:, first:, part.columns] = part.to_actions(path, self._start, carry)
+        return np.asarray(actions[0, first:])
