@@ -48,27 +48,6 @@ def model(tmp_path_factory):
     return str(folder)
 
 
-class Point:
-    """The reach task without a simulator: a hand that moves by its increments."""
-
-    def __init__(self):
-        from actioncodec2 import ActionSpace, Levels, Linear
-        from benchmarks.policy.task import Budget, Demonstrations
-        from benchmarks.protocol import Episode
-
-        goals = np.random.default_rng(0).uniform(-0.05, 0.05, (4, 1, 3))
-        gaps = goals * 0.8 ** np.arange(20)[:, None]
-        episodes = [Episode(np.pad(20 * gap, ((0, 0), (0, 1))), None) for gap in gaps]
-        space = ActionSpace([Linear(range(3), 0.25, "delta"), Levels([3], [0, 1])])
-        self.data = Demonstrations(episodes, space, lambda at, _: gaps.reshape(-1, 3)[at])
-        self.budget = Budget(16, 1, 1, 1)
-
-    def score(self, actor, starts):
-        count = len(starts)
-        self.commands = actor(np.full((count, 3), 0.03), np.zeros((count, 4)), np.arange(count))
-        return [0.0] * count
-
-
 def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, capsys):
     pytest.importorskip("accelerate")
     example, sent = pytest.importorskip("examples.language_model_policy"), {}
@@ -90,12 +69,13 @@ def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, caps
 
 def test_the_same_model_is_fine_tuned_on_fast(model, monkeypatch, capsys):
     pytest.importorskip("accelerate")
-    benchmark, task = pytest.importorskip("benchmarks.policy.language_model"), Point()
-    monkeypatch.setattr(benchmark, "load_task", lambda name: task)
+    benchmark = pytest.importorskip("benchmarks.policy.language_model")
+    monkeypatch.setattr(benchmark.example, "FRAMES", 20)
+    monkeypatch.setattr(benchmark.example, "DEMONSTRATED", range(5000, 5004))
     benchmark.main(["--model", model, "--steps", "2", "--starts", "2"])
     printed = capsys.readouterr().out
     assert printed.count("'loss'") == 2 and "0 of 2 goals" in printed
-    assert task.commands.shape == (2, 16, 4) and np.isfinite(task.commands).all()
+    assert "of 32 rows were malformed" in printed  # Two arms, two plans and eight samples.
 
 
 def test_a_schema_and_then_a_whole_row_in_one_call(model):

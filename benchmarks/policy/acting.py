@@ -83,10 +83,13 @@ class PolicyActor:
         self.malformed = self.cut = self.held = 0
 
     def __call__(self, observations: Array, anchors: Array, rollouts: Indices) -> Array:
-        plan = self._planner(observations, anchors)
         if self._is_closed_loop:
-            return self._drive(plan, anchors, rollouts)
-        return plan(slice(0, len(anchors)))
+            return self._drive(self._planner(observations, anchors), anchors, rollouts)
+        return self.chunks(observations, anchors)
+
+    def chunks(self, observations: Array, anchors: Array) -> Array:
+        """The plans (B, T, D), before any executor."""
+        return self._planner(observations, anchors)(slice(0, len(anchors)))
 
     def drafts(self, observation: Array) -> Iterator[list[Draft]]:
         """The recipe's `samples` rows for one observation, (features,), after each token.

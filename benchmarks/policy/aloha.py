@@ -69,8 +69,11 @@ class Aloha:
     def _observe(self, frames: Indices, anchors: Array) -> Array:
         return np.hstack([anchors, self._states[frames, JOINTS:]])
 
+    def robot(self, start: int) -> Workcell:
+        return Workcell(cube_for(start))
+
     def score(self, actor: Actor, starts: range) -> list[float]:
-        return roll_out(actor, [Workcell(cube_for(start)) for start in starts], FRAMES)
+        return roll_out(actor, [self.robot(start) for start in starts], FRAMES)
 
     def replay(self, actor: Actor) -> list[float]:
         """The scores from the demonstrations' own starts."""

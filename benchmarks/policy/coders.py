@@ -17,7 +17,7 @@ from .task import Demonstrations
 
 Rows = list[list[int]]
 # What a module's embeddings and its head are multiplied by.
-Scales = tuple[float, float]
+Scales = tuple[float, ...]
 UNSCALED = (1.0, 1.0)
 
 

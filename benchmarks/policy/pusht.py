@@ -14,6 +14,7 @@ import numpy as np
 from actioncodec2 import load_episodes
 
 from ..protocol import Array, Episode, tolerances
+from .closed_loop import Robot
 from .task import Actor, Budget, Demonstrations, Indices, positions
 
 ARCHIVE = "pusht_cchi_v7_replay.zarr"
@@ -108,6 +109,11 @@ class PushT:
     def __init__(self, folder: Path, budget: Budget) -> None:
         self._recorded = read(folder)
         self.budget, self.data = budget, demonstrations(self._recorded)
+
+    def robot(self, start: int) -> Robot:
+        from .simulator import Pusher
+
+        return Pusher(start)
 
     def score(self, actor: Actor, starts: range) -> list[float]:
         return [float(score) for score in roll_out(actor, starts)[0]]

@@ -7,7 +7,7 @@ import shapely
 from gym_pusht.envs.pusht import PushTEnv
 
 from ..protocol import Array
-from .pusht import GOAL, corners
+from .pusht import GOAL, corners, observe
 
 SUCCESS = 0.95
 
@@ -39,6 +39,22 @@ class Table:
             x += speed_x * dt
             y += speed_y * dt
         return self.state()
+
+
+class Pusher:
+    """A table as a robot that is run one command at a time, until it covers enough of the goal."""
+
+    def __init__(self, seed: int) -> None:
+        self._table, self.succeeded = Table(seed), False
+        self._now = self._before = np.array([self._table.state()])
+
+    def sense(self) -> tuple[Array, Array]:
+        return observe(self._now, self._before)[0], self._now[0, :2]
+
+    def step(self, action: Array) -> None:
+        state = self._table.push(*action.clip(0, 512).tolist())
+        self._now, self._before = np.array([state]), self._now
+        self.succeeded |= bool(rewards(self._now[:, 2:])[0] >= 1)
 
 
 def rewards(poses: Array) -> Array:
