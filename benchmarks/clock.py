@@ -36,7 +36,7 @@ class SimulatedWorker:
         while not event.is_set():
             self.tick(self._model_time - self._time)
 
-    def finish(self, is_closing: bool = False) -> None:
+    def finish(self, seconds: float) -> None:
         while self.is_busy:
             self.tick(self._model_time - self._time)
 

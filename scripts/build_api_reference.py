@@ -68,8 +68,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "control.Controller": "step reset close ticks held_ticks clamped_ticks",
         "control.PlanTerms": "",
         "serving.RemotePolicy": "act close",
-        "serving.PolicyServer": "url wait close",
-        "Executor": "begin next_frame ticks clamped",
+        "serving.PolicyServer": "wait close",
+        "Executor": "begin next_frame drop_plans ticks clamped last_command",
         "Plan": "push finish play extend fail abort streamer tokens ended truncated dropped "
         "current_state previous_first_order",
     },

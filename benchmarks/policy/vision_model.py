@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import peft
 import torch
 import transformers
 
@@ -25,6 +26,8 @@ MODEL, CAMERA = "HuggingFaceTB/SmolVLM-256M-Instruct", "observation.images.top"
 FPS, HORIZON, JOINTS, CHUNKS = 50, 50, 6, 3
 # SmolVLM makes one token of each square of this many pixels.
 _TOKEN_PIXELS = 64
+# In nats an id. A policy that ignores the picture stays ten times as high.
+_LEARNT = 0.005
 
 
 def demonstrations(pixels: int) -> tuple[ActionCodec2, list[Any]]:
@@ -43,21 +46,23 @@ def demonstrations(pixels: int) -> tuple[ActionCodec2, list[Any]]:
 
 
 def trained(codec: ActionCodec2, items: list[Any], pixels: int, steps: int) -> Policy:
-    """With the backbone frozen, after saving and loading."""
+    """With LoRA, until it has learnt the items, and after saving and loading."""
     size = {"longest_edge": pixels}
     processor = transformers.AutoProcessor.from_pretrained(
         MODEL, size=size, max_image_size=size, image_seq_len=(pixels // _TOKEN_PIXELS) ** 2
     )
     policy = Policy.from_backbone(MODEL, codec, processor, dtype=torch.float32)
-    policy.backbone.requires_grad_(False)
+    policy.add_adapter(peft.LoraConfig(target_modules="all-linear"))
     optimizer = torch.optim.Adam([own for own in policy.parameters() if own.requires_grad], 1e-3)
     batch = policy.collate(items)
-    for _ in range(steps):
+    for step in range(1, steps + 1):
         optimizer.zero_grad()
         loss = policy(**batch).loss
         loss.backward()
         optimizer.step()
-    print(f"last loss: {loss.item():.4f}", flush=True)
+        print(f"step {step}: loss {loss.item():.4f}", flush=True)
+        if loss < _LEARNT:
+            break
     with tempfile.TemporaryDirectory() as folder:
         policy.save_pretrained(folder)
         return Policy.from_pretrained(folder)
@@ -116,8 +121,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.policy.vision_model", description=__doc__
     )
-    parser.add_argument("--pixels", type=int, choices=[64, 128, 256, 512], default=256)
-    parser.add_argument("--steps", type=positive_integer, default=40, help="of training")
+    parser.add_argument("--pixels", type=int, choices=[64, 128, 256, 512], default=128)
+    parser.add_argument("--steps", type=positive_integer, default=100, help="of training, at most")
     parser.add_argument("--ticks", type=positive_integer, default=1000, help="of the control loop")
     options = parser.parse_args(argv)
     torch.set_num_threads(1)

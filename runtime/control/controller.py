@@ -6,12 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from inspect import signature
 from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Reals, as_reals
+from ..arrays import Reals
 from ..checks import show, whole_number
 from ..errors import ActionCodec2Error
 from ..keys import ANCHOR, STATE, STEP
@@ -19,10 +20,16 @@ from ..limits import MAX_HORIZON
 from .executor import Executor
 from .lead import best_lead
 from .plan import Plan
+from .readings import LeapGuard, latest, starting_key
 from .worker import Worker
 
 # The delay is taken from this many plans, and the tick from this many steps.
 _TIMED_PLANS, _TIMED_STEPS = 8, 25
+# No shorter gap between steps is a pause.
+_PAUSE_SECONDS = 1.0
+# How long a stopped generation is waited for: by a loop that is being left, and by a new episode.
+_CLOSING_SECONDS, _STOPPING_SECONDS = 1.0, 60.0
+_SET_BY_THE_POLICY = {"horizon", "current_state", "fps"}
 
 
 class PlanTerms(NamedTuple):
@@ -49,6 +56,8 @@ class _Generation:
         self.arrivals: list[float] = []
         self.has_news = threading.Event()
         self.error: Exception | None = None
+        # Whether it was stopped because its later frames will not be played.
+        self.is_enough = False
 
     def steps(self, frames: Any, worker: Worker, asked: float) -> Iterator[None]:
         """`frames` starts the policy."""
@@ -58,7 +67,7 @@ class _Generation:
                 self.arrivals += [worker.now() - asked] * len(new)
                 if self.arrivals:
                     self.has_news.set()
-                if self.plan.dropped or self.plan.ended:
+                if self.is_enough or self.plan.dropped or self.plan.ended:
                     break
                 yield
             if not self.arrivals and not self.plan.dropped:
@@ -79,8 +88,8 @@ class Controller:
 
     Args:
         policy: A `Policy` or a `RemotePolicy`, or any object with their `terms` and `plan`.
-        replan_after: Begin a new plan after at most so many frames of the last. By default it is
-            begun just soon enough to take over when the last one ends.
+        replan_after: Begin a new plan after at most so many frames of the last, whatever the
+            overlap. By default it is begun just soon enough to take over when the last one ends.
         max_overlap: The most frames before a plan's end at which the next may be begun; by default
             half the horizon. With 0, the robot stands still while the policy thinks.
         plan_options: For the policy's `plan`, such as `samples` and `temperature`.
@@ -118,6 +127,8 @@ class Controller:
         self._steps: deque[float] = deque(maxlen=_TIMED_STEPS)
         self._lead: int | None = None
         self._latest: _Generation | None = None
+        self._guard: LeapGuard | None = None
+        self._is_closed = False
         self.executor: Executor | None = None
 
     @property
@@ -138,28 +149,43 @@ class Controller:
     def step(self, observation: Mapping[str, Any]) -> Reals:
         """The command (D,) for this tick. Only an episode's first step waits for the policy.
 
-        If the policy fails, or is late for too long, it holds, and then raises.
+        If the policy fails, or is late for too long, it holds, and then raises. After an error or
+        a long pause, no earlier plan is played.
         """
+        if self._is_closed:
+            raise ActionCodec2Error("This controller was closed. Make a new one.")
         if not isinstance(observation, Mapping):
             raise ActionCodec2Error(f"observation is {show(observation)}; pass a dict.")
         executor = self.executor or self._start_episode(observation)
-        self._steps.append(self._worker.now())
-        if self._latest is None or self._is_due(self._latest, executor):
-            self._begin(executor, observation)
-        return executor.next_frame()
+        try:
+            self._require_same_episode(observation)
+            if self._was_paused():
+                executor.drop_plans()
+            if self._latest is None or self._is_due(self._latest, executor):
+                self._begin(executor, observation)
+            return executor.next_frame()
+        except BaseException:
+            executor.drop_plans()
+            raise
 
-    def reset(self) -> None:
-        """End the episode and stop its generation. The next `step` starts afresh."""
+    def reset(self, last_command: Any = None) -> None:
+        """End the episode and stop its generation. The next `step` starts afresh.
+
+        Args:
+            last_command: What the robot is still being told, (D,), if it grips something.
+        """
         if self._latest is not None:
             self._latest.plan.abort()
         self.executor = self._latest = None
+        self._executor_options["last_command"] = last_command
         self._steps.clear()
 
     def close(self) -> None:
         """Stop generating. The counts of the last episode stay."""
+        self._is_closed = True
         if self._latest is not None:
             self._latest.plan.abort()
-        self._worker.finish(is_closing=True)
+        self._worker.finish(_CLOSING_SECONDS)
 
     def __enter__(self) -> Controller:
         return self
@@ -168,33 +194,60 @@ class Controller:
         self.close()
 
     def _start_episode(self, observation: Mapping[str, Any]) -> Executor:
-        self._worker.finish()
+        self._worker.finish(_STOPPING_SECONDS)
+        if self._worker.is_busy:
+            raise ActionCodec2Error(
+                f"The policy's last generation has not stopped in {_STOPPING_SECONDS:g} seconds, "
+                "so the model is stuck. Restart it."
+            )
         self._terms = terms = self._policy.terms(observation)
-        space = terms.codec.action_space
-        state = (
-            _latest(observation, terms.starts_from) if terms.starts_from in observation else None
-        )
-        if state is None and (terms.starts_from or any(part.is_position for part in space.moving)):
-            state = _latest(observation, STATE)
-        options = {"fps": terms.fps} | self._executor_options
-        executor: Executor = terms.codec.executor(terms.horizon, state, **options)
+        space, options = terms.codec.action_space, self._executor_options
+        known = set(signature(terms.codec.executor).parameters) - _SET_BY_THE_POLICY
+        if unknown := sorted(options.keys() - known):
+            raise ActionCodec2Error(
+                f"A controller has no option {unknown[0]!r}. Its executor takes {sorted(known)}, "
+                "and the policy's options, such as samples, go in plan_options."
+            )
+        state = options.get("last_command")
+        if key := starting_key(space, terms.starts_from, observation, state is not None):
+            state = latest(observation, key)
+        executor: Executor = terms.codec.executor(terms.horizon, state, fps=terms.fps, **options)
+        self._robot, self._guard = observation.get("robot"), None
+        if key == STATE:
+            self._guard = LeapGuard(space, executor.bounds.top_speed, latest(observation, STATE))
         first = self._begin(executor, observation)
         self._worker.wait_for(first.has_news)
         if first.error is not None:
             self._latest = None
             raise first.error
-        self._executor_options.pop("last_command", None)
+        options.pop(STEP, None)
         self.executor = executor
         return executor
+
+    def _require_same_episode(self, observation: Mapping[str, Any]) -> None:
+        if observation.get("robot") != self._robot:
+            raise ActionCodec2Error(
+                f"This episode is for the robot {self._robot!r}. Call controller.reset() first."
+            )
+        if self._guard and STATE in observation:
+            self._guard.check(latest(observation, STATE))
+
+    def _was_paused(self) -> bool:
+        """Time this step. After longer than a plan lasts, the world is not as the plan saw it."""
+        now = self._worker.now()
+        gap = now - self._steps[-1] if len(self._steps) > 1 else 0
+        is_long = gap > _PAUSE_SECONDS and gap > self._terms.horizon * self._tick()
+        self._steps.append(now)
+        return is_long
 
     def _begin(self, executor: Executor, observation: Mapping[str, Any]) -> _Generation:
         # A driver often overwrites its buffers while the policy is still reading them.
         seen, key = deepcopy(dict(observation)), self._terms.starts_from
-        state = _latest(seen, key) if key and (key == STATE or key in seen) else None
+        state = latest(seen, key) if key and (key == STATE or key in seen) else None
         plan = executor.begin(state, previous_first_order=seen.get(STEP))
         seen[STEP] = plan.previous_first_order
         if key == ANCHOR:
-            seen[ANCHOR] = plan.current_state
+            seen.setdefault(ANCHOR, executor.last_command)
         self._latest = generation = _Generation(plan, _played(executor))
         self._timed.append(generation.arrivals)
         self._lead = None
@@ -205,39 +258,33 @@ class Controller:
         self._worker.start(generation.steps(frames, self._worker, self._worker.now()))
         return generation
 
-    def _is_due(self, latest: _Generation, executor: Executor) -> bool:
+    def _is_due(self, generation: _Generation, executor: Executor) -> bool:
         """Whether to begin a plan now. A generation that is no longer needed is stopped."""
-        frame, horizon = _played(executor) - latest.began, self._terms.horizon
+        frame, horizon = _played(executor) - generation.began, self._terms.horizon
         if self._worker.is_busy:
-            if frame >= self._replan_after and len(latest.arrivals) > frame + self._measured_lead():
-                latest.plan.abort()
+            if (
+                frame >= self._replan_after
+                and len(generation.arrivals) > frame + self._measured_lead()
+            ):
+                generation.is_enough = True
             return False
         if self._lead is None and len(self._steps) > 1:
             self._lead = self._measured_lead()
-        known = min(len(latest.arrivals), horizon)
-        is_lost = latest.error is not None or (latest.plan.dropped and not latest.plan.truncated)
+        known = min(len(generation.arrivals), horizon)
+        is_lost = generation.error is not None or generation.plan.dropped
         return is_lost or frame >= min(self._replan_after, known - (self._lead or 0))
 
+    def _tick(self) -> float:
+        """The seconds between steps, or 0 if there has been only one."""
+        return float(median(np.diff(self._steps).tolist() or [0.0]))
+
     def _measured_lead(self) -> int:
-        steps, horizon = list(self._steps), self._terms.horizon
-        tick = median(np.diff(steps).tolist()) if len(steps) > 1 else 0
-        timed = [np.array(arrivals) for arrivals in self._timed if arrivals]
+        tick, horizon = self._tick(), self._terms.horizon
         if tick <= 0:
             return 0
         most = horizon // 2 if self._max_overlap is None else min(self._max_overlap, horizon - 1)
-        return best_lead([arrivals / tick for arrivals in timed], horizon, most)
+        return best_lead([np.array(own) / tick for own in self._timed if own], horizon, most)
 
 
 def _played(executor: Executor) -> int:
     return executor.ticks - executor.late_ticks
-
-
-def _latest(observation: Mapping[str, Any], key: str) -> Reals:
-    """A state (D,), which may be the last of a history."""
-    if key not in observation:
-        raise ActionCodec2Error(
-            f"The observation has no {key!r}, but only {show(list(observation))}. The controller "
-            "needs it to know where the robot is."
-        )
-    state: Reals = np.atleast_2d(as_reals(key, observation[key]))[-1]
-    return state

@@ -16,7 +16,7 @@ from ..limits import MAX_HORIZON
 from ..spaces.component import Start
 from ..spaces.linear import Linear
 from .bounds import bounds_for, follower_specs, read_top_speed
-from .follower import CLAMPED, COMMAND, POSE, STEP, make_follower
+from .follower import CLAMPED, COMMAND, GAP, LAG, POSE, STEP, make_follower
 from .patience import Patience
 from .plan import Course, Plan, fence_for
 from .starting import around_start, first_state, require_real_speeds
@@ -79,6 +79,11 @@ class Executor:
             self._scales[list(part.channels)] = 0.0 if part.mode == "velocity" else scale
         accelerating = [part for part in self._space.moving if part.mode == "acceleration"]
         self._accelerating = [channel for part in accelerating for channel in part.channels]
+        self._velocities = [
+            channel for part in space.moving if part.mode == "velocity" for channel in part.channels
+        ]
+        # Whether accelerations are still getting back to the plan's speed after a hold.
+        self._is_regaining = False
         # Their observed steps, which the next tick takes in place of those that it counted.
         self._observed_steps: list[Floats] = []
         if start.velocity is not None:
@@ -112,6 +117,15 @@ class Executor:
     def clamped(self) -> Integers:
         """For each column, how many of its commands were clamped, (D,)."""
         return self._clamped.copy()
+
+    @property
+    def last_command(self) -> Floats:
+        """The last command, (D,), or before the first what would be held."""
+        return self._windings.unwound(self._now[1][COMMAND].copy())
+
+    def drop_plans(self) -> None:
+        """Play no more of the plans so far. Call it on the thread that calls `next_frame`."""
+        self._drop(len(self._courses))
 
     def begin(self, current_state: Any = None, *, previous_first_order: Any = None) -> Plan:
         """A new plan, which takes over as soon as it has a frame to play.
@@ -155,7 +169,7 @@ class Executor:
             raise failure
         if self._errors:
             self._failure = self._errors.pop(0)
-            self._drop(len(self._courses))
+            self.drop_plans()
         tick, before = self._now
         state, course = before.copy(), self._course_at(tick)
         if course is None:
@@ -164,10 +178,17 @@ class Executor:
             state[STEP, self._accelerating] = self._observed_steps.pop(0)
         if course is None:
             clamped = self._follower.step(state, None, 0.0, self._fence)
+            self._is_regaining = bool(self._accelerating)
         else:
             if course is not self._playing:
                 self._switch(state, course, tick)
+            if self._is_regaining:
+                # It went on while it braked, so making for the plan's place would drive it back.
+                course.resume(tick - course.began, state[POSE])
+                state[GAP, self._accelerating] = state[LAG, self._accelerating] = 0
             clamped = self._follow(state, course, tick)
+            if self._is_regaining:
+                self._is_regaining = bool(state[CLAMPED, self._accelerating].any())
             self._has_played, self._no_hold = True, None
         self._windings.check(state[COMMAND])
         self._now, self._playing = (tick + (course is not None), state), course
@@ -209,21 +230,23 @@ class Executor:
         ours = theirs = state[POSE].copy()
         old, frame = self._playing, tick - course.began
         if frame:
-            theirs = course.poses[frame - 1]
+            theirs = course.pose(frame - 1)
         elif old and old.has(tick):
             would = state.copy()
             self._follow(would, old, tick)
-            ours, theirs = would[POSE], course.poses[0]
+            ours, theirs = would[POSE], course.pose(0)
         self._follower.switch_plans(state, ours, theirs)
+        if old is None:  # Easing a velocity in after each hold would lose motion for good.
+            state[GAP, self._velocities] = 0
         self._switched, self._replaced, self._fence = tick, old, course.fence
         if not self._has_played:  # A policy's first call is often its slowest.
             self._lateness.reset()
 
     def _follow(self, state: Floats, course: Course, tick: int) -> bool:
         fade = max(self._blend - (tick - self._switched), 0) / (self._blend + 1)
-        target, old = course.poses[tick - course.began], self._replaced
+        target, old = course.pose(tick - course.began), self._replaced
         if fade:
-            other = old.poses[tick - old.began] if old and old.has(tick) else state[POSE]
+            other = old.pose(tick - old.began) if old and old.has(tick) else state[POSE]
             self._follower.narrow_gap(state, other, target, fade)
         follower = self._follower if self._has_played else self._first_follower
         return follower.step(state, target, fade, course.fence)
@@ -232,7 +255,7 @@ class Executor:
         if self._no_hold is not None:
             raise ActionCodec2Error(self._no_hold)
         if self._failure is None and self._lateness.runs_out(self.ticks - self.late_ticks):
-            self._drop(len(self._courses))  # Frames that come after this are too old to play.
+            self.drop_plans()  # Frames that come after this are too old to play.
             raise ActionCodec2Error(
                 f"No plan has had a frame for {self._lateness.limit} ticks, in a row or with too "
                 "few played in between. Check that the policy and any server of it answer, that "

@@ -59,6 +59,8 @@ class Course:
         self.fence = fence_for(space, start, pose, usual)
         self.poses = np.zeros((stream.spec.horizon, space.width))
         self._parts, self._pose = [], pose
+        # For accelerations after a hold: a pose of the plan, and the robot's that stands for it.
+        self._root: tuple[Floats, Floats] | None = None
         for part in space.components:
             origin = pose[list(part.channels)] * part.sums
             if part.mode == "absolute":
@@ -70,6 +72,21 @@ class Course:
     def has(self, tick: int) -> bool:
         """Whether the pose for this tick is known."""
         return tick - self.began < self.ready
+
+    def pose(self, frame: int) -> Floats:
+        """That of a frame which is ready, (D,), or with -1 the pose that the plan starts from."""
+        pose: Floats = self.poses[frame] if frame >= 0 else self._pose
+        if self._root is not None:
+            pose, (planned, real) = pose.copy(), self._root
+            for part, *_ in self._parts:
+                if part.mode == "acceleration":
+                    at = list(part.channels)
+                    pose[at] = part.moved(real[at], part.between(planned[at], pose[at])[None])[0]
+        return pose
+
+    def resume(self, frame: int, pose: Floats) -> None:
+        """Let accelerations go on at this frame from `pose`, wherever the plan had them."""
+        self._root = self.poses[frame - 1] if frame else self._pose, pose.copy()
 
     def extend(self, frames: Reals) -> None:
         """Take the next final frames, (n, D)."""

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Reals
+from ..arrays import Floats, Integers, Reals
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..spaces.component import Carry, Start
-from .consensus import from_the_medoid, merged, squared_distances
+from .consensus import merged, squared_distances
 
 # Frames are released once they are final in this share of the samples. Waiting for all would let
 # the longest row set the pace, and with few the vote would lean to short rows, which move little.
 QUORUM = 0.75
+# A sample goes another way if it is this many times as far from the medoid as its usual neighbour.
+_OTHER_WAY = 2.0
 
 
 def require_most_whole(whole: int, samples: int, spec: ChunkSpec) -> None:
@@ -31,7 +33,9 @@ def require_most_whole(whole: int, samples: int, spec: ChunkSpec) -> None:
 class StreamingConsensus:
     """Releases frames as soon as they are final in most samples, and never takes one back.
 
-    They are the `consensus` of those samples up to there. A row that is cut leaves the vote.
+    They are the `consensus` of those samples up to there, except that the medoid is one of those
+    that made the earlier frames, so that a plan keeps to the way it has taken. A row that is cut
+    leaves the vote.
 
     Args:
         start: What the rows are decoded from, for one chunk.
@@ -42,6 +46,8 @@ class StreamingConsensus:
         self._actions = np.zeros((samples, 1, spec.horizon, self._space.width))
         self._decoders = [spec.decoder(start, own) for own in self._actions]
         self._read, self._final, self._released = [0] * samples, [0] * samples, 0
+        # The samples from the last medoid outwards, and how many of them were averaged.
+        self._order, self._followed = list(range(samples)), samples
         self._accelerating = [(p, Carry()) for p in self._space.moving if p.mode == "acceleration"]
 
     def update(self, drafts: Sequence[Any]) -> Reals:
@@ -55,19 +61,29 @@ class StreamingConsensus:
                 self._final[at] = self._spec.horizon
         voters = [at for at, draft in enumerate(drafts) if draft.is_whole or not draft.is_over]
         require_most_whole(len(voters), len(drafts), self._spec)
-        ends = sorted((self._final[at] for at in voters), reverse=True)
+        followed = [at for at in self._order if at in voters][: self._followed]
         first, frames = self._released, np.zeros((0, self._space.width))
-        self._released = max(first, ends[math.ceil(QUORUM * len(voters)) - 1])
+        self._released = max(first, min(self._reach(voters, QUORUM), self._reach(followed, 0.5)))
         if self._released > first:
-            voters = [at for at in voters if self._final[at] >= self._released]
-            frames = self._agreed(self._actions[voters, 0, : self._released], first)
+            ahead = [at for at in voters if self._final[at] >= self._released]
+            frames = self._agreed(np.array(ahead), followed, first)
         return frames.astype(self._spec.engine.definition.dtype)
 
-    def _agreed(self, samples: Floats, first: int) -> Floats:
-        each = self._start.select(np.zeros(len(samples), np.int64))
+    def _reach(self, rows: list[int], share: float) -> int:
+        """How many frames are final in that share of these rows."""
+        return sorted(self._final[at] for at in rows)[-math.ceil(share * len(rows))]
+
+    def _agreed(self, ahead: Integers, followed: list[int], first: int) -> Floats:
+        each = self._start.select(np.zeros(len(ahead), np.int64))
+        samples = self._actions[ahead, 0, : self._released]
         paths = [path[None] for path in self._space.to_trajectories(samples, each)]
-        order = from_the_medoid(squared_distances(self._space, paths))
-        actions = merged(self._space, paths, order, self._start)
+        distances = np.sqrt(squared_distances(self._space, paths)[0])
+        medoid = np.where(np.isin(ahead, followed), distances.sum(axis=1), np.inf).argmin()
+        order = distances[medoid].argsort(kind="stable")
+        half = distances[medoid, order[: (len(order) + 1) // 2]]
+        self._followed = int((half <= _OTHER_WAY * half[len(half) // 2]).sum())
+        self._order = [*ahead[order].tolist(), *(at for at in self._order if at not in ahead)]
+        actions = merged(self._space, paths, order[None, : 2 * self._followed], self._start)
         # Other samples may have made the earlier frames. Accelerations must make up for that, or
         # the difference in speed would last.
         for part, carry in self._accelerating:

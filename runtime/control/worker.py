@@ -7,8 +7,6 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-# A control loop that is being left must not wait long for a model or a network.
-_CLOSING_SECONDS = 1.0
 THREAD_NAME = "actioncodec2 planner"
 
 
@@ -37,7 +35,7 @@ class Worker:
         """Until the steps set it."""
         event.wait()
 
-    def finish(self, is_closing: bool = False) -> None:
-        """Wait for the steps to end."""
+    def finish(self, seconds: float) -> None:
+        """Wait for the steps to end, but no longer than that."""
         if self._thread is not None:
-            self._thread.join(_CLOSING_SECONDS if is_closing else None)
+            self._thread.join(seconds)

@@ -42,3 +42,21 @@ class Steady:
             yield chunk[:0]
             self.parts[-1] += 1
             yield chunk[at : at + 4]
+
+
+class Scripted:
+    """Its whole chunk is `script(observation)`, and takes 0.3 seconds."""
+
+    def __init__(self, codec, starts_from, script, clock):
+        self._terms = PlanTerms(codec, HORIZON, 50, starts_from)
+        self._script, self._clock, self.seen = script, clock, []
+
+    def terms(self, observation):
+        return self._terms
+
+    def plan(self, observation):
+        self.seen.append(observation)
+        chunk = self._script(observation)
+        self._clock.think(0.3)
+        yield chunk[:0]
+        yield chunk

@@ -5,16 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2Error
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
 from actioncodec2.control.streaming import StreamingConsensus
 from actioncodec2.generation.chunk import ChunkSpec
-from actioncodec2.training import consensus
 from tests.small_codecs import FPS, SPACES, chunk_of, small_codec
 
 
-def streamed(codec, rows, state):
+def streamed(codec, rows, state, horizon=10):
     """What is released after each id."""
-    spec = ChunkSpec(codec.engine, 10, FPS)
+    spec = ChunkSpec(codec.engine, horizon, FPS)
     agreement, parts = StreamingConsensus(spec, spec.start(state, None, 1), len(rows)), []
     for count in range(1, max(map(len, rows)) + 1):
         drafts = [SimpleNamespace(ids=row[:count], is_over=count >= len(row)) for row in rows]
@@ -37,24 +36,38 @@ def test_the_majority_comes_out_frame_by_frame_and_a_cut_row_does_not_vote(name)
     assert sum(map(len, parts[:-1])) > 0 or name == "waypoints"
 
 
-def test_each_part_is_the_consensus_of_the_rows_that_have_reached_its_end():
+def test_frames_come_once_most_rows_have_them_and_noise_cancels():
     codec, random = small_codec("joints"), np.random.default_rng(0)
     chunk, state = chunk_of(codec)
-    rows = codec.encode(chunk + random.normal(0, 0.03, (8, 10, 3)).cumsum(axis=1), state)
-    samples, done = codec.decode(rows, 10, state, dtype="float64"), 0
-    streams, sizes = [codec.stream(10, state) for _ in rows], set()
-    final = np.zeros(8, int)
-    for at, part in enumerate(streamed(codec, rows, state)):
-        final += [
-            len(s.push(r[at])) if at < len(r) else 0 for s, r in zip(streams, rows, strict=True)
-        ]
+    rows = codec.encode(chunk + random.normal(0, 0.03, (16, 10, 3)).cumsum(axis=1), state)
+    streams, final, done = [codec.stream(10, state) for _ in rows], np.zeros(16, int), 0
+    parts = streamed(codec, rows, state)
+    for at, part in enumerate(parts):
+        for index, row in enumerate(rows):
+            final[index] += len(streams[index].push(row[at])) if at < len(row) else 0
         done += len(part)
-        assert done == np.sort(final)[2]  # Six of the eight have got this far.
-        if len(part):
-            wanted = consensus(codec, samples[final >= done, :done], state)[-len(part) :]
-            np.testing.assert_allclose(part, wanted, atol=1e-6)
-            sizes.add((final >= done).sum())
-    assert done == 10 and len(sizes) > 1
+        assert final.min() <= done <= np.sort(final)[4]
+    assert len(parts[-1]) == 0, "it must not wait for the longest row"
+    errors = codec.decode(rows, 10, state) - chunk
+    assert np.abs(np.concatenate(parts) - chunk).mean() < 0.6 * np.abs(errors).mean()
+
+
+@pytest.mark.parametrize("mode", ["absolute", "delta"])
+def test_a_plan_keeps_to_one_of_two_ways(mode):
+    random, ahead = np.random.default_rng(0), 0.01 * np.arange(1, 31)[:, None]
+
+    def going(sides):
+        paths = ahead * np.stack([sides, np.ones_like(sides)], 1)[:, None]
+        paths += random.normal(0, 0.001, paths.shape).cumsum(axis=1)
+        return paths if mode == "absolute" else np.diff(paths, axis=1, prepend=0)
+
+    codec = ActionCodec2(ActionSpace([Linear([0, 1], 0.002, mode)]))
+    codec.fit(list(going(np.tile([1, -1], 10))), FPS, 30, 200, progress=False)
+    for _ in range(40):
+        rows = codec.encode(going(random.choice([1, -1], 16)), np.zeros(2))
+        across = np.concatenate(streamed(codec, rows, np.zeros(2), 30))[:, :1]
+        across = across if mode == "absolute" else across.cumsum(axis=0)
+        assert min(np.abs(across - side * ahead).max() for side in (1, -1)) < 0.03
 
 
 def test_most_rows_cut_is_an_error():
