@@ -13,8 +13,7 @@ from .real_time import ALLOWED, results
 # By the key of its results: a line's label and colour.
 LINES = {
     ("aloha", "ramp", "overlap", 15): ("ActionCodec2", "#0072B2"),
-    ("aloha", "hosted_fast", "overlap", 15): ("FAST, planning while it moves", "#D55E00"),
-    ("aloha", "hosted_fast", "stop", 15): ("FAST, standing still to plan", "#E69F00"),
+    ("aloha", "hosted_fast", "stop", 15): ("FAST, as trainers use it", "#D55E00"),
     ("aloha", "regression", "overlap", 0): ("Regression, 100 ms a plan", "#777777"),
 }
 

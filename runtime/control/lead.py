@@ -14,7 +14,8 @@ def best_lead(plans: Sequence[Floats], horizon: int, most: int) -> int:
 
     Those frames are played twice over, in that the next plan skips as many of its own, and is that
     much older when it takes over. So it is the fewest that would have given these plans the least
-    share of held ticks.
+    holding, and none unless that saves a third of it: a slow policy would then play only the late
+    frames of old plans, which are its worst, and stand still almost as much.
 
     Args:
         plans: For each, the ticks after its beginning at which its first frames were final.
@@ -27,4 +28,5 @@ def best_lead(plans: Sequence[Floats], horizon: int, most: int) -> int:
         late = np.maximum.accumulate((ticks - np.arange(horizon))[::-1])[::-1][leads]
         # The plan after it cannot be begun until it is finished.
         held += np.maximum(np.maximum(late, ticks[-1] - played), 0)
-    return int((held / played).argmin())
+    holding = held / played
+    return int(holding.argmin()) if holding.min() <= holding[0] * 2 / 3 else 0

@@ -12,7 +12,7 @@ pytest.importorskip("transformers")
 
 from actioncodec2.policy.sampling import Draft  # noqa: E402
 from benchmarks.policy import __main__ as command  # noqa: E402
-from benchmarks.policy import acting, closed_loop, runs, tables, tasks  # noqa: E402
+from benchmarks.policy import acting, closed_loop, real_time, runs, tables, tasks  # noqa: E402
 from benchmarks.policy.recipes import KINDS, read_recipe  # noqa: E402
 from benchmarks.policy.training import Setup  # noqa: E402
 
@@ -235,3 +235,35 @@ def test_yardsticks_are_scored_like_policies_and_join_the_table(task, tmp_path, 
     runs.write_yardsticks(task, "generated", [], tmp_path)
     command.main(["--output", str(tmp_path)])
     assert f"| (hold the last action) | {np.mean(held):.3f} |" in capsys.readouterr().out
+
+
+def test_on_the_clock_only_rows_that_stream_start_before_they_end(task):
+    class Still:
+        """It succeeds at its first command, so a rollout takes as long as the first frame."""
+
+        succeeded = False
+
+        def sense(self):
+            return features[0], chunks.anchors[0]
+
+        def step(self, command):
+            self.succeeded = True
+
+    waits = {}
+    for name in ("ramp", "fast", "regression"):
+        setup = setup_of(task, f"{name},samples=1")
+        features, chunks, _ = setup.read(setup.dataset(0), np.array([10]))
+        actor = acting.PolicyActor(setup, setup.new_policy(0), True, 0)
+        if setup.coder:
+            (row,) = setup.coder.encode(chunks)
+            ids = row + [setup.coder.vocab_size] * setup.coder.end_tokens
+            steps = [
+                [Draft(row[:n], 0, n == len(ids), n == len(ids))] for n in range(1, len(ids) + 1)
+            ]
+            actor.drafts = lambda _, steps=steps: iter(steps)
+        result = real_time.roll_out(setup, actor, Still(), 5, 15, "overlap")
+        waits[name] = result["seconds"] - 1 / task.data.fps
+        if name == "ramp":
+            assert 0.08 < waits[name] < 0.08 + 0.015 * (len(ids) - 1)
+        else:
+            assert waits[name] == pytest.approx(0.08 + 0.015 * len(ids) if setup.coder else 0.1)

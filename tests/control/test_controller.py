@@ -91,7 +91,7 @@ def test_a_policy_on_increments_is_shown_the_last_command_as_in_training():
     codec.fit([actions], 50, 20, 200, progress=False)
     clock = SimulatedWorker()
     policy = Scripted(codec, "current_state", lambda _: np.tile([SPEED, 0.5], (20, 1)), clock)
-    controller = Controller(policy, worker=clock, max_overlap=15)
+    controller = Controller(policy, worker=clock, replan_after=5)
     with pytest.raises(ActionCodec2Error, match="or give the controller last_command"):
         controller.step({STATE: np.zeros(7)})
     controller.reset(last_command=[0, 0.5])
@@ -135,15 +135,16 @@ def test_frames_that_will_not_be_played_are_not_generated():
 
 @pytest.mark.parametrize(
     ("arrivals", "lead"),
-    [(np.zeros(20), 0), (np.full(20, 4.2), 5), (np.full(20, 14), 10), (6 + np.arange(20), 0)],
-    ids=["at once", "soon", "late, all at once", "no faster than it plays"],
+    [(np.full(20, ticks), lead) for ticks, lead in [(0, 0), (4.2, 5), (12, 10), (17, 0)]]
+    + [(6 + np.arange(20), 0)],
+    ids=["at once", "soon", "late", "too late to gain much", "no faster than it plays"],
 )
 def test_plans_overlap_only_as_far_as_it_pays(arrivals, lead):
     assert best_lead([arrivals], 20, 10) == lead
 
 
 def test_one_slow_plan_does_not_end_the_overlap():
-    assert best_lead([np.full(20, 5), 6 + np.arange(20), np.full(20, 5)], 20, 10) == 5
+    assert best_lead([np.full(20, 5), 6 + np.arange(20), *[np.full(20, 5)] * 3], 20, 10) == 5
 
 
 class Gated(Steady):
