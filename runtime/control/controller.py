@@ -89,9 +89,10 @@ class Controller:
     Args:
         policy: A `Policy` or a `RemotePolicy`, or any object with their `terms` and `plan`.
         replan_after: Begin a new plan after at most so many frames of the last, whatever the
-            overlap. By default it is begun just soon enough to take over when the last one ends.
-        max_overlap: The most frames before a plan's end at which the next may be begun; by default
-            half the horizon. With 0, the robot stands still while the policy thinks.
+            overlap. By default `max_overlap` decides.
+        max_overlap: How many frames before a plan's end the next is begun, if the policy is quick
+            enough to gain by it; by default half the horizon. With 0, the robot stands still while
+            the policy thinks.
         plan_options: For the policy's `plan`, such as `samples` and `temperature`.
         worker: It serves simulations, and may change.
         executor_options: For `codec.executor`, such as `margin`, `max_late_ticks` or, for the
@@ -269,10 +270,16 @@ class Controller:
                 generation.is_enough = True
             return False
         if self._lead is None and len(self._steps) > 1:
-            self._lead = self._measured_lead()
+            # Plans drift, so where overlap pays, the next is begun as early as is allowed.
+            self._lead = self._overlap if self._measured_lead() else 0
         known = min(len(generation.arrivals), horizon)
         is_lost = generation.error is not None or generation.plan.dropped
         return is_lost or frame >= min(self._replan_after, known - (self._lead or 0))
+
+    @property
+    def _overlap(self) -> int:
+        horizon = self._terms.horizon
+        return horizon // 2 if self._max_overlap is None else min(self._max_overlap, horizon - 1)
 
     def _tick(self) -> float:
         """The seconds between steps, or 0 if there has been only one."""
@@ -282,8 +289,8 @@ class Controller:
         tick, horizon = self._tick(), self._terms.horizon
         if tick <= 0:
             return 0
-        most = horizon // 2 if self._max_overlap is None else min(self._max_overlap, horizon - 1)
-        return best_lead([np.array(own) / tick for own in self._timed if own], horizon, most)
+        plans = [np.array(own) / tick for own in self._timed if own]
+        return best_lead(plans, horizon, self._overlap)
 
 
 def _played(executor: Executor) -> int:

@@ -32,7 +32,7 @@ def test_it_plans_early_enough_never_to_hold(mode):
     places, controller, policy = run(mode=mode, starts_from=starts_from)
     np.testing.assert_allclose(np.diff(places), SPEED, atol=1e-5)
     assert (controller.ticks, controller.held_ticks, controller.clamped_ticks) == (150, 0, 0)
-    assert len(policy.seen) == 11  # Frames 4 to 7 come after 6 ticks, so that is the lead.
+    assert len(policy.seen) == 15  # One for each half of the horizon.
 
 
 @pytest.mark.parametrize("mode", ["absolute", "offset", "delta", "velocity"])
@@ -48,7 +48,7 @@ def test_a_robot_that_must_wait_leaps_over_nothing(mode, max_overlap):
 def test_a_policy_that_starts_from_the_last_command_is_given_it():
     places, _, policy = run(starts_from="current_state")
     np.testing.assert_allclose(np.diff(places), SPEED, atol=1e-5)
-    assert policy.seen[1]["current_state"] == pytest.approx([14 * SPEED], abs=1e-5)
+    assert policy.seen[1]["current_state"] == pytest.approx([10 * SPEED], abs=1e-5)
 
 
 def test_a_velocity_that_stutters_makes_all_its_motion():
