@@ -59,6 +59,14 @@ class Robot:
     def camera(self):
         return np.zeros((8, 8, 3), np.uint8)
 
+    def observe(self):
+        seen = {"observation.state": self.state(), "observation.images.top": self.camera()}
+        return seen | {"task": "Pick up the cube."}
+
+    @property
+    def is_done(self):
+        return len(self.sent) >= 10
+
     def send(self, command):
         self.sent.append(command)
         self._state = np.append((self._state[:3] + command[:3]) / 2, command[3])
@@ -222,6 +230,7 @@ def the_robot_moved_and_was_stopped(variables):
 STAND_INS = {
     "train": for_training,
     "policy": for_the_policys_reference,
+    "README": for_running,
     "run": for_running,
     "serve": for_running,
     "fast": for_the_adapter,
