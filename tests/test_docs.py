@@ -169,5 +169,6 @@ def test_the_api_reference_has_every_exported_name():
     kit = {f"training.{name}" for name in (*training.__all__, "ModelAids")}
     pytest.importorskip("torch")
     pytest.importorskip("transformers")
-    kit |= {f"policy.{name}" for name in import_module("actioncodec2.policy").__all__}
+    for folder in ("policy", "control", "serving"):
+        kit |= {f"{folder}.{name}" for name in import_module(f"actioncodec2.{folder}").__all__}
     assert listed == {*actioncodec2.__all__, "ActionLogitsProcessor", *kit}

@@ -63,8 +63,9 @@ def test_a_language_model_is_fine_tuned_and_drives_arms(model, monkeypatch, caps
     example.main(["--model", model, "--steps", "2", "--starts", "2"])
     printed = capsys.readouterr().out
     assert printed.count("'loss'") == 2 and "0 of 2 goals" in printed
-    first, second = map(np.array, sent.values())  # The first arm also gave the demonstrations.
-    assert (len(first), len(second)) == (5 * 20, 20) and 0 < np.abs(second).max() <= 1
+    shown, first, second = map(np.array, sent.values())
+    assert (len(shown), len(first), len(second)) == (4 * 20, 20, 20)
+    assert 0 < np.abs(second).max() <= 1
 
 
 def test_the_same_model_is_fine_tuned_on_fast(model, monkeypatch, capsys):

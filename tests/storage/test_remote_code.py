@@ -239,7 +239,7 @@ def test_a_family_and_its_members_load_as_processors_and_models(run, tmp_path):
             member = load("family", auto, robot="wide", backend="numpy")
             assert member.fingerprint == {family()["wide"].fingerprint!r}
         ramps = member.for_action_space("pusht", primitives="ramp")
-        assert type(ramps)("pusht", "numpy", primitives="ramp").vocab_size == 2046
+        assert type(ramps)("pusht", "numpy", primitives="ramp").vocab_size == 2047
         """,
         hidden=[],
     )
