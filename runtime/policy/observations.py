@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Floats, as_numbers, as_reals, require_finite
 from ..checks import optional, show
+from ..control.readings import latest
 from ..engine.definition import Definition
 from ..engine.transcoding import includes_lag
 from ..errors import ActionCodec2Error
@@ -121,18 +122,16 @@ def check_example(item: Mapping[str, Any], inputs: Inputs) -> None:
 
 def anchor_of(item: Mapping[str, Any], inputs: Inputs) -> Any:
     """The `current_state` (D,) to decode from, or None."""
-    key = inputs.starts_from
-    return None if key is None else _latest(key, required(item, key))
-
-
-def _latest(key: str, history: Any) -> Any:
-    return np.atleast_2d(as_reals(key, history))[-1]
+    if (key := inputs.starts_from) is None:
+        return None
+    required(item, key)  # Its error says what a policy wants there.
+    return latest(item, key)
 
 
 def _starts_from_state(item: Mapping[str, Any]) -> bool:
     if STATE not in item or ANCHOR not in item:
         return ANCHOR not in item
-    state, anchor = (_latest(key, item[key]) for key in (STATE, ANCHOR))
+    state, anchor = (latest(item, key) for key in (STATE, ANCHOR))
     return state.shape == anchor.shape and np.allclose(state, anchor, rtol=1e-6, atol=0)
 
 
