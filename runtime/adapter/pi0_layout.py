@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from ..tokens.grammar import GrammarState
 from .fast import FastAdapter
 from .row_decoding import FramedSpec
 from .row_grammar import FramedConstraint
+
+# What a policy is known to have been trained with: this adapter, or this shape as well.
+Known = Literal["nothing", "adapter", "shape"]
 
 
 def state_dim_of(adapter: FastAdapter) -> int | None:
@@ -75,9 +78,19 @@ class Framing:
         """How many ids a policy must generate to reach the end of this row."""
         return len(self._opening) + len(row)
 
-    def guide(self, frames: int, width: int) -> Guide:
-        """For one generation of chunks of this shape."""
-        return Guide(self._adapter.spec(frames, width), self._ids, self._opening, self._closing)
+    def guide(self, frames: int, width: int, known: Known = "nothing") -> Guide:
+        """For one generation of chunks of this shape, by a policy of which so much is `known`."""
+        spec = self._adapter.spec(frames, width)
+        return Guide(spec, self._ids, self._opening, self._closing, known)
+
+    def is_unfinished(self, output: Any) -> bool:
+        """Whether the output stops where a row could go on, as it does at a loop's step limit."""
+        ids = as_row("tokens", output)
+        if ids == self._opening[: len(ids)]:
+            return True
+        return (
+            ids[-1] in self._ids and self._ids.to_model([self._adapter.terminator_id])[0] not in ids
+        )
 
     def wrap(self, row: list[int]) -> list[int]:
         return [*self._opening, *self._ids.to_model(row), *self._closing]
@@ -107,16 +120,18 @@ class Guide:
     """Keeps the output of a host's own decoding loop within the grammar, with no framework.
 
     A grammar makes a valid row of anything, even the output of a policy that was trained with
-    another tokenizer or shape. So the policy must write `Action: ` and the opening by itself, and
-    may write `|` too soon. One that was trained on these rows never errs there, and others mostly
-    do. Where rows have no opening, only the fingerprint is sure to tell them apart.
+    another tokenizer or shape. So it forces only what is `known`. Of an unknown adapter, the policy
+    must write `Action: ` by itself and may write `|` too soon, which mostly gives it away. Of an
+    unknown shape, it must write the row's opening, if there is one.
     """
 
     def __init__(
-        self, spec: FramedSpec, ids: IdMap, opening: list[int], closing: list[int]
+        self, spec: FramedSpec, ids: IdMap, opening: list[int], closing: list[int], known: Known
     ) -> None:
         self._constraint = FramedConstraint(spec, ids, closing, None, None)
         self._lead, self._closing = [*opening, *ids.to_model(spec.opening)], closing
+        self._forced = {"nothing": [], "adapter": opening, "shape": self._lead}[known]
+        self._may_end_early = known == "nothing"
         self._last_ids = {*ids.to_model([spec.terminator]), *closing[:1], closing[-1]}
         self._initial = spec.grammar.initial()
         for token in spec.opening:
@@ -134,19 +149,19 @@ class Guide:
         bias, known = np.zeros((len(outputs), width), np.float32), self._states
         states = {output: self._state_of(output, known) for output in map(tuple, outputs)}
         for own, output in zip(bias, outputs, strict=True):
-            if (closing := self._closing_after(output)) is not None:
-                own[:], own[closing] = -np.inf, 0
+            if (due := self._due_after(output)) is not None:
+                own[:], own[due] = -np.inf, 0
             elif (state := states[tuple(output)]) is not None:
                 self._constraint.bias(state, own)
-                own[self._closing[0]] = 0
+                own[self._closing[0]] = 0 if self._may_end_early else -np.inf
         self._states = states
         return bias
 
-    def _closing_after(self, output: list[int]) -> int | None:
-        """The id that is due once the row has ended. The last is repeated for ever."""
+    def _due_after(self, output: list[int]) -> int | None:
+        """The one id that can follow, before the row or after it. EOS is repeated for ever."""
         end = next((at for at, token in enumerate(output) if token in self._last_ids), None)
         if end is None:
-            return None
+            return self._forced[len(output)] if len(output) < len(self._forced) else None
         written = len(output) - end - (output[end] not in self._closing)
         return self._closing[min(written, len(self._closing) - 1)]
 
