@@ -35,8 +35,7 @@ def chunks_with_states(episodes, horizon, relative=()):
 def statistics_of(values):
     flat = values.reshape(-1, values.shape[-1])
     figures = {"mean": flat.mean(0), "std": flat.std(0), "min": flat.min(0), "max": flat.max(0)}
-    figures["q01"], figures["q99"] = np.quantile(flat, [0.01, 0.99], axis=0)
-    return figures
+    return figures | {f"q{at:02}": np.quantile(flat, at / 100, axis=0) for at in (1, 10, 90, 99)}
 
 
 def save_statistics(path, host, chunks, states):
@@ -58,5 +57,8 @@ def normalised(values, mode):
     own = statistics_of(values)
     if mode == "mean-std":
         return (values - own["mean"]) / own["std"]
-    low, high = (own[name] for name in (("min", "max") if mode == "min-max" else ("q01", "q99")))
+    if mode == "identity":
+        return values
+    names = {"min-max": ("min", "max"), "quantiles": ("q01", "q99"), "quantile10": ("q10", "q90")}
+    low, high = (own[name] for name in names[mode])
     return 2 * (values - low) / (high - low) - 1

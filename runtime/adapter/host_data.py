@@ -21,6 +21,21 @@ from .normalising import Statistics
 # How many values are kept for fitting, and how many are normalised at once.
 _SAMPLED_VALUES, _BATCH_VALUES = 1 << 23, 1 << 19
 
+# FAST's scale, which is meant for a deviation of about 1.
+_USUAL_SCALE = 10
+# A column is idle if its deviation is under this share of the largest.
+_IDLE = 1e-3
+
+
+def _scale_for_raw(frames: Floats) -> float:
+    """No column that moves is coded more coarsely than if it had been standardised.
+
+    The usual scale would round increments in metres to nothing.
+    """
+    spreads = frames.std(axis=0)
+    moving = spreads[spreads > _IDLE * spreads.max()]
+    return float(f"{_USUAL_SCALE / moving.min():.2g}") if len(moving) else _USUAL_SCALE
+
 
 class Batch(NamedTuple):
     """Normalised chunks (B, T, D) of one episode, and their states (B, S) if those are read."""
@@ -95,7 +110,10 @@ class HostChunks:
         if not (items := sample.items()):
             raise ActionCodec2Error("The dataset has no frames; name one with episodes.")
         chunks = [chunk for chunk, _ in items]
-        self.statistics.actions(self.actions.width).warn_if_unlike(np.concatenate(chunks))
+        frames = np.concatenate(chunks)
+        self.statistics.actions(self.actions.width).warn_if_unlike(frames)
+        if self.statistics.mode == "identity" and options.get("tolerance") is None:
+            options["scale"] = options.get("scale") or _scale_for_raw(frames)
         states = np.array([s for _, s in items]) if anchored and self.states is not None else None
         return FastAdapter.fit(chunks, states=states, seed=seed, **options)
 

@@ -14,8 +14,14 @@ from ..checks import one_of, show
 from ..errors import ActionCodec2Error, warn
 from ..jsonio import read_json
 
-# The two statistics that each mode reads.
-MODES = {"quantiles": ("q01", "q99"), "mean-std": ("mean", "std"), "min-max": ("min", "max")}
+# The statistics that each mode reads.
+MODES: dict[str, tuple[str, ...]] = {
+    "quantiles": ("q01", "q99"),
+    "quantile10": ("q10", "q90"),
+    "mean-std": ("mean", "std"),
+    "min-max": ("min", "max"),
+    "identity": (),
+}
 # No statistics of the same data put a value this far out, unless they have no spread.
 _ABSURD = 1000
 # Data whose mean is this many of the file's deviations away, or whose deviation is so many times
@@ -25,21 +31,26 @@ _UNLIKE = 3
 
 @dataclass(frozen=True)
 class Normaliser:
-    """`(values - middle) / half` by column. `mean` and `std` are the file's, if it has them."""
+    """`(values - middle) / half` by column. `mean` and `std` are the file's, if it has them.
+
+    Attributes:
+        limit: The largest size of a result.
+    """
 
     name: str
     middle: Floats
     half: Floats
     mean: Floats | None
     std: Floats | None
+    limit: float = _ABSURD
 
     def __call__(self, values: Reals) -> Floats:
         scaled: Floats = (values - self.middle) / self.half
-        if (peaks := np.abs(scaled).reshape(-1, len(self.half)).max(axis=0)).max() > _ABSURD:
+        if (peaks := np.abs(scaled).reshape(-1, len(self.half)).max(axis=0)).max() > self.limit:
             column = int(peaks.argmax())
             raise ActionCodec2Error(
                 f"Column {column} of {self.name} normalises to {peaks.max():.3g}; the limit is "
-                f"{_ABSURD}. Its statistics span only {2 * self.half[column]:.3g}, which would "
+                f"{self.limit}. Its statistics span only {2 * self.half[column]:.3g}, which would "
                 "also ruin training. Widen them in the file, or compute them on this dataset."
             )
         return scaled
@@ -86,6 +97,9 @@ class Statistics:
                 f"{self._path} has no statistics for {key!r}. Name openpi's norm_stats.json or "
                 "LeRobot's meta/stats.json."
             )
+        mean, std = (self._vector(key, entry, name, width) for name in MODES["mean-std"])
+        if self.mode == "identity":
+            return Normaliser(key, np.zeros(width), np.ones(width), mean, std, np.inf)
         first, second = (self._vector(key, entry, name, width) for name in MODES[self.mode])
         if first is None or second is None:
             raise ActionCodec2Error(
@@ -105,8 +119,7 @@ class Statistics:
                 f"{self._path} gives column {int(half.argmin())} of {key!r} a negative spread; "
                 "compute the statistics again."
             )
-        moments = (self._vector(key, entry, name, width) for name in MODES["mean-std"])
-        return Normaliser(key, middle, half, *moments)
+        return Normaliser(key, middle, half, mean, std)
 
     def _vector(self, key: str, entry: Mapping[str, Any], name: str, width: int) -> Floats | None:
         if entry.get(name) is None:

@@ -49,6 +49,8 @@ def fit(capsys, data, tmp_path):
     [
         ("LeRobot", "mean-std", STATE, ()),
         ("LeRobot", "min-max", ("--normalization", "min-max", "--primitives", "step"), ()),
+        ("LeRobot", "quantile10", (*STATE, "--normalization", "quantile10"), ()),
+        ("LeRobot", "identity", (*STATE, "--normalization", "identity"), ()),
         ("openpi", "quantiles", (*STATE, "--relative", "0-1,3"), (0, 1, 3)),
         ("openpi", "quantiles", (*STATE, "--relative", "0-2", "--no-anchor"), (0, 1, 2)),
     ],
@@ -80,6 +82,18 @@ def test_the_chunks_are_the_hosts_own(data, tmp_path, host, mode):
     _, *made = zip(*HostChunks(*sources, statistics, HORIZON, [2, 1]), strict=True)
     for batches, values in zip(made, expected, strict=True):
         np.testing.assert_allclose(np.concatenate(batches), normalised(values, mode), atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e3])
+def test_raw_values_in_any_unit_are_coded_as_finely_as_standardised_ones(tmp_path, unit):
+    episodes = [(unit * actions, unit * states) for actions, states in EPISODES]
+    chunks, states = chunks_with_states(episodes, HORIZON)
+    path = save_statistics(tmp_path / "stats.json", "LeRobot", chunks, states)
+    source = load_episodes(save_dataset(tmp_path / "raw", episodes))
+    raw = HostChunks(source, None, Statistics(path, "identity"), HORIZON)
+    adapter = raw.fit(False, vocab_size=300, progress=False)
+    assert adapter.tolerance == pytest.approx(0.04 * chunks.std(axis=(0, 1)).min(), rel=0.06)
+    assert raw.fit(False, vocab_size=300, progress=False, tolerance=unit).tolerance == unit
 
 
 def test_rows_over_the_budget_warn_and_name_the_setting_that_is_enough(fit):
