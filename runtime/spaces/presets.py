@@ -105,6 +105,18 @@ def _lekiwi(gripper: str) -> ActionSpace:
     return ActionSpace([*arm, *base], names)
 
 
+def _droid_velocity(gripper: str) -> ActionSpace:
+    """DROID adds 0.2 rad times the action to the measured joints, so actions are no increments.
+
+    Its environment stops with an assertion if any column passes 1.
+    """
+    arm = Linear(range(7), 0.004, "velocity", scale=0.2, unit="rad", limits=(-0.2, 0.2))
+    hand = _gripper(7, gripper)
+    if gripper == "continuous":
+        hand = hand.with_changes(limits=(0, 1))
+    return ActionSpace([arm, hand], [*(f"joint_{joint + 1}" for joint in range(7)), "gripper"])
+
+
 def _so101(gripper: str) -> ActionSpace:
     return ActionSpace([Linear(range(5), 0.5), _gripper(5, gripper, high=100.0)], _SO101_NAMES)
 
@@ -126,6 +138,7 @@ PRESETS: dict[str, tuple[Callable[[Any], ActionSpace], str | None]] = {
     "so101": (_so101, "continuous"),
     "aloha": (partial(_arms, _TWO, "joint6", "absolute"), "continuous"),
     "droid_joint": (partial(_arms, ("",), "joint7", "absolute"), "continuous"),
+    "droid_joint_velocity": (_droid_velocity, "continuous"),
     "pusht": (lambda _: ActionSpace([Linear(range(2), 3.0, unit="px")], ["x", "y"]), None),
 }
 

@@ -32,6 +32,7 @@ WIDTHS = {
     "so101": 6,
     "aloha": 14,
     "droid_joint": 8,
+    "droid_joint_velocity": 8,
     "pusht": 2,
 }
 
@@ -166,6 +167,17 @@ def test_a_gripper_may_overshoot_its_range(name, column, full, gripper):
     actions[:, column] = np.array([-0.17, 1.17]) * full
     decoded = codec.decode(codec.encode(actions, actions[0]), 2, actions[0])[0, :, column] / full
     assert decoded == pytest.approx([0, 1] if gripper == "binary" else [-0.17, 1.17], abs=0.03)
+
+
+@pytest.mark.parametrize("primitives", ["step", "ramp"])
+def test_droids_velocities_stay_where_its_environment_takes_them(backend, primitives):
+    codec = ActionCodec2("droid_joint_velocity", backend, primitives=primitives)
+    random = np.random.default_rng(0)
+    rows = [random_row(codec.grammar(10), random, stop=0.01)[0] for _ in range(20)]
+    assert 0.9 < np.abs(codec.decode(rows, 10)).max() <= 1
+    actions = np.repeat([[1.0] * 8, [-1] * 7 + [0], [0.3] * 8, [0] * 8], 3, axis=0)
+    (decoded,) = codec.decode(codec.encode(actions), 12)
+    assert 0.2 * np.abs(decoded - actions)[:, :7].max() <= 0.004 and not decoded[9:, :7].any()
 
 
 def test_lekiwi_stops_its_base_when_a_row_is_cut():
