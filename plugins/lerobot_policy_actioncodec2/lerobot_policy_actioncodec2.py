@@ -1,3 +1,3 @@
-"""LeRobot imports every distribution named `lerobot_policy_*`, and this registers the policy."""
+"""LeRobot imports every distribution named `lerobot_policy_*`, which registers our policies."""
 
 import actioncodec2.integrations.lerobot  # noqa: F401

@@ -6,9 +6,24 @@ from pathlib import Path
 DOCS = Path(__file__).parents[2] / "docs"
 # Words from each block that test_host_pages.py, jax_cases.py or test_lerobot_guided.py runs.
 NEED_A_HOST = {
-    "openpi": ["fit-adapter", "Pi0FASTConfig(", "needs_state", "if constraint", "sample_kwargs"],
+    "openpi": [
+        "TrainConfig(",
+        "fit-adapter",
+        "serve_policy.py",
+        "fast_model_tokenizer=",
+        "needs_state",
+        "if constraint",
+        "sample_kwargs",
+    ],
     "starvla": ["dataset[index]"],
-    "lerobot": ["lerobot-train", "ActionCodec2ProcessorStep("],
+    "lerobot": [
+        "--policy.codec",
+        "--inference.type=rtc",
+        "lerobot-eval",
+        "lerobot-policy-server",
+        "--policy.type=pi0_actioncodec2",
+        "ActionCodec2ProcessorStep(",
+    ],
 }
 
 

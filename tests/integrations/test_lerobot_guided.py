@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from actioncodec2 import FastAdapter
-from actioncodec2.adapter.normalising import Statistics
+from actioncodec2 import ActionCodec2Warning, FastAdapter
+from actioncodec2.adapter.normalising import MODES, Statistics
 from actioncodec2.cli import main
 from tests.adapter.adapters import refused
+from tests.integrations.lerobot_hosting import runner_for, served, snapshot
 from tests.integrations.pages import snippet
 from tests.integrations.test_lerobot import (  # It skips this module without LeRobot.
     ACTIONS,
@@ -37,6 +38,7 @@ from tests.text_tokenizers import transformers_tokenizer
 # isort: split
 import torch
 from lerobot.configs import FeatureType, NormalizationMode, PolicyFeature
+from lerobot.inference import ExecutionMode, supports_rtc_inference
 from lerobot.policies.factory import get_policy_class, make_pre_post_processors
 from lerobot.processor import DataProcessorPipeline, NormalizerProcessorStep
 from lerobot.utils.constants import ACTION_CODE_TOKEN_MASK, ACTION_TOKENS, OBS_STATE
@@ -125,6 +127,94 @@ def test_random_logits_give_chunks_only_under_the_grammar(checkpoint, use_kv_cac
         get_policy_class("pi0_fast").predict_action_chunk(policy, batch)
 
 
+def endless(policy, rows):
+    """For so many generations, it makes the first robot's row run into the step limit."""
+    head, last = head_of(policy), TEXT_SIZE - 1 - 128
+    grammar = policy.action_tokenizer.grammar(8, 3)
+
+    def longest_from(token):
+        state = grammar.advance(grammar.initial(), token)
+        return -grammar.front(state), -token
+
+    allowed = np.flatnonzero(grammar.mask(grammar.initial())).tolist()
+    slowest, left = max(allowed, key=longest_from), [rows * policy.config.max_decoding_steps]
+
+    def dawdle(module, inputs, logits):
+        if left[0] > 0:
+            left[0] -= 1
+            logits[0] = -torch.arange(TEXT_SIZE).flip(0)
+            logits[0, :, last - slowest] = 1
+            logits[0, :, last - policy.action_tokenizer.terminator_id] = -1e4
+
+    return head.register_forward_hook(dawdle)
+
+
+def short_of_steps(checkpoint):
+    """With just the steps that the taught rows need."""
+    batch = load(checkpoint)[1](observation() | SEEN | {"action": ACTIONS})
+    steps = int(batch[ACTION_CODE_TOKEN_MASK].nonzero()[:, 1].max())
+    return load(checkpoint, max_decoding_steps=steps, max_action_tokens=steps + 3)
+
+
+@pytest.mark.filterwarnings("ignore:max_decoding_steps")
+def test_a_bad_row_is_replaced_aloud_by_what_was_taught_and_three_raise(checkpoint):
+    policy, before, after = short_of_steps(checkpoint)
+    batch = before(observation() | SEEN)
+    torch.manual_seed(0)
+    for number in (1, 2):
+        # The batch, and then the robot alone.
+        said = pytest.warns(ActionCodec2Warning, match=f"number {number} .*no terminator")
+        with endless(policy, 2), said:
+            assert_near(after(policy.predict_action_chunk(batch)), ACTIONS)
+    with endless(policy, 4), refused("no terminator"):
+        policy.predict_action_chunk(batch)
+    assert_near(after(policy.predict_action_chunk(batch)), ACTIONS)
+
+
+def test_a_policy_that_was_taught_the_adapter_need_not_write_the_rows_frame(checkpoint):
+    policy, before, after = load(checkpoint)
+    text = policy._paligemma_tokenizer
+
+    def garble(module, inputs, logits):
+        logits[..., text.convert_tokens_to_ids("|")] = 1e4
+
+    head_of(policy).register_forward_hook(garble)
+    assert_near(after(policy.predict_action_chunk(before(observation() | SEEN))), ACTIONS)
+
+
+@pytest.mark.filterwarnings("ignore:max_decoding_steps")
+def test_a_bad_row_is_no_fault_in_a_warm_up_but_is_with_a_dead_camera(checkpoint):
+    parts = short_of_steps(checkpoint)
+    runner, blank = runner_for(*parts), {CAMERA: np.zeros((28, 28, 3)), OBS_STATE: np.zeros(3)}
+    with endless(parts[0], 9):
+        runner.predict(snapshot(blank, "warmup"))
+        with refused("no terminator"):
+            runner.predict(snapshot(blank, "left"))
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_real_time_chunking_blends_into_what_was_taught(checkpoint, is_relative):
+    policy = served(checkpoint).policy
+    assert supports_rtc_inference(policy)
+    config = replace(policy.config, use_relative_actions=is_relative, relative_exclude_joints=[])
+    runner = runner_for(policy, *make_pre_post_processors(config, dataset_stats=STATE_STATS))
+    chunks = []
+    for at, task in enumerate(observation()["task"]):
+        seen = {CAMERA: np.full((28, 28, 3), 255 * at), OBS_STATE: SEEN[OBS_STATE][at]}
+        old = {}
+        if chunks:
+            old = {"model_continuation": chunks[0].model_actions[3:], "inference_delay": 2}
+            old["canonical_continuation"] = chunks[0].canonical_actions[3:]
+        chunks.append(runner.predict(snapshot(seen, task), mode=ExecutionMode.RTC_GUIDED, **old))
+    first, second = (chunk.canonical_actions for chunk in chunks)
+    taught = ACTIONS + is_relative * SEEN[OBS_STATE][:, None]
+    assert_near(first, taught[0])
+    torch.testing.assert_close(second[:2], first[3:5])
+    assert_near(second[6:], taught[1, 6:])
+    leap, steps = (taught[1, 2] - first[4]).abs().max(), second.diff(dim=0).abs().max()
+    assert leap > 20 * TOLERANCE * SPREAD and steps < leap / 2
+
+
 def test_logits_that_are_nan_raise_and_leave_no_hook_behind(checkpoint):
     policy, before, after = load(checkpoint)
     batch = before(observation() | SEEN)
@@ -187,10 +277,10 @@ def test_the_embeddings_start_as_nothing_and_are_trained_and_saved(checkpoint, n
         assert not torch.equal(loss, loss := policy(batch)[0])
 
 
-@pytest.mark.parametrize("mode", ["mean-std", "min-max", "quantiles"])
+@pytest.mark.parametrize("mode", MODES)
 def test_fit_adapter_normalises_as_lerobot_does(mode, tmp_path):
     figures = {"mean": [1, 2], "std": [3, 0], "min": [-4, 2], "max": [5, 2]}
-    figures |= {"q01": [-3, 2], "q99": [4, 2]}
+    figures |= {"q01": [-3, 2], "q99": [4, 2], "q10": [-1, 2], "q90": [3, 2]}
     (tmp_path / "stats.json").write_text(json.dumps({"action": figures}))
     theirs = NormalizerProcessorStep(
         {"action": PolicyFeature(FeatureType.ACTION, (2,))},
@@ -221,7 +311,7 @@ def test_the_pages_commands_fit_and_train_and_its_step_loads(names, tmp_path, mo
     for part in (get_policy_class(base.type)(base), *make_pre_post_processors(base)):
         part.save_pretrained("base")
 
-    commands = snippet("lerobot", "lerobot-train").replace("\\\n", "").splitlines()
+    commands = snippet("lerobot", "--policy.type=pi0_actioncodec2").replace("\\\n", "").splitlines()
     fitting, training = (shlex.split(line)[1:] for line in commands)
     assert main(fitting) == 0
     training += ["--policy.device=cpu", "--policy.image_resolution=[28,28]", "--output_dir=run"]

@@ -18,9 +18,11 @@ class PI0ActionCodec2Config(PI0FastConfig):  # type: ignore[misc]
         on_cut: As in `FastAdapter`.
         token_features: Add the training kit's embeddings and output weights, which are made from
             each id's motion.
+        fps: The robot's rate, which training fills in. Real-time chunking times its plans by it.
     """
 
     action_tokenizer_name: str = ""
     action_tokenizer_fingerprint: str | None = None
     on_cut: str = "raise"
     token_features: bool = False
+    fps: float | None = None

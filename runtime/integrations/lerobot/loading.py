@@ -2,46 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from lerobot.utils.hub import split_hub_reference
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
-from transformers.utils.hub import cached_file
 
 from ...adapter.fast import FastAdapter
 from ...checks import check_fingerprint, show
 from ...errors import ActionCodec2Error
+from .checkpoint import Checkpoint
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 
 _COPY = "action_tokenizer"  # Where LeRobot's step saves its tokenizer.
-
-
-@dataclass
-class Checkpoint:
-    """A folder or a Hub repository, and the options for downloading from it."""
-
-    source: str
-    options: dict[str, Any]
-
-    def read(self, name: str) -> Any:
-        try:
-            path = cached_file(self.source, name, **self.options)
-            if path is not None:
-                return json.loads(Path(path).read_bytes())
-            reason = "there is no such file"
-        except (OSError, ValueError) as error:
-            reason = str(error)
-        raise ActionCodec2Error(
-            f"Cannot read {name} in {self.source} ({reason}). Name a checkpoint's "
-            "pretrained_model folder, or its Hub repository."
-        )
 
 
 def load_adapter(name: str | None, fingerprint: str | None) -> FastAdapter:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
 from lerobot.utils.constants import (
@@ -15,15 +16,24 @@ from lerobot.utils.constants import (
     OBS_STATE,
 )
 
-from ...adapter.pi0_layout import Framing, TextTokenizer
+from ...adapter.pi0_layout import Framing, Known, TextTokenizer
+from ...arrays import Reals
+from ...codec import ActionCodec2
+from ...control.controller import PlanTerms
 from ...errors import ActionCodec2Error, warn
 from ...generation.ids import IdMap
+from ...policy.sampling import TEMPERATURE
+from ...spaces.linear import Linear
+from ...spaces.space import ActionSpace
 from ...storage.hub import DOWNLOAD_OPTIONS
 from ...training.aids import ModelAids
 from .aid_hooks import hook_aids
+from .attempts import WARM_UP, Attempts, Batch, is_blank, warm_up
+from .checkpoint import Checkpoint
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
 from .grammar_hooks import generate
-from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
+from .loading import adapter_for, naming_a_blank_tokenizer
+from .relay import Relay, ask_for_whole_left_overs, left_overs
 
 _AIDS = "actioncodec2_aids"
 
@@ -45,6 +55,7 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
         adapter = adapter_for(config, _checkpoint)
         adapter.on_cut = config.on_cut
         config.action_tokenizer_fingerprint = adapter.fingerprint
+        config.fps = getattr(options.get("dataset_meta"), "fps", config.fps)
         if config.max_decoding_steps < config.max_action_tokens:
             warn(
                 f"max_decoding_steps is {config.max_decoding_steps} and max_action_tokens is "
@@ -59,6 +70,12 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
         text = TextTokenizer(self._paligemma_tokenizer)
         self._framing = Framing(adapter, text, config.fast_skip_tokens)
         self._weights_fault: str | None = "model.safetensors is missing or unreadable"
+        self._attempts = Attempts()
+        # Weights that are known to have learnt this adapter's rows are kept to the grammar from
+        # the first id. Any others must give themselves away.
+        trained = _checkpoint and _checkpoint.read("config.json")
+        is_paired = trained and trained.get("action_tokenizer_fingerprint")
+        self._known: Known = "adapter" if is_paired else "nothing"
         if config.token_features:
             self._add_aids(text.vocab_size)
 
@@ -119,25 +136,75 @@ class PI0ActionCodec2Policy(PI0FastPolicy):  # type: ignore[misc]
         self._weights_fault = None
         return result
 
+    def reset(self) -> None:
+        super().reset()
+        self._relays: list[Relay] = []
+
+    def supports_rtc(self) -> bool:
+        return True
+
+    def init_rtc_processor(self) -> None:
+        """pi0_fast's own processor guides a flow, and has no part in generating ids."""
+        self.rtc_processor = None
+        ask_for_whole_left_overs(self.config)
+
+    @cached_property
+    def _terms(self) -> PlanTerms:
+        """An adapter knows neither what its columns mean nor their speeds, so each is a value."""
+        space = ActionSpace([Linear(range(self._action_dim), self.action_tokenizer.tolerance)])
+        return PlanTerms(ActionCodec2(space), self.config.chunk_size, self.config.fps, None)
+
     @torch.no_grad()
-    def predict_action_chunk(self, batch: dict[str, torch.Tensor], **_: Any) -> torch.Tensor:
-        """Normalised actions (B, chunk_size, D). Generation stops at the last row's terminator."""
+    def predict_action_chunk(
+        self,
+        batch: Batch,
+        inference_delay: int | None = None,
+        prev_chunk_left_over: torch.Tensor | None = None,
+        **_: Any,
+    ) -> torch.Tensor:
+        """Normalised actions (B, chunk_size, D), which take over from any that are left over."""
         self.eval()
-        config, model, prompts = self.config, self.model, batch[OBS_LANGUAGE_TOKENS]
+        prompts, attempt = batch[OBS_LANGUAGE_TOKENS], partial(self._generate, batch)
+        size, width = len(prompts), self._action_dim
+        if self._is_warm_up(batch):
+            shape = size, self.config.chunk_size, width
+            return warm_up(partial(attempt, slice(None), False), shape).to(prompts.device)
+        olds = left_overs(prev_chunk_left_over, size, width)
+        if inference_delay is None and olds[0] is None:
+            return torch.from_numpy(self._attempts.chunks(attempt, size)).to(prompts.device)
+        if len(self._relays) != size:
+            self._relays = [Relay(self._terms, None) for _ in range(size)]
+        for relay, old in zip(self._relays, olds, strict=True):
+            # With no bounds, where the first chunk starts from makes no difference.
+            relay.begin({OBS_STATE: np.zeros(width)}, old, 0)
+        pairs = zip(self._relays, self._attempts.chunks(attempt, size), strict=True)
+        chunks = np.array([relay.finish(chunk, inference_delay) for relay, chunk in pairs])
+        return torch.from_numpy(chunks).to(prompts.device)
+
+    def _is_warm_up(self, batch: Batch) -> bool:
+        """By now the state is normalised, and the task is part of a prompt."""
+        is_named = batch.get("task", [""])[0].startswith(f"Task: {WARM_UP}, ")
+        return is_named and is_blank(batch, self.config.image_features)
+
+    def _generate(self, batch: Batch, part: slice, is_retry: bool) -> Reals:
+        """Generation stops at the last row's terminator."""
+        config, model = self.config, self.model
+        keys = *config.image_features, OBS_LANGUAGE_TOKENS, OBS_LANGUAGE_ATTENTION_MASK, OBS_STATE
+        batch = {key: batch[key][part] for key in keys if key in batch}
         loop = partial(
             model.sample_actions_fast_kv_cache
             if config.use_kv_cache
             else model.sample_actions_fast,
             *self._preprocess_images(batch),
-            prompts,
+            batch[OBS_LANGUAGE_TOKENS],
             batch[OBS_LANGUAGE_ATTENTION_MASK],
             max_decoding_steps=config.max_decoding_steps,
-            temperature=config.temperature,
+            temperature=max(config.temperature, TEMPERATURE * is_retry),
         )
         shape = config.chunk_size, self._action_dim
-        guide = self._framing.guide(*shape)
-        tokens = torch.tensor(generate(loop, self._language_model, guide), device=prompts.device)
-        return self.detokenize_actions(tokens, *shape, batch.get(OBS_STATE))
+        guide = self._framing.guide(*shape, self._known)
+        tokens = torch.tensor(generate(loop, self._language_model, guide))
+        return self.detokenize_actions(tokens, *shape, batch.get(OBS_STATE)).numpy()
 
     def detokenize_actions(
         self, tokens: torch.Tensor, action_horizon: int, action_dim: int, state: Any = None

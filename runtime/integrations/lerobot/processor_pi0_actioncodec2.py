@@ -13,8 +13,9 @@ from lerobot.processor import ActionTokenizerProcessorStep, load_pretrained_poli
 
 from ...checks import check_fingerprint
 from ...errors import ActionCodec2Error
+from .checkpoint import Checkpoint
 from .configuration_pi0_actioncodec2 import PI0ActionCodec2Config
-from .loading import Checkpoint, adapter_for, naming_a_blank_tokenizer
+from .loading import adapter_for, naming_a_blank_tokenizer
 from .step import ActionCodec2ProcessorStep
 
 _FAST_STEP = "action_tokenizer_processor"
