@@ -29,6 +29,7 @@ from .knots import ERROR_POWER, spaces_to_try, with_knots
 from .planning import in_sequence, make_tables, plan_groups, shared_seating
 from .settings import FitSettings
 from .sizing import fitted_sizes
+from .soundness import require_sound
 
 # What training holds at its peak on noisy motion, the dearest kind: so much for each frame of each
 # window, and the table of pairs, which grows with the vocabulary. Smooth motion takes about half.
@@ -265,4 +266,5 @@ def read_sample(
         for number, recording in enumerate(read):
             sample.add(number, recording)
             bar.update(len(recording.actions))
+    require_sound(sample)
     return sample
