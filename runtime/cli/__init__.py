@@ -2,7 +2,7 @@
 
 Each verb is a module whose `add_parser(subparsers)` sets `run(options) -> dict`. The dispatcher
 adds `--json` and `--progress` to every verb, prints the dict under `--json`, and exits with 1 if
-it holds an "error".
+it holds an "error". A verb may also set `trial(options)`, a run that writes nothing.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from ..checks import printable
 from ..errors import ActionCodec2Error, ActionCodec2Warning, UnclearError
 from . import decode, demo, encode, evaluate, family, fit, fit_adapter, inspect, serve
-from .questions import with_guesses
+from .questions import answer, read_through
 
 __all__ = ["main"]
 
@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="draw progress bars (default: on a terminal)",
         )
-        verb.set_defaults(progress=sys.stderr.isatty())
+        verb.set_defaults(
+            progress=sys.stderr.isatty(), trial=verb.get_default("trial") or read_through
+        )
     return parser
 
 
@@ -77,18 +79,21 @@ def _complain(kind: str, message: object) -> None:
     print(f"actioncodec2: {kind}:", "\n  ".join(lines), file=sys.stderr)
 
 
+def _result(words: Sequence[str]) -> dict[str, Any]:
+    options = _parse(words)
+    try:
+        with redirect_stdout(sys.stderr) if options.json else nullcontext():
+            return dict(options.run(options))
+    except UnclearError as error:
+        return answer(words, error, _parse)
+
+
 def _run(words: Sequence[str]) -> tuple[dict[str, Any], int]:
     try:
-        options = _parse(words)
-        with redirect_stdout(sys.stderr) if options.json else nullcontext():
-            result: dict[str, Any] = options.run(options)
+        result = _result(words)
         return result, _FAILED if "error" in result else 0
     except _UsageError as error:
         return {"error": str(error)}, _MISUSED
-    except UnclearError as error:
-        again = with_guesses(words, error)
-        said = f"{error}\nThe best guess is this command. Check it against your robot:\n{again}"
-        return {"error": said, "command": again}, _FAILED
     except BrokenPipeError:
         raise
     except (ActionCodec2Error, OSError) as error:

@@ -13,6 +13,7 @@ from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
 from ..data.loading import load_episodes
 from ..data.text import some
+from ..jobs.agreement import agreed_timing, as_fitted
 from ..proposal.tolerances import Tolerance
 from ..spaces.space import ActionSpace
 from ..windows.anchors import uses_anchor
@@ -88,6 +89,15 @@ def open_data(options: argparse.Namespace) -> EpisodeSource:
     return load_episodes(
         options.data, options.column, state_column=options.state_column, revision=options.revision
     )
+
+
+def try_codec_on_data(options: argparse.Namespace) -> None:
+    """The trial of a verb that uses a codec: all of the data can be read, and suits it."""
+    codec = open_codec(options)
+    source = as_fitted(codec, open_data(options))
+    agreed_timing(codec, source, options.horizon, options.fps)
+    for _ in source:
+        pass
 
 
 def data_words(options: argparse.Namespace) -> list[str]:

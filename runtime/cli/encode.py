@@ -32,7 +32,7 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--threads", type=int, metavar="N", help="for each shard: 1 by default, -1 for all cores")
     add_engine_arguments(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, trial=common.try_codec_on_data)
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:

@@ -7,7 +7,15 @@ from typing import Any
 
 from ..checks import printable
 from ..jobs.agreement import as_fitted
-from .common import add_codec_arguments, add_data_arguments, anchor_text, open_codec, open_data, say
+from .common import (
+    add_codec_arguments,
+    add_data_arguments,
+    anchor_text,
+    open_codec,
+    open_data,
+    say,
+    try_codec_on_data,
+)
 
 
 def add_parser(subparsers: Any) -> None:
@@ -24,12 +32,13 @@ def add_parser(subparsers: Any) -> None:
     add("--report", metavar="FILE.html", help="also write a page with plots and baselines")
     add("--horizon", type=int, help="frames in a chunk (default: the codec's, or one second's)")
     add("--seed", type=int, default=0, help="picks a large dataset's sample (default: 0)")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, trial=try_codec_on_data)
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     # Imported here so that --help and the other verbs never load the report.
     from ..jobs.measuring import evaluate
+    from ..report.summary import curve_lines
 
     given = {key: getattr(options, key) for key in ("horizon", "fps", "seed", "report", "progress")}
     labels = options.codec, options.data
@@ -38,5 +47,9 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     report = evaluate(codec, source, labels=labels, **given)
     say(str(report), f"{'Anchor':<18}{printable(anchor_text(source, codec.action_space))}")
     if page := report.compared:
-        say(*page["not_compared"], f"{'Report':<18}{printable(page['report'])}")
+        say(
+            *curve_lines(page["curve"]),
+            *page["not_compared"],
+            f"{'Report':<18}{printable(page['report'])}",
+        )
     return report.to_dict()

@@ -7,13 +7,14 @@ import json
 from typing import Any
 
 from ..checks import printable
-from ..data.holdout import describe_holdout
 from ..errors import ActionCodec2Error, UnclearError, about
 from ..family import CodecFamily
+from ..fitting.evaluation import error_lines, errors_in
 from ..jobs.agreement import as_fitted
 from ..jobs.family_fitting import Member, fit_family
 from ..jobs.fitting import FitJob
 from ..jobs.runners import Runner
+from ..report.holdout import describe_holdout
 from ..spaces.space import ActionSpace
 from ..storage.destination import check_push_keeps_robots, checked_folder
 from . import fit_options, fit_space
@@ -60,8 +61,9 @@ def _member(
         job = FitJob(source, fit_options.read_settings(robot, source, count), runner)
         choice = fit_space.choose_space(robot, given, source, job.survey)
     except UnclearError as error:
-        guess = json.dumps({key: list(values) for key, values in error.guess.items()})
-        raise ActionCodec2Error(f"{error}\nThe best guess for its entry is {guess}.") from None
+        guess = {key: values for key, values in error.guess.items() if values}
+        advice = f"\nThe evidence points to {json.dumps(guess)} in its entry." * bool(guess)
+        raise ActionCodec2Error(f"{error}{advice}") from None
     return Member(job, choice.space, robot.weight), choice
 
 
@@ -91,7 +93,7 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
     tell(Fitted=f"{family.vocab_size} ids")
     for name, found in evaluations.items():
         source = members[name].job.source
-        holdout = describe_holdout(source)
+        holdout, errors = describe_holdout(source), errors_in(spaces[name], found)
         figures[name] = {
             "anchored_on": "state" if source.has_states else "action",
             "state_column": source.state_column,
@@ -99,11 +101,13 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
             "tokens_per_chunk": found.mean_tokens,
             "max_tokens": found.max_tokens,
             "worst_error_in_tolerances": found.max_error,
+            "column_errors": [column._asdict() for column in errors],
         }
         tell(
             Measured=f"{name}: {found.mean_tokens:.1f} tokens per chunk of {found.horizon} frames, "
             f"at worst {found.max_error:.3f} tolerances, on {holdout}"
         )
+        say(*error_lines(errors))
     family.save_pretrained(folder, evaluations=evaluations)
     tell(Saved=str(folder))
     result = {

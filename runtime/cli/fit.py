@@ -15,23 +15,24 @@ import numpy as np
 
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
-from ..data.holdout import describe_holdout
 from ..data.text import some
-from ..fitting.evaluation import Evaluation
+from ..errors import ActionCodec2Error
+from ..fitting.evaluation import Evaluation, error_lines, errors_in
 from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
 from ..jobs.fitting import FitJob
+from ..report.holdout import describe_holdout
+from ..spaces.space import ActionSpace
 from ..storage.destination import check_push_keeps_robots, checked_folder
 from . import fit_options, fit_space
-from .common import anchor_text, as_operand, command, data_words, flag_words, open_data, tell
+from .common import anchor_text, as_operand, command, data_words, flag_words, open_data, say, tell
 from .engine_options import add_engine_arguments, open_engine
-from .questions import Questions
 
 
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser("fit", help="fit a codec on a dataset", description=__doc__)
     fit_options.add_arguments(parser)
     add_engine_arguments(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, trial=_trial)
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
@@ -39,14 +40,19 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         return _fit(options, stack)
 
 
-def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
+def _trial(options: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        if fault := _fit(options, stack, saves=False).get("error"):
+            raise ActionCodec2Error(fault)
+
+
+def _fit(options: argparse.Namespace, stack: ExitStack, saves: bool = True) -> dict[str, Any]:
     fit_options.check_numbers(options)
     folder, given = checked_folder(options.out), fit_space.given_space(options)
     fit_options.check_push(options)
     check_push_keeps_robots(options.push)
-    questions = Questions(options)
-    source = questions.ask(lambda: open_data(options))
-    settings = questions.ask(lambda: fit_options.read_settings(options, source))
+    source = open_data(options)
+    settings = fit_options.read_settings(options, source)
     fit_space.given_modes(options, source)
     fit_space.check_width(options, given, source.width)
     runner = stack.enter_context(open_engine(options))
@@ -67,9 +73,8 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     tell(Data=f"{counts} ({source.format}: {', '.join(source.columns)})")
     if left_out := _left_out_text(source):
         tell(Skipped=left_out)
-    choice = questions.ask(lambda: fit_space.choose_space(options, given, source, survey))
+    choice = fit_space.choose_space(options, given, source, survey)
     space, proposal = choice.space, choice.proposal
-    questions.raise_if_any()
 
     try:
         codec = job.train(space)
@@ -80,21 +85,27 @@ def _fit(options: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     result["anchored_on"] = "state" if job.source.has_states else "action"
     result["state_column"] = job.source.state_column
     evaluation, is_sample = job.measure(codec)
+    if not saves:
+        return _fault(space, evaluation)
     codec.save_pretrained(folder, evaluation=evaluation)
     result |= _figures(codec, evaluation, describe_holdout(source), is_sample)
     if proposal:
         proposal = {"file": fit_space.keep_proposal(space, folder)} | proposal
     result["proposal"] = proposal
     _suggest(options, folder, proposal)
-    if evaluation.max_error > 1:
-        errors = np.divide(evaluation.column_max_error, space.tolerances)
-        result["error"] = (
-            f"The bound is broken: {space.label(int(errors.argmax()))} is off by "
-            f"{evaluation.max_error:.3g} tolerances, so the codec is saved but not fit for use. If "
-            "that column has levels, the data lies between them: make it linear, and fit again."
-        )
-        return result
-    return result | fit_options.pushed(options, codec, evaluation=evaluation)
+    fault = _fault(space, evaluation)
+    return result | (fault or fit_options.pushed(options, codec, evaluation=evaluation))
+
+
+def _fault(space: ActionSpace, evaluation: Evaluation) -> dict[str, Any]:
+    if evaluation.max_error <= 1:
+        return {}
+    errors = np.divide(evaluation.column_max_error, space.tolerances)
+    return {
+        "error": f"The bound is broken: {space.label(int(errors.argmax()))} is off by "
+        f"{evaluation.max_error:.3g} tolerances, so the codec is not fit for use. If that column "
+        "has levels, the data lies between them: make it linear, and fit again."
+    }
 
 
 def _left_out_text(source: EpisodeSource) -> str:
@@ -114,8 +125,9 @@ def _figures(
         Measured=f"on {'a sample of the ' * is_sample}held-out data: {holdout}",
         Tokens=f"{evaluation.mean_tokens:.1f} per chunk of {fit.horizon} frames "
         f"(p99 {evaluation.p99_tokens}, longest {evaluation.max_tokens})",
-        Error=f"at worst {evaluation.max_error:.3f} tolerances",
+        Error=f"at worst {evaluation.max_error:.3f} tolerances. In each column's own unit:",
     )
+    say(*error_lines(errors := errors_in(codec.action_space, evaluation)))
     return {
         "fingerprint": codec.fingerprint,
         "vocab_size": codec.vocab_size,
@@ -127,6 +139,7 @@ def _figures(
         "p99_tokens": evaluation.p99_tokens,
         "max_tokens": evaluation.max_tokens,
         "worst_error_in_tolerances": evaluation.max_error,
+        "column_errors": [column._asdict() for column in errors],
         "action_space": codec.action_space.to_dict(),
     }
 

@@ -13,6 +13,7 @@ from ..proposal.modes import REST, Modes, read_modes
 from ..proposal.propose import USUAL_TOLERANCE, adopted, columns_of
 from ..proposal.space_file import FILE_NAME, read_space, save_proposal
 from ..proposal.survey import Survey
+from ..proposal.tolerances import require_motion_kept
 from ..spaces.presets import resolve_space
 from ..spaces.space import ActionSpace
 from .common import say, tell
@@ -64,10 +65,12 @@ def choose_space(
     """The given space, or else a proposal."""
     if given is not None:
         space, reasons = adopted(given, source, survey, options.tolerance)
+        require_motion_kept(space, options.tolerance, survey)
         space = resolve_space(space, primitives=options.primitives)
         return Choice(space, "Action space", reasons, None)
     wanted = options.tolerance or USUAL_TOLERANCE
     space, mode, each = columns_of(source, survey).propose(given_modes(options, source), wanted)
+    require_motion_kept(space, options.tolerance, survey)
     space = resolve_space(space, primitives=options.primitives)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"

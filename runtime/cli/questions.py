@@ -1,56 +1,53 @@
-"""What the data does not settle, gathered into one command that the user can check and copy."""
+"""What the data does not settle, gathered into one command that has been tried."""
 
 from __future__ import annotations
 
 import argparse
-import os
+import io
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from typing import TypeVar
+from typing import Any
 
+from ..data.loading import load_episodes
 from ..errors import ActionCodec2Error, UnclearError
 from .common import command
-from .fit_options import parse_mode
-
-_Result = TypeVar("_Result")
 
 
-class Questions:
-    """Goes on with a guess at each open choice, to find the next. Nothing is fitted on a guess."""
+def answer(
+    words: Sequence[str], error: UnclearError, parse: Callable[[Sequence[str]], argparse.Namespace]
+) -> dict[str, Any]:
+    """Every open question as "error", and a "command" if the evidence gives one that works.
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self._options, self._open = options, list[UnclearError]()
-
-    def ask(self, step: Callable[[], _Result]) -> _Result:
-        """The result of `step`, which reads the options, with a guess put into them if need be."""
-        try:
-            return step()
-        except UnclearError as error:
-            self._open.append(error)
-            self._take(**error.guess)
-        try:
-            with open(os.devnull, "w", encoding="utf-8") as nowhere, redirect_stdout(nowhere):
-                return step()
-        except ActionCodec2Error:
-            self.raise_if_any()
-            raise
-
-    def _take(
-        self, column: Sequence[str] = (), horizon: Sequence[str] = (), mode: Sequence[str] = ()
-    ) -> None:
-        options = self._options
-        options.column = list(column) or options.column
-        options.horizon = int(horizon[0]) if horizon else options.horizon
-        options.mode = [*(options.mode or ()), *map(parse_mode, mode)]
-
-    def raise_if_any(self) -> None:
-        if self._open:
-            guesses = {key: value for error in self._open for key, value in error.guess.items()}
-            raise UnclearError("\n".join(map(str, self._open)), **guesses)
-
-
-def with_guesses(words: Sequence[str], error: UnclearError) -> str:
-    """The command that was typed, with the guesses added."""
-    flags = [f"--{flag}={value}" for flag, values in error.guess.items() for value in values]
+    Each guess is added to the words, and the verb's `trial` runs them without writing anything.
+    That brings up the next question, or shows that the command is no good.
+    """
+    said, words = [str(error)], list(words)
     end = words.index("--") if "--" in words else len(words)
-    return command(*words[:end], *flags, *words[end:])
+    while flags := [f"--{flag}={value}" for flag, own in error.guess.items() for value in own]:
+        if set(flags) <= set(words):
+            break
+        words[end:end], end = flags, end + len(flags)
+        try:
+            with redirect_stdout(io.StringIO()), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                options = parse(words)
+                options.trial(options)
+        except UnclearError as later:
+            said.append(str(error := later))
+            continue
+        except ActionCodec2Error as fault:
+            said.append(f"It also fails with {' '.join(flags)}: {fault}")
+            break
+        said += ["This command has been tried, and works. Check it against your robot:"]
+        return {"error": "\n".join([*said, command(*words)]), "command": command(*words)}
+    return {"error": "\n".join(said)}
+
+
+def read_through(options: argparse.Namespace) -> None:
+    """The trial of a verb that has none of its own."""
+    source = load_episodes(
+        options.data, options.column, state_column=False, revision=options.revision
+    )
+    for _ in source:
+        pass

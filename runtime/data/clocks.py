@@ -1,4 +1,4 @@
-"""What a column's values say of time: whether it counts or ticks, and at what rate."""
+"""Whether a column counts or ticks, and the frame rate that it gives."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats
 from ..errors import warn
+from . import fields
 from .text import some
 
 _UNITS = {
@@ -22,111 +23,83 @@ _UNITS = {
 }
 # Rates that are nearer than this share are one rate, measured twice.
 _SAME_RATE = 0.03
+# A shorter rise proves nothing of a column whose name gives no hint.
+_FEWEST_STEPS = 19
 
 
-def steps_of(values: NDArray[Any], labels: NDArray[Any], sort: bool = False) -> Floats:
-    """A column's steps (N,) within each episode, in the rows' order or in that of their values."""
-    rows = np.lexsort((values, labels)) if sort else np.argsort(labels, kind="stable")
-    steps = np.diff(values[rows].astype(np.float64))[labels[rows][1:] == labels[rows][:-1]]
-    return np.asarray(steps[np.isfinite(steps)])
+def steps_of(values: NDArray[Any], labels: NDArray[Any]) -> Floats:
+    """A column's steps (N,) within each episode, after sorting if its rows are shuffled."""
+    for rows in np.argsort(labels, kind="stable"), np.lexsort((values, labels)):
+        steps = np.diff(values[rows].astype(np.float64))[labels[rows][1:] == labels[rows][:-1]]
+        steps = steps[np.isfinite(steps)]
+        if not len(steps) or np.mean(steps < 0) < 0.2 or np.abs(steps).mean() < np.std(values) / 4:
+            break
+    return np.asarray(steps)
 
 
 def _ticks(steps: Floats) -> Floats:
-    """The steps that are one frame long, give or take jitter."""
+    """The steps that are one frame long, give or take jitter; none unless most are."""
     usual = np.median(steps) if len(steps) else 0.0
-    return steps[np.abs(steps - usual) < 0.75 * usual]
+    ticks = steps[np.abs(steps - usual) < 0.75 * usual]
+    return ticks if len(ticks) >= 0.8 * len(steps) else ticks[:0]
 
 
-def is_steady(steps: Floats) -> bool:
-    """A clock may jitter, drop frames and start again, but it does not turn round."""
-    ticks = _ticks(steps)
-    if not len(ticks) or len(ticks) < 0.8 * len(steps):
+def is_clock(name: str, values: NDArray[Any], labels: NDArray[Any]) -> bool:
+    """Whether it rises at one pace. A joint may rise for long too, but its speed changes."""
+    steps, is_hinted = steps_of(values, labels), fields.is_a(name, fields.DOUBTFUL)
+    if len(steps) < _FEWEST_STEPS:
+        return is_hinted and bool((steps > 0).all())
+    usual = np.median(steps)
+    # A clock may jitter, pause and start again, but it does not turn round.
+    if usual <= 0 or np.mean((steps < 0) & (steps > -3 * usual)) > 0.03:
         return False
-    return bool(np.mean((steps < 0) & (steps > -2 * ticks.mean())) < 0.03)
-
-
-def counts(steps: Floats) -> bool:
-    """Whether most steps are the same, and the others only skip some."""
-    usual = np.median(steps) if len(steps) else 0.0
-    is_usual = np.abs(steps - usual) <= 0.04 * usual
-    return bool(usual > 0 and is_usual.mean() >= 0.5 and np.mean(steps > 0.9 * usual) >= 0.9)
-
-
-def keeps_its_pace(steps: Floats) -> bool:
-    """A joint may rise for a long time too, but it speeds up and slows down."""
-    if len(steps) < 19 or not is_steady(steps):
+    if _date_unit(values):
+        return True
+    ticks = steps[(steps >= 0) & (steps < 10 * usual)] if is_hinted else _ticks(steps)
+    if len(ticks) < 8:
         return False
-    ticks = _ticks(steps)
     paces = [quarter.mean() for quarter in np.array_split(ticks, 4)]
     noise = np.diff(ticks).std() / np.sqrt(len(ticks) / 2)
-    return bool(np.ptp(paces) <= 0.01 * ticks.mean() + 5 * noise)
+    return bool(np.ptp(paces) <= 0.01 * usual + 5 * noise)
 
 
-def turns_round(steps: Floats) -> bool:
-    """Whether it often goes back by an ordinary step. A counter goes back only to start again."""
-    if len(steps) < 19 or not steps.any():
-        return False
-    usual = np.median(np.abs(steps[steps != 0]))
-    return bool(np.sum((steps < 0) & (steps > -3 * usual)) > max(4, 0.03 * np.sum(steps != 0)))
+def _date_unit(values: NDArray[Any]) -> float | None:
+    """The unit in which they could be a recording's times since 1970."""
+    size = float(np.nanmedian(values))
+    return next((unit for unit in _UNITS if unit <= 1 and 1e9 < size * unit < 4e9), None)
 
 
-def glides(steps: Floats) -> bool:
-    """Whether its pace keeps changing by more than jitter explains, as a joint's does."""
-    if len(steps) < 19:
-        return False
-    changes = np.abs(np.diff([part.mean() for part in np.array_split(steps, 6)]))
-    noise = np.diff(steps).std() / np.sqrt(len(steps) / 6)
-    return bool(np.median(changes) > 0.01 * steps.mean() + 3 * noise)
-
-
-def is_date(value: float, unit: float) -> bool:
-    """Whether it could be a recording's time since 1970."""
-    return unit <= 1 and 1e9 < value * unit < 4e9
-
-
-def are_dates(values: NDArray[Any]) -> bool:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    return any(is_date(low, unit) and is_date(high, unit) for unit in _UNITS)
-
-
-def rate_of(name: str, values: NDArray[Any], steps: Floats) -> float | None:
-    """Frames a second, from a steady clock whose name or size gives its unit."""
-    if len(steps) < 3 or not is_steady(steps):
+def rate_of(name: str, values: NDArray[Any], labels: NDArray[Any]) -> float | None:
+    """Frames a second, if this is a steady clock whose name or size gives its unit."""
+    if len(ticks := _ticks(steps_of(values, labels))) < 3:
         return None
-    ticks, words = _ticks(steps), re.findall(r"[^\W\d_]+", name.lower())
-    step, size = float(ticks.mean()), float(np.nanmedian(values))
+    words, dated = re.findall(r"[^\W\d_]+", name.lower()), _date_unit(values)
+    if not (dated or fields.is_a(name, fields.TIME) or is_clock(name, values, labels)):
+        return None
     named = [unit for unit, text in _UNITS.items() if any(re.fullmatch(text, w) for w in words)]
-    since_1970 = [unit for unit in _UNITS if is_date(size, unit)]
-    units = named or [unit for unit in _UNITS if unit <= 1]
-    unit = next((unit for unit in units if 0.0005 <= step * unit <= 0.5001), None)
-    is_guess = not named and unit not in (1, *since_1970)
-    if unit is None or (is_guess and step < 2):
-        return None  # A step of 1 is as likely a second or a frame as a millisecond.
+    if not (named or dated or "t" in words or fields.is_a(name, fields.TIME)):
+        return None
+    # Steps of a few dozen are as likely a simulator's ticks as milliseconds.
+    step, units = float(ticks.mean()), named or [dated or 1.0, 1e-6, 1e-9]
+    if not (unit := next((unit for unit in units if 0.0005 <= step * unit <= 0.5001), None)):
+        return None
     rate = 1 / (step * unit)
-    if unit == 1e-3 and is_guess:
-        warn(f"{name!r} is taken to be in milliseconds. If it is not, pass --fps (fps=).")
     doubt = max(0.0005, min(3 * ticks.std() / step / np.sqrt(len(ticks)), _SAME_RATE / 2))
     return float(round(rate)) if abs(rate - round(rate)) < doubt * rate else round(rate, 2)
 
 
-def differ(one: float, other: float) -> bool:
-    return abs(one / other - 1) > _SAME_RATE
-
-
 def common_rate(rates: Mapping[Any, float | None]) -> float | None:
-    """The one rate of several files or datasets, each of which may have none."""
+    """The one rate of several files or datasets, if most give it and none gives another."""
     known = sorted(rate for rate in rates.values() if rate is not None)
-    if not known:
+    if 2 * len(known) <= len(rates):
         return None
     middle = known[len(known) // 2]
-    if differ(known[0], middle) or differ(known[-1], middle):
-        places = {rate: place for place, rate in rates.items() if rate is not None}
-        listed = some(f"{rate:g} in {place}" for rate, place in places.items())
-        warn(
-            f"The frame rates differ ({listed}), so the dataset is given none. The same ids would "
-            "stand for motion at different speeds: keep each rate in a folder of its own."
-        )
-        return None
-    if unknown := [place for place, rate in rates.items() if rate is None]:
-        warn(f"{some(unknown)}: no frame rate is recorded, so the others' is assumed.")
-    return middle
+    if max(known[-1] - middle, middle - known[0]) <= _SAME_RATE * middle:
+        return middle
+    places = {rate: place for place, rate in rates.items() if rate is not None}
+    listed = some(f"{rate:g} in {place}" for rate, place in places.items())
+    warn(
+        f"The frame rates differ ({listed}), so the dataset is given none. The same ids would "
+        "stand for motion at different speeds: keep each rate in a folder of its own."
+    )
+    return None

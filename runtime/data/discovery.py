@@ -54,11 +54,16 @@ def discover(path: Path, formats: Collection[str] = FORMATS) -> tuple[str, list[
     if not kinds:
         refuse_unread_formats(path)
         raise ActionCodec2Error(f"Found no dataset in {path}. {_READABLE}")
-    if others := [unit.relative_to(path) for kind in kinds[1:] for unit in found[kind]]:
-        warn(
-            f"Reading the {kinds[0]} data in {path}, and not {some(others)}. "
-            "To read one of those, give its own path."
-        )
+    if others := [unit for kind in kinds[1:] for unit in found[kind]]:
+        first, listed = found[kinds[0]], some(unit.relative_to(path) for unit in others)
+        ours, theirs = (sum(unit.stat().st_size for unit in own) for own in (first, others))
+        is_named = any(unit.is_dir() or "action" in unit.name.lower() for unit in first)
+        if ours < theirs and not is_named and kinds[0] != "hdf5":  # Notes are small beside data.
+            raise ActionCodec2Error(
+                f"{path} holds {kinds[0]} files, and more data in {listed}. Give the path of the "
+                "recordings, or move the others away."
+            )
+        warn(f"Reading the {kinds[0]} data in {path}, and not {listed}. Or give its own path.")
     return kinds[0], group_arrays(found["numpy"]) if kinds[0] == "numpy" else found[kinds[0]]
 
 
@@ -90,9 +95,10 @@ def _without_notes(kind_of: dict[Path, str]) -> list[Path]:
 def _holds_records(file: Path) -> bool:
     if file.name == INDEX_NAME or file.with_name(MANIFEST_NAME).exists():
         return False
-    with file.open(encoding=encoding_of(file), errors="replace") as text:
-        start = text.read(1 << 16)
-    return file.suffix.lower() != ".json" or bool(re.search(r"\A\s*\[\s*\[|\[\s*{", start))
+    if file.suffix.lower() != ".json" or re.search(r"\d$", file.stem):
+        return True
+    text = file.read_text(encoding_of(file), errors="replace")
+    return bool(re.search(r'\A\s*\[\s*\[|\[\s*{|actions?"\s*:\s*\[', text))
 
 
 def only_recordings(root: Path, units: list[Path]) -> list[Path]:
@@ -115,22 +121,16 @@ def only_recordings(root: Path, units: list[Path]) -> list[Path]:
 def group_arrays(files: Sequence[Path]) -> list[Path]:
     """The files, but a folder in place of actions.npy and its neighbours, which are its fields."""
     singles = [file for file in files if file.suffix.lower() == ".npy"]
-    if len(singles) < 2:
-        return list(files)
-    folders = {file.parent for file in singles if fields.plain(file.stem) in ("action", "actions")}
-    loose = [file for file in singles if file.parent not in folders]
-    others = {file for file in loose if "action" not in file.stem.lower()}
-    if len(others) == len(loose) and not folders:
-        others = {file for file in loose if fields.is_state(file.stem)}
-        others = set() if len(others) == len(loose) else others
-    if others:
-        warn(f"By their names these are not actions, so they are not read: {some(sorted(others))}.")
-    units = (
-        file.parent if file.parent in folders and file.suffix.lower() == ".npy" else file
-        for file in files
-        if file not in others
-    )
-    return list(dict.fromkeys(units))
+    folders = {file.parent for file in singles if fields.is_a(file.stem, fields.EXACT)}
+    homes = {file: file.parent for file in singles if file.parent in folders and len(singles) > 1}
+    loose = [file for file in singles if file not in homes]
+    others = [file for file in loose if "action" not in file.stem.lower()]
+    if others == loose and not homes:
+        others = [file for file in loose if fields.is_state(file.stem) or fields.is_seen(file.stem)]
+    if others := others if len(others) < len(singles) else []:
+        warn(f"By their names these are not actions, so they are not read: {some(others)}.")
+    skipped = set(others)
+    return list(dict.fromkeys(homes.get(file, file) for file in files if file not in skipped))
 
 
 def entries(folder: Path) -> list[Path]:
@@ -139,12 +139,8 @@ def entries(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names, key=natural_order)]
 
 
-def files_under(folder: Path, suffix: str) -> Iterator[Path]:
-    for entry in entries(folder):
-        if entry.is_dir():
-            yield from files_under(entry, suffix)
-        elif entry.suffix.lower() == suffix:
-            yield entry
+def files_under(folder: Path, suffix: str) -> list[Path]:
+    return [unit for _, unit in _walk(folder, set()) if unit.suffix.lower() == suffix]
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[str, Path]]:

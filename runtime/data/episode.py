@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 from ..arrays import Reals, as_reals, require_finite
 from ..errors import ActionCodec2Error, warn
 from ..spaces.episodes import recordings
-from .layout import Read, Table
+from .division import Division, Table
+from .layout import Read
 from .opening import reading
 
 
@@ -38,6 +39,7 @@ class Shard:
     stamp: str
     _read: Read = field(repr=False)
     _prefix: str = field(repr=False)
+    _division: Division = field(repr=False)
     # Each field's width.
     _actions: Mapping[str, int] = field(repr=False)
     _states: Mapping[str, int] = field(repr=False)
@@ -67,22 +69,33 @@ class Shard:
                 "state_column=False)."
             ) from error
 
-    def _episodes(self) -> Iterator[Episode]:
+    def tables(self, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
+        """Each episode's name, and its rows of any fields, unchecked."""
+        order, is_divided, marks = self._division
         with reading(self.name):
-            for label, table in self._read(tuple({**self._actions, **self._states})):
+            for label, table in self._read(
+                list(dict.fromkeys(filter(None, (*keys, order, *marks))))
+            ):
                 name = "/".join(filter(None, (self._prefix, label)))
                 if not any(len(values) for values in table.values()):
                     warn(f"Episode {name} has no frames, and is left out.")
                     continue
                 _require_one_length(name, table)
-                states = _joined(name, table, self._states) if self._states else None
-                actions = _joined(name, table, self._actions)
-                if _is_transposed(actions):
-                    warn(
-                        f"{self.name} is read with a row for each frame, but its values move "
-                        "smoothly along each row. If a row is a joint, save its transpose."
-                    )
-                yield Episode(name, actions, states)
+                if len(pieces := self._division.pieces(f"Episode {name}", table)) == 1:
+                    yield name, pieces[0]
+                    continue
+                name = name if is_divided or order else name.removesuffix("/episode_0")
+                yield from ((f"{name}/episode_{at}", own) for at, own in enumerate(pieces))
+
+    def _episodes(self) -> Iterator[Episode]:
+        for name, table in self.tables([*self._actions, *self._states]):
+            states = _joined(name, table, self._states) if self._states else None
+            if _is_transposed(actions := _joined(name, table, self._actions)):
+                raise ActionCodec2Error(
+                    f"Episode {name} has shape {actions.shape}, and its values move smoothly along "
+                    "each row. A row must be a frame: save its transpose."
+                )
+            yield Episode(name, actions, states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +111,7 @@ class EpisodeSource:
         state_columns: The fields that are read as the observed state, if any.
         state_candidates: Fields of the action's width that look like the observed state.
         shards: The episodes in parts, in a stable order.
-        left_out: For each field of numbers that was not chosen as the action, the reason.
+        left_out: For each field that was not chosen as the action, the reason.
         unmatched_states: For each field that was tried as the observed state and refused, why.
         is_state_found: Whether the state was found by its values, and not named by the caller.
         unmatched_switches: The action's columns of two values in which such a state differs.

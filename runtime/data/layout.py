@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
+from .division import Division, Table
 
-Table = dict[str, NDArray[Any]]
-"""The rows of one episode, by field."""
-Batches = Callable[[Sequence[str]], Iterator[Table]]
-"""From columns to their rows, in batches that are not empty. It must pickle."""
+# The first rows of a file, from which its form and its clock are judged.
+SAMPLE_ROWS = 300
 Read = Callable[[Sequence[str]], Iterator[tuple[str, Table]]]
-"""From fields to each episode's label and rows. It must pickle."""
+"""From fields to each recording's label and rows. It must pickle."""
 
 
 class ShardPlan(NamedTuple):
@@ -30,15 +28,11 @@ class Layout:
     """The numeric fields with their widths, and the shards that hold them."""
 
     fields: dict[str, int]
-    shards: list[ShardPlan]
+    shards: list[ShardPlan] = field(default_factory=list)
     fps: float | None = None
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # In a spreadsheet each field is one column, and together they are the action.
-    is_spreadsheet: bool = False
-    text_fields: tuple[str, ...] = ()
-    # Names that two columns share.
-    repeated: tuple[str, ...] = ()
-    # What each field holds that is named like the action, but has no row of numbers for each frame.
+    # What each of the other fields holds.
     unfit: dict[str, str] = field(default_factory=dict)
-    # Why some fields are no part of the action, or None if only their names can tell.
-    bookkeeping: dict[str, str] | None = None
+    # In a spreadsheet each field is one column.
+    is_spreadsheet: bool = False
+    division: Division = field(default_factory=Division)

@@ -30,21 +30,23 @@ def reading(name: object) -> Iterator[None]:
 
 
 def refuse_pointer(path: Path) -> None:
-    """Two files that are often found in a dataset's place."""
+    """Files that are often found in a dataset's place."""
+    if path.is_dir():
+        return
     with path.open("rb") as file:
         start = file.read(32)
     if not start:
         raise ActionCodec2Error(f"{path} is empty. Copy it again, or move it away.")
+    if path.suffix.lower() in (".csv", ".tsv") and start.startswith((b"PK\x03", b"\xd0\xcf\x11")):
+        raise ActionCodec2Error(f"{path} is a workbook or an archive, not text. Save it as CSV.")
     if start.startswith(b"version https://git-lfs"):
         raise ActionCodec2Error(f"{path} is a Git LFS pointer, not data. Run `git lfs pull`.")
 
 
 def encoding_of(path: Path) -> str:
     with path.open("rb") as file:
-        start = file.read(1 << 16)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise ActionCodec2Error(f"{path} is a workbook or an archive, not text. Save it as CSV.")
-    return str(optional("chardet").detect(start, include_encodings=_ENCODINGS)["encoding"])
+        found = optional("chardet").detect(file.read(1 << 16), include_encodings=_ENCODINGS)
+    return str(found["encoding"])
 
 
 def read_json(path: Path) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any
 
@@ -11,7 +12,9 @@ from ..checks import positive_number
 
 
 def parse_time(text: str) -> float | None:
-    """Seconds, from an ISO date and time."""
+    """Seconds, from a number or from an ISO date and time."""
+    with suppress(ValueError):
+        return float(text)
     try:
         moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
     except ValueError:

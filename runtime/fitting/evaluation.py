@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..checks import positive_number
+from ..checks import positive_number, printable
 from ..engine import arguments
 from ..engine.backends import NumpyEngine
 from ..engine.definition import FitSummary
 from ..errors import ActionCodec2Error
 from ..reservoir import Reservoir
 from ..spaces.episodes import Census, Recording, recordings, suited
+from ..spaces.rotation import Rotation
+from ..spaces.space import ActionSpace
 from ..windows.cutting import WindowBatch, WindowSample, usual_stride
 from ..windows.window_coder import Coded, WindowCoder, unplaced_parts
 
@@ -55,6 +58,47 @@ class Evaluation:
     column_max_error: tuple[float, ...]
     column_rmse: tuple[float, ...]
     is_training_data: bool
+
+
+class ColumnError(NamedTuple):
+    """The three numbers are in `unit`: physical, after the component's scale."""
+
+    name: str
+    kind: str
+    unit: str | None
+    tolerance: float
+    rmse: float
+    worst_error: float
+
+
+def column_errors(
+    space: ActionSpace, rmse: ArrayLike, worst: ArrayLike, names: Sequence[str] = ()
+) -> list[ColumnError]:
+    """From each column's errors in tolerances, (D,). `names` replace those of the space."""
+    sizes = (space.tolerances * np.array([np.ones(space.width), rmse, worst])).T.tolist()
+    found = []
+    for at, name in enumerate(names or space.names or [""] * space.width):
+        part = space.owner(at)
+        kind = (part.mode or "levels") + " rotation" * isinstance(part, Rotation)
+        found.append(ColumnError(name.strip() or f"column {at}", kind, part.unit, *sizes[at]))
+    return found
+
+
+def errors_in(space: ActionSpace, evaluation: Evaluation) -> list[ColumnError]:
+    """Those that `evaluation` measured."""
+    sizes = np.array([evaluation.column_rmse, evaluation.column_max_error]) / space.tolerances
+    return column_errors(space, sizes[0], sizes[1])
+
+
+def error_lines(columns: Sequence[ColumnError]) -> Iterator[str]:
+    """A table for a terminal."""
+    room = min(max(6, *(len(column.name) for column in columns)), 32)
+    yield f"  {'column':<{room}}  {'tolerance':>10}  {'RMSE':>10}  {'worst':>10}"
+    for name, kind, unit, *sizes in columns:
+        notes = unit, "(summed)" * kind.startswith(("delta", "acceleration"))
+        cells = ["exact" if kind == "levels" and not sizes[2] else f"{n:.3g}" for n in sizes]
+        row = f"  {printable(name):<{room}}" + "".join(f"  {cell:>10}" for cell in cells)
+        yield " ".join([row, *map(printable, filter(None, notes))])
 
 
 def is_what_fit_saw(fit: FitSummary, census: Census) -> bool:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from ..checks import whole_number
 from ..codec import ActionCodec2
 from ..data.episode import EpisodeSource
-from ..data.holdout import ONE_IN, pieces, training_part
-from ..data.samples import MEASURED_VALUES, PartSample
 from ..errors import ActionCodec2Error, UnclearError, warn
 from ..fitting.evaluation import Evaluation, evaluation_of, measure
 from ..fitting.fitter import Fitter, empty_sample, fit_definition, read_sample
 from ..fitting.knots import with_knots
 from ..fitting.settings import FitSettings
+from ..fitting.soundness import StrayRowError, require_sound
 from ..limits import MAX_HORIZON
 from ..progress import progress_bar
 from ..proposal.propose import survey_of
+from ..report.holdout import ONE_IN, pieces, training_part
+from ..report.samples import MEASURED_VALUES, PartSample
 from ..spaces.component import USUAL_KNOT_SPACING
 from ..spaces.episodes import Recording, suited
 from ..spaces.space import ActionSpace
@@ -78,10 +81,16 @@ class FitJob:
         if source is not self.source:
             self.source = source
             self._scan = ShardScan.of(source, self._runner)
-        if self._scan:
-            return self._scan.filled(empty_sample(space, settings), settings.progress)
-        read = (Recording(one.actions, one.states) for one in training_part(source))
-        return read_sample(space, read, settings)
+        try:
+            if not self._scan:
+                read = (Recording(one.actions, one.states) for one in training_part(source))
+                return read_sample(space, read, settings)
+            sample = self._scan.filled(empty_sample(space, settings), settings.progress)
+            require_sound(sample)
+            return sample
+        except StrayRowError as error:
+            name = next(islice(training_part(source), error.episode, None)).name
+            raise ActionCodec2Error(f"Episode {name} {error.fault}") from None
 
     def measure(self, codec: ActionCodec2) -> tuple[Evaluation, bool]:
         """Figures on the held-out part, as `eval` takes them, and whether they are of a sample."""

@@ -11,12 +11,12 @@ from typing import Any
 from ..checks import listed, show, whole_number
 from ..codec import ActionCodec2
 from ..data.episode import as_source
-from ..data.holdout import describe_holdout, frames_before_stretch
-from ..data.samples import MEASURED_VALUES, DatasetSample
 from ..errors import ActionCodec2Error
 from ..files import write_atomically
 from ..progress import progress_bar
 from ..report import comparison, findings, page
+from ..report.holdout import describe_holdout, frames_before_stretch
+from ..report.samples import MEASURED_VALUES, DatasetSample
 from ..report.summary import Report, compared, report_of
 from ..storage.destination import check_writable
 from ..windows.window_coder import WindowCoder, unplaced_parts
@@ -79,7 +79,7 @@ def evaluate(
     if target is None:
         return result
     with progress_bar(progress, "Comparing", unit=" fits", total=comparison.STEPS) as bar:
-        others = comparison.compare(coder, data, _TRAINED_VALUES[backend], bar.update)
+        others = comparison.compare(coder, data, names, _TRAINED_VALUES[backend], bar.update)
     subject = page.Subject(*labels, names, data.episode_names, holdout, result)
     target.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(target, page.render(subject, coder, found, others).encode())

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..data.episode import EpisodeSource, Shard
-from ..data.holdout import ONE_IN, is_held_out
 from ..progress import progress_bar
 from ..proposal.survey import Survey, stretches_in
+from ..report.holdout import ONE_IN, is_held_out
 from ..spaces.episodes import Recording
 from ..windows.cutting import WindowSample
 from .runners import Runner

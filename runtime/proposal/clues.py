@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..data.fields import words_of
 
 WEAK, FAIR, FIRM = range(3)
 _FEWEST_FRAMES = 30
 _REST_FRAMES = 5
 _DELTA_WORDS = re.compile(r"deltas?|d(r?[xyz]|roll|pitch|yaw|q|pos|rot)")
-_VELOCITY_WORDS = re.compile(r"q?vels?|velocit(y|ies)|v([xyz]|yaw|theta)|omega|twist")
+_VELOCITY_WORDS = re.compile(r"q?vels?|velocit(y|ies)|speeds?|dot|v([xyz]|yaw|theta)|omega|twist")
 _TWIST = re.compile(r"(linear|angular) [xyz]")
 _GRIPPER_WORDS = {"grip", "gripper", "grasp", "jaw", "claw"}
 
@@ -28,10 +29,6 @@ class Clue(NamedTuple):
     @property
     def is_rate(self) -> bool:
         return self.mode != "absolute"
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
 
 
 def names_a_gripper(name: str) -> bool:
@@ -73,14 +70,12 @@ def from_values(stretches: Sequence[Floats]) -> Clue | None:
     return None
 
 
-def leaning(stretches: Sequence[Floats], beside_deltas: bool) -> str:
-    """The likelier mode, however little the values show."""
+def is_rough(stretches: Sequence[Floats]) -> bool:
+    """Whether it crosses 0, and moves more roughly than a joint's position does."""
     values, steps = np.concatenate(stretches), np.concatenate([np.diff(run) for run in stretches])
     if not len(steps) or not values.min() < 0 < values.max():
-        return "absolute"
-    # Beside plain increments, it is enough to be rougher than a joint's position is.
-    is_rough = steps.std() > (0.2 if beside_deltas else 0.5) * values.std()
-    return "delta" if is_rough or np.mean(values == 0) > 0.1 else "absolute"
+        return False
+    return bool(steps.std() > 0.2 * values.std() or np.mean(values == 0) > 0.1)
 
 
 def _rests_in_many_places(runs: Sequence[Floats]) -> bool:

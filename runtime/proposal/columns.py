@@ -16,7 +16,7 @@ from ..spaces.levels import Levels
 from ..spaces.linear import Linear
 from ..spaces.rotation import Rotation
 from ..spaces.space import ActionSpace
-from . import clues
+from . import clues, rates
 from .clues import FIRM, WEAK, Clue
 from .modes import Modes
 from .ranges import unwound
@@ -62,10 +62,16 @@ class Columns:
     ) -> None:
         self._survey, self._given_names = survey, names
         self._names = list(names or [""] * survey.width)
-        self._rotations = list(find_rotations(survey.values, self._names))
+        follows = np.concatenate([np.arange(len(run)) > 0 for run in survey.stretches])[1:]
+        self._rotations = find_rotations(survey.values, follows, self._names)
         self._runs = [self._unwound(column) for column in range(survey.width)]
         self._clues = {column: self._clues_to(column, by_state) for column in range(survey.width)}
-        # A velocity is known by its name, and says nothing of the other columns.
+        shown = rates.derivatives(survey.stretches, self._names)
+        self._clues |= {column: [clue] for column, clue in shown.items()}
+        # Such a column may rest at 0 as increments do, but no value between its own is a command.
+        self._switches = [column for column in self._clues if self._is_three_way(column)]
+        self._clues |= {column: [] for column in self._switches}
+        # A velocity says nothing of the other columns.
         self._velocities = [column for column in self._clues if self._points_to(column, "velocity")]
         # Grippers are positions in delta data too, and so say nothing about the arm.
         self._voters = [
@@ -74,11 +80,22 @@ class Columns:
             if (column not in survey.levels or len(survey.levels[column]) > 2)
             and not clues.names_a_gripper(self._names[column])
             and not any(column in found.columns for found in self._still_rotations())
-            and column not in self._velocities
+            and column not in (*self._velocities, *self._switches)
         ]
         if any(self._points_to(column, "delta") for column in self._voters):
             self._voters = [column for column in self._voters if not self._is_gripper(column)]
             self._note_strangers()
+
+    def _is_three_way(self, column: int) -> bool:
+        """As a gripper is that opens, stays or closes. A keyboard gives all its columns so."""
+        levels, name = self._survey.levels, self._names[column]
+        if len(own := levels.get(column, ())) != 3 or own[1] or own[0] != -own[2]:
+            return False
+        if clues.names_a_gripper(name):
+            return bool(own[2] >= 0.5 or clues.from_name(name) is None)
+        beside = [at for at in (column - 1, column + 1) if at in self._clues]
+        is_alone = bool(beside) and all(len(levels.get(at, ())) != 3 for at in beside)
+        return bool(is_alone and own[2] >= 0.5 and clues.from_name(name) is None)
 
     def _unwound(self, column: int) -> list[Floats]:
         """The column's runs, without any jumps of a whole turn."""
@@ -109,7 +126,13 @@ class Columns:
         named = clues.from_name(self._names[column])
         if named and named.mode == "velocity":  # It may be steady, and its state may be a velocity.
             return [named]
-        found = by_state.get(column), named, clues.from_values(self._runs[column])
+        # A rotation vector that flips jumps about 0, and is a position all the same.
+        flips = any(f.representation == "rotvec" and column in f.columns for f in self._rotations)
+        found = (
+            by_state.get(column),
+            named,
+            None if flips else clues.from_values(self._runs[column]),
+        )
         far = (f for f in self._rotations if not f.is_near_identity and column in f.columns)
         turned = [Clue("absolute", "it is part of a rotation far from the identity") for _ in far]
         return [clue for clue in found if clue] + turned
@@ -157,48 +180,85 @@ class Columns:
             modes = list(own.values())
             return Modes(max(modes, key=modes.count), own)
         if found := clues.verdict([self._clues[column] for column in voters]):
-            return Modes(found, own)
+            return self._with_base(Modes(found, own))
         # Increments beside positions must be firm, since a hand's joints rest at 0 as they do.
         firm = [c for c in voters if any(k.is_rate and k.weight == FIRM for k in self._clues[c])]
         others = [[k for k in self._clues[c] if k.weight > WEAK] for c in voters if c not in firm]
         agree = all(clue.is_rate for column in firm for clue in self._clues[column])
         if agree and clues.verdict(others) == "absolute":
             return Modes("absolute", dict.fromkeys(firm, "delta") | own)
-        guess = self._best_guess(voters)
-        guess = guess._replace(own={c: own[c] for c in own if c not in given.own} | dict(guess.own))
+        words = []
+        if guess := self._best_guess(voters):
+            guess = self._with_base(guess._replace(own=own | dict(guess.own)))
+            words = guess._replace(
+                own={c: m for c, m in guess.own.items() if c not in given.own}
+            ).words()
         raise UnclearError(
             "It is unclear whether these actions are absolute positions or deltas. Pass "
             "--mode absolute, --mode delta or --mode velocity, and --mode COLUMNS=MODE for any "
             f"columns that differ; in Python, pass mode=. {_STAKES}" + self._evidence(voters),
-            mode=guess.words(),
+            mode=words,
         )
 
-    def _best_guess(self, voters: Sequence[int]) -> Modes:
+    def _with_base(self, modes: Modes) -> Modes:
+        """Speeds rest at 0 as increments do, so rates that are no arm's need more evidence."""
+        survey = self._survey
+        unsure = [
+            column
+            for column in self._clues
+            if modes.of(column) == "delta" and column not in modes.own
+            if column in self._voters or not survey.values[:, column].any()
+            if all(clue.weight < FIRM for clue in self._clues[column])
+        ]
+        odd = rates.beside_an_arm(unsure, self._names)
+        if not survey.values[:, odd].any():
+            return modes
+        switch = rates.switch_that_stops(survey.values, odd, survey.levels)
+        if switch is None or len(odd) > 4:
+            span = Modes(None, dict.fromkeys(odd, "velocity")).words()[0]
+            raise UnclearError(
+                "It is unclear whether these columns are increments, or velocities such as a "
+                f"base's. Pass --mode delta and, for any velocities, a mode such as --mode {span}; "
+                "in Python, pass mode=." + self._evidence(odd)
+            )
+        reason = f"it lies beside the arm, and is 0 unless {self._label(switch)} turns it on"
+        self._clues |= {column: [Clue("velocity", reason)] for column in odd}
+        return modes._replace(own=dict.fromkeys(odd, "velocity") | dict(modes.own))
+
+    def _best_guess(self, voters: Sequence[int]) -> Modes | None:
+        """Each run of like columns takes the mode of its clues. None if a run has none."""
         heard = {
             column: max(self._clues[column], key=lambda clue: clue.weight)
             for column in voters
-            if self._clues[column]
+            if self._clues[column] and not self._jitters(column)
         }
         has_deltas = 4 * sum(clue.is_rate for clue in heard.values()) >= len(voters)
-        votes = {c: clues.leaning(self._runs[c], has_deltas) for c in voters}
-        votes |= {column: clue.mode for column, clue in heard.items()}
-        rest, own = max(("absolute", "delta"), key=list(votes.values()).count), {}
+        votes = {c: has_deltas and clues.is_rough(self._runs[c]) for c in voters}
+        votes |= {column: clue.is_rate for column, clue in heard.items()}
+        are_rates, own = 2 * sum(votes.values()) > len(votes), dict[int, str]()
+        # A gripper is a position in any data, so what it shows is no evidence for the others.
+        agreeing = [c for c in heard if heard[c].is_rate == are_rates and not self._is_gripper(c)]
+        if not agreeing:
+            return None
         # An arm, a hand or a base is a run of columns, so one that only leans is not enough.
-        for mode, columns in groupby(voters, votes.__getitem__):
+        for is_rate, columns in groupby(voters, votes.__getitem__):
             run = list(columns)
-            for column in run if mode != rest else ():
-                is_firm = column in heard and heard[column].weight == FIRM
-                if mode == "delta" and len(run) < 3 and not is_firm and self._jitters(column):
-                    continue
-                if column in heard or (has_deltas and len(run) >= 3):
-                    # Nameless rates that are too few for a pose are mostly a base's velocities.
-                    is_base = mode == "delta" and len(run) < 6 and not is_firm
-                    own[column] = "velocity" if is_base else mode
-        return Modes(rest, own)
+            if is_rate == are_rates or not (len(run) >= 3 or heard.keys() & run):
+                continue
+            # Increments that never went below 0 would carry the robot away.
+            if not heard.keys() & run and (is_rate or self._survey.low[0, run].min() < 0):
+                return None
+            # Nameless rates that are too few for a pose are a base's velocities.
+            is_base = len(run) < 6 and all(heard[c].weight < FIRM for c in heard.keys() & run)
+            own |= dict.fromkeys(
+                run, ("velocity" if is_base else "delta") if is_rate else "absolute"
+            )
+        return Modes("delta" if are_rates else "absolute", own)
 
     def _jitters(self, column: int) -> bool:
         """As an idle joint does about 0, where a base that is idle would rest at exactly 0."""
         is_small = column in self._survey.ranges("absolute", {}).idle
+        is_small &= all(clue.is_rate and clue.weight < FIRM for clue in self._clues[column])
         return is_small and bool(np.mean(self._survey.values[:, column] == 0) < 0.5)
 
     def warn_of_doubts(self, space: ActionSpace) -> None:
@@ -245,27 +305,35 @@ class Columns:
                 reasons[column] += _DECLARE.format(columns=angles, mode=modes.of(column))
         self.warn_of_doubts(space)
         if chosen in _RATES:
-            self._warn_of_guessed_grippers(modes_of(space), {*taken, *modes.own})
+            self._require_plain_grippers(modes_of(space), {*taken, *modes.own})
         firsts = (space.owner(column).columns[0] for column in range(space.width))
         return Proposal(space, chosen, tuple(reasons[first] for first in firsts))
 
-    def _warn_of_guessed_grippers(self, modes: Mapping[int, str], settled: set[int]) -> None:
-        for column, mode in modes.items():
-            moves = self._survey.low[0, column] < self._survey.high[0, column]
-            is_named = clues.names_a_gripper(self._names[column])
-            if mode == "absolute" and moves and not is_named and column not in settled:
-                warn(
-                    f"Only its place and its values say that {self._label(column)} is a gripper's "
-                    f"position. If it is an increment, edit its mode. {_STAKES}"
+    def _require_plain_grippers(self, modes: Mapping[int, str], settled: set[int]) -> None:
+        """Its place alone does not make a column among increments a gripper's position."""
+        sizes = np.abs(self._survey.values).max(axis=0)
+        for column in [c for c in modes if modes[c] == "absolute" and c not in settled]:
+            steps = [sizes[other] for other in modes if modes[other] in _RATES]
+            if not (
+                self._survey.low[0, column] == self._survey.high[0, column]
+                or clues.names_a_gripper(self._names[column])
+                or self._sits_at_ends(column)
+                or sizes[column] > 4 * max(steps, default=0)
+                or any(clue.weight > WEAK for clue in self._clues[column])
+            ):
+                raise UnclearError(
+                    f"It is unclear whether {self._label(column)} is a gripper's position or an "
+                    f"increment. Add --mode {column}=absolute or --mode {column}=delta; in Python, "
+                    f"give mode= a mapping. {_STAKES}"
                 )
 
     def _rotation_parts(self, rest: str, own: Mapping[int, str]) -> Iterator[tuple[Component, str]]:
-        for columns, representation, reason, is_near_identity, _ in self._rotations:
+        for columns, representation, reason, is_near_identity, _, scale in self._rotations:
             mode, *others = {own.get(column, rest) for column in columns}
             if others:
                 continue
             if mode not in _RATES:
-                yield Rotation(columns, 1, mode, representation=representation), reason
+                yield Rotation(columns, 1, mode, representation=representation, scale=scale), reason
             elif len(columns) > 3 and is_near_identity and mode != "velocity":
                 reason += "; its steps are taken to be in the body's frame (side: right)"
                 yield Rotation(columns, 1, mode, representation=representation), reason
@@ -282,15 +350,15 @@ class Columns:
             if mode in _RATES and not low:
                 return Linear([column], 1, mode), "always 0, so it costs no tokens"
             return Linear([column], 1, anchor=low), f"always {low:g}, so it costs no tokens"
-        is_rate = is_own and mode in _RATES
+        is_rate = is_own and mode in _RATES and (is_given or column not in self._switches)
         is_gripper, levels = not is_rate and self._is_gripper(column), survey.levels.get(column)
         period = survey.period(column, mode)
         ranges = survey.ranges(mode, {column: period} if period else {})
-        is_idle = column in ranges.idle and not is_gripper
+        is_idle = column in ranges.idle and not is_gripper and column not in self._switches
         if (
             levels is not None
             and not (is_rate or is_idle)
-            and self._are_levels(levels, mode, is_gripper)
+            and (column in self._switches or self._are_levels(levels, mode, is_gripper))
         ):
             kind = "a gripper or a switch" if is_gripper or len(levels) == 2 else "a switch"
             near = float(f"{min((high - low) / 100, np.diff(levels).min() / 4):.3g}")
@@ -306,8 +374,13 @@ class Columns:
         grid = ranges.grid(column, survey.values[:, column], mode, tolerance.share or 0.01)
         reason += f"; it wraps at a turn of {period:g}" if period else ""
         reason += f"; its values lie {grid:g} apart, and decode exactly" if grid else ""
+        limits = rates.clipping_limits(survey.values[:, column]) if mode == "velocity" else None
+        limits = limits if limits and limits[0] <= low and high <= limits[1] else None
+        reason += (
+            f"; it is clipped at ±{limits[1]:g}, which decoding never passes" if limits else ""
+        )
         # The tolerance is set later, and meanwhile must be small beside a turn.
-        return Linear([column], 0.1, mode, period=period, quantum=grid), reason
+        return Linear([column], 0.1, mode, period=period, quantum=grid, limits=limits), reason
 
     def _are_levels(self, levels: Floats, mode: str, is_gripper: bool) -> bool:
         span = levels[-1] - levels[0]

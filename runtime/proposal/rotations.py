@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from .clues import words_of
+from ..arrays import Flags, Floats
+from ..data.fields import words_of
+from ..spaces import so3
 
 _UNIT_WITHIN = 2e-3
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
@@ -23,10 +24,15 @@ class Found(NamedTuple):
     is_near_identity: bool = False
     # How far its numbers are from being a rotation's, or 0 if something else vouches for it.
     misfit: float = 0.0
+    # Radians for each unit.
+    scale: float = 1.0
 
 
-def find_rotations(values: Floats, names: Sequence[str]) -> list[Found]:
-    """`values` is (frames, columns); a column with no name has ""."""
+def find_rotations(values: Floats, follows: Flags, names: Sequence[str]) -> list[Found]:
+    """`values` is (frames, columns), and `follows` (frames - 1,) says which go on from the last.
+
+    A column with no name has "".
+    """
     axes = [(words_of(name) or [""])[-1].removeprefix("q") for name in names]
     candidates = [
         found
@@ -35,6 +41,7 @@ def find_rotations(values: Floats, names: Sequence[str]) -> list[Found]:
             _two_axes(values, first),
             _quaternion(values, axes, first),
             _euler(names, first),
+            _rotation_vector(values[:, first : first + 3], follows, first),
         )
         if found
     ]
@@ -84,6 +91,34 @@ def _quaternion(values: Floats, axes: Sequence[str], first: int) -> Found | None
         )
     columns = range(first, first + 4)
     return Found(columns, f"quat_{order}", reason, bool(still[order]), 0.0 if is_named else misfit)
+
+
+def _rotation_vector(block: Floats, follows: Flags, first: int) -> Found | None:
+    """Near half a turn, one orientation is written as a vector or as its opposite."""
+    lengths = np.linalg.norm(block, axis=1)
+    scale = np.pi / 180 if lengths.max() > 100 else 1.0
+    if block.shape[1] < 3 or not 2.8 < lengths.max() * scale < 1.5 * np.pi:
+        return None
+    vectors = block * scale
+    jumps = np.linalg.norm(np.diff(vectors, axis=0), axis=1) > np.pi
+    turns = so3.exp(vectors)
+    angles, flips = so3.distance(turns[:-1], turns[1:]), jumps & follows
+    usual = float(np.quantile(angles[follows & ~jumps], 0.99)) if (follows & ~jumps).any() else 0.0
+    if flips.any():
+        # An Euler angle that wraps, or an axis one column off, leaves the others as they were.
+        sums, moves = vectors[:-1][flips] + vectors[1:][flips], np.diff(vectors, axis=0)[flips]
+        lesser = np.arange(3) != np.abs(moves).argmax(axis=1)[:, None]
+        is_negated = np.abs(sums[lesser]).sum() < np.abs(moves[lesser]).sum()
+        misfit = float(angles[flips].mean())
+        is_shown = is_negated and np.mean(angles[flips] <= 2 * usual) >= 0.9 and 0 < usual < 0.5
+    else:  # Each episode may keep to one way. All then lie close to half a turn, and never pass it.
+        misfit = float(np.ptp(lengths) * scale)
+        is_near = np.pi - 0.5 < lengths.min() * scale and lengths.max() * scale < np.pi + 0.005
+        is_shown = is_near and jumps.any() and bool(angles[jumps].max() < 1) and usual > 0
+    reason = "a rotation vector, which flips to its opposite at half a turn"
+    return (
+        Found(range(first, first + 3), "rotvec", reason, False, misfit, scale) if is_shown else None
+    )
 
 
 def names_euler_angles(names: Sequence[str], first: int) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ActionCodec2Error
+from ..fitting.soundness import ERASING_SHARE
 from ..spaces import so3
 from ..spaces.component import Component
 from ..spaces.levels import Levels
@@ -53,6 +54,35 @@ def with_tolerances(
             part = part.with_changes(tolerance=angle)
         parts.append(part)
     return ActionSpace(parts, space.names), reasons
+
+
+def require_motion_kept(space: ActionSpace, wanted: Tolerance | None, survey: Survey) -> None:
+    """Refuse a share, or one value for columns of all sizes, that erases a column's motion.
+
+    Whoever gives each column its own tolerance has thought of each, and may let one stand still.
+    """
+    if wanted is None or len(wanted.values) > 1:
+        return
+    if (wanted.share or 0) >= ERASING_SHARE:
+        raise ActionCodec2Error(
+            f"A tolerance of {wanted.share:.0%} of a column's range erases its motion. It must be "
+            f"under {ERASING_SHARE:.0%}; the default is 1%."
+        )
+    for part in space.moving if wanted.values else ():
+        if not isinstance(part, Linear) or part.quantum:
+            continue
+        found = survey.ranges(part.mode, {})
+        for column, scale in zip(part.columns, part.scale, strict=True):
+            extent, size = found.ranges[column] * scale, np.abs(survey.values[:, column]).max()
+            # A joint that only drifts about its resting place has no motion to lose.
+            works = column not in found.idle and found.ranges[column] > size / 4
+            if works and wanted.values[0] >= ERASING_SHARE * extent:
+                raise ActionCodec2Error(
+                    f"A tolerance of {wanted.values[0]:g} erases the motion of "
+                    f"{space.label(column)}, whose range is {extent:.3g}. It must be under "
+                    f"{ERASING_SHARE * extent:.2g} there. Give a share, as in --tolerance 1%, or a "
+                    "value for each column, with commas between."
+                )
 
 
 def _given(part: Component, values: list[float]) -> Component:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
-from ..fitting.evaluation import Tally
+from ..fitting.evaluation import ColumnError
 from ..spaces import so3
 from ..spaces.component import Component
 from ..spaces.linear import Linear
@@ -19,28 +18,6 @@ from . import charts
 from .markup import figure, group, paragraph, table, text
 
 _PLOTTED_FRAMES = 300
-
-
-class ColumnError(NamedTuple):
-    """The three numbers are in `unit`: physical, after the component's scale."""
-
-    name: str
-    kind: str
-    unit: str | None
-    tolerance: float
-    rmse: float
-    worst_error: float
-
-
-def column_errors(space: ActionSpace, names: Sequence[str], tally: Tally) -> list[ColumnError]:
-    found, tolerances = {}, space.tolerances
-    for part in space.components:
-        kind = part.mode or "levels"
-        kind += " rotation" * isinstance(part, Rotation)
-        for at in part.columns:
-            sizes = tolerances[at] * np.array([1, tally.rmse[at], tally.worst[at]])
-            found[at] = ColumnError(names[at], kind, part.unit, *sizes.tolist())
-    return [found[at] for at in range(space.width)]
 
 
 def errors_section(columns: Sequence[ColumnError]) -> Iterator[str]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..data.samples import DatasetSample, PartSample
 from ..errors import ActionCodec2Error, ActionCodec2Warning
+from ..fitting.evaluation import ColumnError, column_errors
 from ..fitting.fitter import fit_definition
 from ..fitting.settings import FitSettings
 from ..spaces.component import Component
@@ -19,6 +19,7 @@ from ..spaces.space import ActionSpace
 from ..windows.window_coder import WindowCoder, unplaced_parts
 from .baselines import Chunks, Score, binned, codec_score, fast_baseline
 from .motion import velocities
+from .samples import DatasetSample, PartSample
 
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 STEPS = len(FACTORS) + 2
@@ -34,10 +35,17 @@ class Comparison:
     # None unless the chunks are a sample.
     seed: int | None = None
     curve: dict[float, Score] = field(default_factory=dict)
+    # At each multiple, in the columns' own units.
+    errors: dict[float, list[ColumnError]] = field(default_factory=dict)
     methods: dict[str, Score] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
     # The original chunks', to set beside each score's.
     velocities: Floats | None = None
+
+
+def leading(columns: Sequence[ColumnError]) -> ColumnError:
+    """The moving column with the largest tolerance, which stands for all where room is short."""
+    return max(columns, key=lambda c: (c.kind != "levels", c.rmse > 0, c.tolerance))
 
 
 def _scaled(part: Component, factor: float) -> Component:
@@ -66,11 +74,16 @@ def _refitted(
 
 
 def compare(
-    coder: WindowCoder, data: DatasetSample, most_values: int, advance: Callable[[int], object]
+    coder: WindowCoder,
+    data: DatasetSample,
+    names: Sequence[str],
+    most_values: int,
+    advance: Callable[[int], object],
 ) -> Comparison:
     """The codec is fitted afresh, so that it has seen no more than FAST has.
 
     Args:
+        names: The columns'.
         most_values: In the training sample; the tested one has half as many.
         advance: Called `STEPS` times.
     """
@@ -95,6 +108,9 @@ def compare(
                 # As the bins do, the tables reach every tested value. No token is learnt from it.
                 reached = data.whole.census
                 result.curve[factor], errors = _refitted(coder, space, training, scored, reached)
+            frames = np.concatenate([group.reshape(-1, space.width) for group in errors])
+            rmse, worst = np.sqrt(np.square(frames).mean(axis=0)), frames.max(axis=0)
+            result.errors[factor] = column_errors(space, rmse, worst, names)
             if factor == 1:
                 result.methods[REFITTED], rival = result.curve[factor], errors
         except ActionCodec2Error as error:

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..arrays import Integers
-from ..data.samples import DatasetSample, PartSample
 from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Tally, is_what_fit_saw, measure
 from ..generation.chunk import ChunkSpec
 from ..generation.stream import ActionStream
 from ..windows.cutting import WindowBatch
 from ..windows.window_coder import Coded, WindowCoder
+from .samples import DatasetSample, PartSample
 
 Standing = Literal["held_out", "training", "unknown"]
 

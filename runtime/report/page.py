@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fitting.evaluation import ColumnError
 from ..windows.window_coder import WindowCoder
 from . import charts
-from .columns import column_errors, errors_section, trajectory_grid
-from .comparison import FAST_AT_EQUAL_RMSE, REFITTED, Comparison
+from .columns import errors_section, trajectory_grid
+from .comparison import FAST_AT_EQUAL_RMSE, REFITTED, Comparison, leading
 from .findings import Example, Findings
 from .markup import document, figure, group, note, paragraph, table, text
 from .summary import Report
@@ -32,7 +33,7 @@ def render(subject: Subject, coder: WindowCoder, found: Findings, others: Compar
     blocks = [
         *_summary(subject, found),
         *_lengths(found),
-        *errors_section(column_errors(coder.space, subject.column_names, found.tally)),
+        *errors_section([ColumnError(**column) for column in subject.report.column_errors]),
         *_trajectories(subject, coder, found),
         *_waits_and_vocabulary(found),
         *_comparison(subject, others, len(found.uses)),
@@ -145,12 +146,8 @@ def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterat
             "token, which is not counted for FAST either.",
         )
         chart = charts.curve(list(others.curve), [s.mean_tokens for s in others.curve.values()])
-        rows = [
-            [f"{factor:g} &times;", f"{score.mean_tokens:.1f}", score.p99_tokens]
-            for factor, score in others.curve.items()
-        ]
-        numbers = table(["Tolerances", "Mean tokens", "p99"], rows)
-        yield group("pair", figure("Mean tokens per chunk", chart), numbers)
+        yield group("pair", figure("Mean tokens per chunk", chart), _trade(others))
+        yield from _errors_by_factor(others)
     else:
         yield paragraph("There is no curve; the notes below say why.")
     yield "<h2>FAST and 256-bin baselines</h2>"
@@ -164,6 +161,34 @@ def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterat
             "each column's range and take a token for every value, whatever the error.",
         )
     yield from (note(text(gap)) for gap in others.gaps)
+
+
+def _trade(others: Comparison) -> str:
+    """Row length against the error of one column."""
+    first = next(iter(others.errors.values()))
+    at = first.index(shown := leading(first))
+    rows = [
+        [f"{factor:g} &times;", f"{score.mean_tokens:.1f}", score.p99_tokens]
+        + [f"{size:.3g}" for size in others.errors[factor][at][3:]]
+        for factor, score in others.curve.items()
+    ]
+    numbers = table(["Tolerances", "Mean tokens", "p99", "Tolerance", "RMSE", "Worst error"], rows)
+    advice = paragraph(
+        f"The errors are those of {text(shown.name)}, in {text(shown.unit or 'its own unit')}.",
+        "Choose the largest tolerance whose error your task can bear.",
+    )
+    return f"<div>{numbers}{advice}</div>"
+
+
+def _errors_by_factor(others: Comparison) -> Iterator[str]:
+    rows = [
+        [text(own[0].name), text(own[0].unit or "")]
+        + [f"{column.rmse:.3g} / {column.worst_error:.3g}" for column in own]
+        for own in zip(*others.errors.values(), strict=True)
+    ]
+    yield "<details><summary>Each column's RMSE / worst error at each tolerance</summary>"
+    yield table(["Column", "Unit", *(f"{factor:g} &times;" for factor in others.errors)], rows)
+    yield "</details>"
 
 
 def _methods(others: Comparison) -> str:

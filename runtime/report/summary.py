@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..checks import show
-from ..data.samples import DatasetSample
+from ..checks import printable, show
+from ..fitting.evaluation import ColumnError, column_errors, error_lines
 from ..storage.serialization import fingerprint_of
 from ..windows.window_coder import WindowCoder
 from .baselines import Score
-from .columns import column_errors
-from .comparison import Comparison
+from .comparison import Comparison, leading
 from .findings import Findings
+from .samples import DatasetSample
 
 # Held-out rows are always somewhat longer than training ones; this much longer is worth a word.
 _OVERFITTED = 1.5
@@ -149,7 +149,8 @@ class Report:
         return {k: v for k, v in asdict(self).items() if k not in left_out} | self.compared
 
     def __str__(self) -> str:
-        return "\n".join([*self.notes, "", _FIGURES.format(**vars(self))])
+        table = error_lines([ColumnError(**column) for column in self.column_errors])
+        return "\n".join([*self.notes, "", _FIGURES.format(**vars(self)), *table])
 
 
 def report_of(
@@ -157,6 +158,7 @@ def report_of(
 ) -> Report:
     """`names` are the columns', and `holdout` is what `describe_holdout` gave."""
     whole, part, tally = data.whole.census, found.part, found.tally
+    errors = column_errors(coder.space, tally.rmse, tally.worst, names)
     return Report(
         fingerprint_of(coder.definition),
         *(whole.episodes, whole.frames, whole.width, coder.fps, part.horizon),
@@ -170,10 +172,21 @@ def report_of(
         worst_error_in_tolerances=float(tally.worst.max()),
         rmse_in_tolerances=tally.overall_rmse,
         within_tolerance=found.bounded_error <= 1,
-        column_errors=[column._asdict() for column in column_errors(coder.space, names, tally)],
+        column_errors=[column._asdict() for column in errors],
         error=_fault(found, names),
         notes=[_scope(coder, data, found, holdout), *_remarks(coder, found)],
     )
+
+
+def curve_lines(curve: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Row length against error for a terminal, from the "curve" of `compared`."""
+    for point in curve:
+        worst = leading([ColumnError(**column) for column in point["column_errors"]])
+        head = f"At {point['tolerance_factor']:g} x tolerance"
+        yield (
+            f"{head:<21}{point['tokens_per_chunk']:6.1f} tokens; {printable(worst.name)} has RMSE "
+            f"{worst.rmse:.3g} and worst error {worst.worst_error:.3g} {worst.unit or ''}".rstrip()
+        )
 
 
 def compared(others: Comparison) -> dict[str, Any]:
@@ -190,7 +203,11 @@ def compared(others: Comparison) -> dict[str, Any]:
         }
 
     return {
-        "curve": [{"tolerance_factor": at} | plain(score) for at, score in others.curve.items()],
+        "curve": [
+            {"tolerance_factor": at, **plain(score)}
+            | {"column_errors": [column._asdict() for column in others.errors[at]]}
+            for at, score in others.curve.items()
+        ],
         "baselines": [{"name": name} | plain(score) for name, score in others.methods.items()],
         "not_compared": others.gaps,
     }

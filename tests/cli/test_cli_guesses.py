@@ -26,13 +26,26 @@ def copied(capsys, *words):
 
 
 def test_one_command_answers_every_question(capsys, tmp_path):
-    parts = {"action_grip": arm(1, 1, 200)[0], "action_ann's arm": arm(3, 1, 200)[0] - 3}
+    joints = arm(3, 1, 200)[0] - [0, 3, 3]
+    parts = {"action_grip": arm(1, 1, 200)[0], "action_ann's arm": joints}
     np.savez(tmp_path / "my data.npz", **parts)
     said, fitted = copied(capsys, "fit", tmp_path / "my data.npz", "--out", tmp_path / "codec")
     for evidence in ("which field is the action", "frame rate", "unclear whether", "no clue"):
         assert evidence in said
     assert (modes(fitted), fitted["horizon"]) == (["absolute"] * 4, 20)
     assert fitted["action_space"]["names"][-1] == "action_grip"
+
+
+def test_no_command_is_suggested_without_evidence(capsys, tmp_path):
+    data = saved(tmp_path / "data", [episode - 3 for episode in arm()])
+    asked = run(capsys, "fit", data, "--out", tmp_path / "codec", status=1)
+    assert "frame rate" in asked["error"] and "--mode" in asked["error"] and "command" not in asked
+
+
+def test_no_command_is_suggested_that_fails(capsys, tmp_path):
+    words = "fit", saved(tmp_path / "data", arm()), "--out", tmp_path / "codec", "--vocab-size=3"
+    asked = run(capsys, *words, status=1)
+    assert "Raise vocab_size" in asked["error"] and "command" not in asked
 
 
 def test_nothing_is_fitted_on_a_guess(capsys, tmp_path):

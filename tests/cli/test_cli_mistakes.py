@@ -67,14 +67,13 @@ def test_datasets_with_other_names_are_not_merged(tmp_path, names):
         load_episodes(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("names", "fps", "message"),
-    [(None, 30, "no column names"), ([*"xy"], 15, "rates differ"), ([*"xy"], None, "no frame")],
-)
-def test_what_is_assumed_of_a_merged_dataset_is_said(tmp_path, names, fps, message):
+@pytest.mark.filterwarnings("ignore:The frame rates differ")
+@pytest.mark.parametrize(("names", "fps"), [(None, 30), (("x", "y"), 15), (("x", "y"), None)])
+def test_nothing_is_assumed_of_a_merged_dataset(tmp_path, names, fps):
     lerobot(tmp_path / "a", names, fps)
     lerobot(tmp_path / "b", ["x", "y"])
-    assert message in read(tmp_path)[1]
+    source = load_episodes(tmp_path)
+    assert (source.names, source.fps) == (names, 30 if fps == 30 else None)
 
 
 def test_numbered_arrays_are_all_read_and_other_splits_named(tmp_path):
@@ -83,10 +82,9 @@ def test_numbered_arrays_are_all_read_and_other_splits_named(tmp_path):
         np.save(tmp_path / f"{name}.npy", episode)
     assert np.array_equal(read(tmp_path)[0], np.concatenate(episodes))
     np.save(tmp_path / "states.npy", episodes[0])
-    assert "not 'actions_1', 'actions_2'" in read(tmp_path)[1]
+    assert np.array_equal(read(tmp_path)[0], np.concatenate(episodes))
     np.savez(path := tmp_path / "a.npz", actions=episodes[0], actions_val=episodes[1][:9])
-    assert "not 'actions_val'" in read(path)[1]
-    assert read(path, column="actions")[1] == ""
+    assert list(load_episodes(path).left_out) == ["actions_val"]
 
 
 def test_every_split_of_an_hdf5_file_is_read_once(tmp_path):
@@ -95,23 +93,23 @@ def test_every_split_of_an_hdf5_file_is_read_once(tmp_path):
         for at, episode in enumerate(episodes):
             file[f"{'data' if at < 3 else 'valid'}/demo_{at % 3}/actions"] = episode
         file["best/demo_0"] = file["data/demo_1"]
-        file["spare/actions"] = episodes[0]
-    frames, said = read(tmp_path)
-    assert np.array_equal(frames, np.concatenate(episodes))
-    assert "Not reading 'spare/actions'" in said
+        file["zoo/actions"], file["stats/actions"] = episodes[0], [1, 2, 3]
+    found = sorted(episode.actions.tolist() for episode in load_episodes(tmp_path))
+    assert found == sorted(episode.tolist() for episode in [*episodes, episodes[0]])
 
 
 @pytest.mark.parametrize("header", ["x,y,grip_action", "x,y,act_grip", "action_x,action_y,gripper"])
 def test_a_part_of_the_action_does_not_pass_for_the_whole(tmp_path, header):
     path = table(tmp_path / "a.csv", arm()[0], header)
-    with pytest.raises(ActionCodec2Error, match=".*".join([*header.split(","), "--column"])):
+    with pytest.raises(ActionCodec2Error, match=".*".join(["(?s)--column", *header.split(",")])):
         load_episodes(path)
     assert np.array_equal(read(path, column="*")[0], arm()[0])
 
 
 def test_columns_left_out_are_named(tmp_path):
-    frames, said = read(table(tmp_path / "a.csv", arm()[0], "action_x,action_y,force"))
-    assert np.array_equal(frames, arm()[0][:, :2]) and "not 'force'" in said
+    path = table(tmp_path / "a.csv", arm()[0], "action_x,action_y,force")
+    assert np.array_equal(read(path)[0], arm()[0][:, :2])
+    assert list(load_episodes(path).left_out) == ["force"]
 
 
 def test_outputs_inside_the_dataset_are_not_data(capsys, tmp_path):

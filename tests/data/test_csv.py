@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, load_episodes
+from actioncodec2 import ActionCodec2Error, load_episodes
 
 pytestmark = pytest.mark.filterwarnings("error::actioncodec2.ActionCodec2Warning")
 
@@ -36,7 +36,10 @@ SAME = {
     "comma and space": CLEAN.replace(",", ", ").replace("\n", ",\n"),
     "quotes after spaces": '"' + CLEAN.replace(",", '"; "').replace("\n", '"\n"')[:-1],
     "a name twice": "reward,reward," + HEADER + "".join(f"0,1,{line}" for line in LINES),
-    "spaces and decimal commas": EUROPEAN.replace(";", " "),
+    "units": HEADER + "-,s,-,-\n" + BODY,
+    "reversed": HEADER + "".join(LINES[7::-1] + LINES[8:]),
+    "text": "episode,time,x,y,note\n" + BODY.replace("\n", ",ok\n"),
+    "a state": "episode,time,x,y,state\n" + BODY.replace("\n", ",1\n"),
     "spaces": CLEAN.replace(",", "  "),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -64,22 +67,9 @@ def test_names_and_rate(read, tmp_path):
     assert (source.names, source.fps) == (("x", "y"), 20)
     assert read(CLEAN, column=["Y", "x"]) == np.flip(EXPECTED, 2).tolist()
     assert read("action_10,action_9\n1,2\n") == [[[2, 1]]]
+    assert read("0,1\n0.5,1.5\n") == [[[0.5, 1.5]]]
     assert read("1,2\n3,4\n") == [[[1, 2], [3, 4]]]
     assert read("x,y\n0,1\n3,4\n") == read(",0,1\n0,0,1\n1,3,4\n") == [[[0, 1], [3, 4]]]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (HEADER + "-,s,-,-\n" + BODY, "Line 2 .* units"),
-        (HEADER + "".join(LINES[7::-1] + LINES[8:]), "have been sorted"),
-        ("episode,time,x,y,note\n" + BODY.replace("\n", ",ok\n"), "hold no numbers.*'note'"),
-    ],
-    ids=["units", "reversed", "text"],
-)
-def test_reads_with_a_warning(read, content, message):
-    with pytest.warns(ActionCodec2Warning, match=message):
-        assert read(content) == EXPECTED
 
 
 FAULTS = {
@@ -87,19 +77,20 @@ FAULTS = {
     "Line 3 .* nothing under 'y'": CLEAN.replace("1201.5", ""),
     "Line 3 .* '1.201' under 'y'": EUROPEAN.replace("1201,5", "1.201"),
     "Line 3 .* 5 cells": CLEAN.replace("1201.5", "1201,5"),
-    "4 names, and line 2 has 7 cells": CLEAN.replace(".", ","),
+    "7 cells in line 2, and fewer names": CLEAN.replace(".", ","),
     "Line 18 .* summary": CLEAN + "Total,1,2,3\n",
-    "stray quote after line 2": 'action,note\n1,a\n2,"b\n3,c\n4,d\n',
+    "stray quote before line 5": 'action,note\n1,a\n2,"b\n3,c\n4,d\n',
     "two columns named 'x'": "episode,time,x,x\n" + BODY,
     "'1,234'": "x;y\n1,234;5\n2,345;6\n",
-    "'1,5'": "x\n1,5\n2,5\n",
-    "'3,25'": "3,25\n3,05\n",
-    "'1,25'": "1,25, 2,5\n-0,75, 2,5\n",
+    "decimal one|fewer names": EUROPEAN.replace(";", " "),
+    "2 cells in line 2, and fewer names": "x\n1,5\n2,5\n",
+    "'3,05'": "3,25\n3,05\n",
+    "'-0,75'": "1,25, 2,5\n-0,75, 2,5\n",
     r"'\[0.5' under 'column_0'": "[0.5, 1.5, 2.5]\n[0.6, 1.6, 2.6]\n",
-    "'2.5;' under 'column_2'": "0.5,1.5,2.5;\n0.6,1.6,2.6;\n",
+    "commas between cells": "0.5,1.5,2.5;\n0.6,1.6,2.6;\n",
     "'frame' 0 twice": "frame,x\n0,1\n1,2\n0,3\n",
     "scattered": "episode,x\n0,1\n1,2\n0,3\n",
-    "not clear which": "x,state\n1,2\n",
+    "'j3' holds nothing": "j1,j2,j3\n1,2,\n3,4,\n",
     "no rows of numbers": HEADER,
 }
 
@@ -120,7 +111,7 @@ def test_commas_with_no_header_are_judged_by_the_values(read):
     waves = 300 + 90 * np.sin(np.arange(40)[:, None] / [9, 13])
     pixels = waves.astype(int).tolist()
     assert read("".join(f"{x},{y}\n" for x, y in pixels)) == [pixels]
-    with pytest.warns(ActionCodec2Warning, match="whether that mark is a decimal one"):
+    with pytest.raises(ActionCodec2Error, match="whether that mark is a decimal one"):
         read("".join(f"{x:.1f}\n" for x in waves[:, 0]).replace(".", ","))
     assert read('"0,5","1,25"\n"0,75","1,5"\n') == [[[0.5, 1.25], [0.75, 1.5]]]
 

@@ -91,8 +91,8 @@ def test_timestamps_that_contradict_the_declared_rate_are_named(tmp_path):
         return [row | {"timestamp": row["frame_index"] / fps} for row in frames()]
 
     check(lerobot(tmp_path / "right", stamped(30)))
-    with pytest.warns(ActionCodec2Warning, match="says 30 fps.*timestamps say 15"):
-        assert check(lerobot(tmp_path / "wrong", stamped(15))).fps == 30
+    with pytest.warns(ActionCodec2Warning, match="30 in the metadata.*15 in its timestamps"):
+        assert check(lerobot(tmp_path / "wrong", stamped(15))).fps is None
 
 
 def test_episodes_are_joined_across_files_and_put_in_order(tmp_path):
@@ -110,8 +110,8 @@ def test_episodes_are_joined_across_files_and_put_in_order(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"frame_index": 0}, "Episode 1 in .* 'frame_index' 0 twice"),
-        ({"frame_index": None}, "row with no 'frame_index'"),
+        ({"frame_index": 0}, "episode_1 has 'frame_index' 0 twice"),
+        ({"frame_index": None}, "no 'frame_index' in row 2"),
         ({"episode_index": None}, "no 'episode_index'"),
         ({"action": [0.0, float("nan"), 0.0]}, "episode_1 holds nan at frame 2, column 1"),
         ({"action": [0.0, None, 0.0]}, "episode_1 holds nan at frame 2, column 1"),
@@ -138,7 +138,7 @@ def test_missing_frames_and_files_are_named(tmp_path):
 def test_unreadable_files_are_named(tmp_path):
     file = lerobot(tmp_path, frames()[:5], frames()[5:]) / "data/chunk-000/file-001.parquet"
     for data, message in [
-        (file.read_bytes()[:-20], "file-001.parquet has no parquet footer"),
+        (file.read_bytes()[:-20], "file-001.parquet .*not found in footer"),
         (b"", "file-001.parquet is empty"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b"nonsense", "Cannot read .*file-001.parquet"),
@@ -152,7 +152,7 @@ def test_several_candidates_need_a_choice(tmp_path):
     for row in rows:
         *row["action.arm"], row["action.hand"] = row.pop("action")
     lerobot(tmp_path, rows)
-    refused(tmp_path, r"'action.arm' \(width 2\), 'action.hand'.*column= or --column")
+    refused(tmp_path, r"(?s)column= or --column.*'action.arm': shape \(frames, 2\).*'action.hand'")
     for column in ["action.arm", "action.hand"], "Action.Arm, action.hand", "action.*":
         names = check(tmp_path, column=column).names
         assert names == ("action.arm[0]", "action.arm[1]", "action.hand")
@@ -261,7 +261,7 @@ def test_npy_layouts(tmp_path):
         np.save(path, array)
         check(path, stack)
     path.write_bytes(path.read_bytes()[:-1])
-    refused(path, "cut short")
+    refused(path, "run_0.npy .* unfinished")
     (folder := tmp_path / "fields").mkdir()
     for name, array in {"actions": FLAT, "states": FLAT + 1, "episode_ends": ENDS}.items():
         np.save(folder / f"{name}.npy", array)
@@ -351,8 +351,11 @@ def test_a_frame_with_several_arms_is_one_frame(tmp_path, key, parts):
     motion = np.sin(np.arange(60)[:, None] / 20 + np.arange(parts * 3))
     with pytest.importorskip("h5py").File(tmp_path / "a.hdf5", "w") as file:
         file[key] = motion.reshape(60, parts, 3)
-    with pytest.warns(ActionCodec2Warning, match=rf"\({parts}, 3\) values in each frame"):
-        check(tmp_path, [motion])
+    if parts > 2:  # They may as well be five simulators that ran side by side.
+        refused(tmp_path, r"shape \(60, 5, 3\)")
+        with pytest.importorskip("h5py").File(tmp_path / "a.hdf5", "a") as file:
+            file[key.replace("action", "state")] = motion
+    check(tmp_path, [motion])
 
 
 def test_many_short_episodes_are_still_episodes(tmp_path):

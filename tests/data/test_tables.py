@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2Error, ActionCodec2Warning, load_episodes
+from actioncodec2 import ActionCodec2Error, load_episodes
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 pytestmark = pytest.mark.filterwarnings("error::actioncodec2.ActionCodec2Warning")
@@ -66,11 +66,9 @@ def test_clocks_counters_and_masks_are_left_out(load, extra, fps):
     assert set(source.left_out) == set(extra)
 
 
-def test_what_only_the_values_suggest_is_said(load):
-    with pytest.warns(ActionCodec2Warning, match="Leaving out 'zeit'"):
-        assert frames_of(load({"zeit": FRAME / 20} | JOINTS)) == MOTION.tolist()
-    with pytest.warns(ActionCodec2Warning, match="milliseconds"):
-        assert load({"time": FRAME * 20} | JOINTS).fps == 50
+def test_values_show_a_clock_but_not_its_unit(load):
+    assert frames_of(load({"zeit": FRAME / 20} | JOINTS)) == MOTION.tolist()
+    assert load({"time": FRAME * 20} | JOINTS).fps is None
 
 
 @pytest.mark.parametrize(
@@ -80,24 +78,38 @@ def test_what_only_the_values_suggest_is_said(load):
         ("index", np.rint(MOTION[:, 0] * 1000)),
         ("index", np.rint(1000 * np.sin(FRAME / 80))),
         ("index", FRAME // 60),
-        ("T", MOTION[:, 1]),
-        ("step", MOTION[:, 2]),
         ("lift", np.sin(FRAME / 80)),
-        ("T", 1 - FRAME / 200),
-        ("T", (FRAME / 50) ** 2),
         ("servo_us", 1000 + FRAME**2 // 20),
-        ("step", np.rint(MOTION[:, 0] * 1000)),
-        ("pad", MOTION[:, 0]),
-        ("header_height", MOTION[:, 0]),
         ("x", FRAME / 100),
         ("joint_3", FRAME / 100),
     ],
 )
-def test_motion_is_kept_in_its_order_whatever_its_name(load, name, values):
+def test_motion_is_kept_in_its_order(load, name, values):
     assert frames_of(load(JOINTS | {name: values})) == np.column_stack([MOTION, values]).tolist()
 
 
-@pytest.mark.parametrize("name", ["T", "index", "step", "encoder_count"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("T", MOTION[:, 1]),
+        ("T", 1 - FRAME / 200),
+        ("T", (FRAME / 50) ** 2),
+        ("T", 320 - np.abs(320 - np.arange(480))),
+        ("step", 320 - np.abs(320 - np.arange(480))),
+        ("step", MOTION[:, 2]),
+        ("step", np.rint(MOTION[:, 0] * 1000)),
+        ("pad", MOTION[:, 0]),
+        ("header_height", MOTION[:, 0]),
+    ],
+)
+def test_motion_under_a_doubtful_name_is_asked_about(tmp_path, name, values):
+    columns = {key: np.resize(own, len(values)) for key, own in JOINTS.items()} | {name: values}
+    with pytest.raises(ActionCodec2Error, match=f"includes '{name}'"):
+        load_episodes(path := write(tmp_path / "a.csv", columns))
+    assert frames_of(load_episodes(path, "*")) == np.column_stack([*columns.values()]).tolist()
+
+
+@pytest.mark.parametrize("name", ["index", "encoder_count"])
 def test_a_counter_that_turns_round_late_is_motion(load, name):
     columns = {"x": np.sin(np.arange(480) / 9), name: 320 - np.abs(320 - np.arange(480))}
     assert frames_of(load(columns)) == np.column_stack([*columns.values()]).tolist()
@@ -114,8 +126,9 @@ def test_only_a_counter_reorders_rows(load):
     assert frames_of(load(shuffled)) == MOTION.tolist()
     reset = (FRAME + 0.1 * JITTER - 10.4 * (FRAME >= 70)) / 30
     for name in ("timestamp", "sim_time"):
-        with pytest.warns(ActionCodec2Warning, match="goes back after row 70"):
-            assert frames_of(load({name: reset} | JOINTS)) == MOTION.tolist()
+        source = load({name: reset} | JOINTS)
+        assert frames_of(source) == MOTION.tolist()
+        assert [len(episode.actions) for episode in source] == [70, 50]
 
 
 @pytest.mark.parametrize(
@@ -147,8 +160,8 @@ def test_a_list_of_frames_has_a_rate_and_names_a_bad_frame(tmp_path):
     path.write_text(json.dumps(frames))
     with pytest.raises(ActionCodec2Error, match="nan at frame 7"):
         list(load_episodes(path))
-    path.write_text(json.dumps([{"action": ["1", "2"], "state": [1, 2]}]))
-    with pytest.raises(ActionCodec2Error, match="'action' .* must hold real numbers"):
+    path.write_text(json.dumps([{"action": ["1", "two"], "state": [1, 2]}]))
+    with pytest.raises(ActionCodec2Error, match="'action' holds text"):
         list(load_episodes(path))
     with pytest.raises(ActionCodec2Error, match="not a list of frames"):
         load_episodes(tmp_path / "notes.json")
@@ -162,7 +175,7 @@ def test_json_lines_in_any_file_with_dates_and_untidy_notes(tmp_path):
     (path := tmp_path / "a.json").write_text("\n".join(map(json.dumps, frames)))
     assert (frames_of(load_episodes(path)), load_episodes(path).fps) == (MOTION.tolist(), 10)
     path.write_text(json.dumps([*frames, {"action": "stop"}]))
-    with pytest.raises(ActionCodec2Error, match="'action' holds values of several kinds"):
+    with pytest.raises(ActionCodec2Error, match="'action' holds text.*frame 120 is 'stop'"):
         load_episodes(path)
 
 
@@ -172,7 +185,7 @@ def test_json_lines_in_any_file_with_dates_and_untidy_notes(tmp_path):
 )
 def test_no_other_field_stands_in_for_a_nested_action(tmp_path, name, cell):
     pq.write_table(pa.table({name: [cell] * 3, "length": [4, 2, 5]}), tmp_path / "a.parquet")
-    with pytest.raises(ActionCodec2Error, match=f"'{name}' holds .* one row of numbers"):
+    with pytest.raises(ActionCodec2Error, match=f"'{name}.*' holds .* one row of numbers"):
         load_episodes(tmp_path)
     assert frames_of(load_episodes(tmp_path, "length")) == [[4], [2], [5]]
 
@@ -192,9 +205,8 @@ def test_the_axes_of_arrays_are_told_apart(tmp_path):
 
     assert shapes(action=MOTION, episode_id=[3], done=[True]) == [(120, 3)]
     assert shapes(action=np.stack([MOTION[:20]] * 40)) == [(20, 3)] * 40
-    with pytest.warns(ActionCodec2Warning, match="side by side"):
-        assert shapes(action=MOTION[:, None] + np.arange(5)[:, None]) == [(120, 15)]
-    with pytest.warns(ActionCodec2Warning, match="transpose"):
+    assert shapes(action=MOTION[:, None] + np.arange(2)[:, None]) == [(120, 6)]
+    with pytest.raises(ActionCodec2Error, match="transpose"):
         shapes(action=MOTION.T)
     with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
         file["action"], file["qpos"] = MOTION.reshape(20, 2, 3, 3), MOTION[:20]

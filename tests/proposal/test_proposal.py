@@ -114,9 +114,7 @@ def test_grippers_and_constants_among_deltas():
     assert suction == Levels([3], [-1, 1], tolerance=0.02)
     assert (idle.mode, fixed.mode, fixed.anchor) == ("delta", "absolute", (2,))
     assert (gripper.mode, gripper.anchor) == ("absolute", (0,))
-    with pytest.warns(ActionCodec2Warning, match="column 6 is a gripper"):
-        guessed = propose(episodes)
-    assert guessed.space.components[6] == gripper
+    assert propose(episodes).space.components[6] == gripper
 
 
 def test_few_valued_increments_are_not_levels():

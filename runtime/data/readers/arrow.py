@@ -1,8 +1,7 @@
-"""Parquet, Arrow and JSON tables with a row for each frame."""
+"""Parquet and Arrow tables with a row for each frame."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -15,18 +14,18 @@ from numpy.typing import NDArray
 from ...checks import optional
 from ...errors import ActionCodec2Error
 from .. import fields
-from ..bookkeeping import SAMPLE_ROWS
-from ..layout import Layout, Table
+from ..division import Table
+from ..layout import SAMPLE_ROWS, Layout
 from ..opening import read_json, reading, refuse_pointer
-from ..own_files import rate_and_names
-from ..text import some
-from . import json_frames, tables
+from ..own_files import METADATA_KEY, note_in
+from ..text import frame_rate, some
+from . import tables
 
 _BATCH_ROWS = 1 << 14
 
 
 def describe_saved(path: Path) -> Layout:
-    """A folder that `datasets` wrote with `save_to_disk`, or one Arrow or JSON file."""
+    """A folder that `datasets` wrote with `save_to_disk`, or one Arrow file."""
     if not path.is_dir():
         return describe_files(path, [path])[0]
     files = [path / entry["filename"] for entry in read_json(path / "state.json")["_data_files"]]
@@ -44,33 +43,35 @@ def _sketch(file: Path) -> tables.TableFile:
     with reading(file):
         refuse_pointer(file)
         schema = _open(file)[0]
-        numeric = [item.name for item in schema if _is_numeric(item.name, item.type)]
+        numeric = [item.name for item in schema if _is_numeric(item.type)]
         # Arrow cannot tell apart two columns of one name, which matters only if they are chosen.
         own = [name for name in numeric if schema.names.count(name) == 1]
-        episode = fields.find(fields.EPISODE, schema.names)
+        episode = fields.episode_among(schema.names)
+        columns = list(dict.fromkeys(filter(None, (*own, episode))))
         head: list[Any] = []
-        for batch in _batches(file, [*dict.fromkeys(filter(None, (*own, episode)))], SAMPLE_ROWS):
+        for batch in _batches(file, columns, SAMPLE_ROWS):
             if sum(map(len, head := [*head, batch[:SAMPLE_ROWS]])) >= SAMPLE_ROWS:
                 break
-        unfit = {
-            item.name: f"{str(item.type)[:100]} in each row of {file}"
-            for item in schema
-            if item.name not in numeric and _holds_actions(item)
-        }
         if not head:
-            return tables.TableFile(file, [], {}, {}, partial(_read, file, {}))
+            return tables.TableFile(file, Layout({}), {}, partial(_read, file, {}))
         widths = dict.fromkeys(numeric, 1)
         widths |= {key: int(np.bincount(_lengths(head[0].column(key))).argmax()) for key in own}
-        lists = [name for name in own if _is_list(schema.field(name).type)]
-        single = [k for k in own if k not in lists or (widths[k] == 1 and fields.is_bookkeeping(k))]
         sample = {
             key: np.concatenate([_values(file, batch, key, 1, 0) for batch in head])
-            for key in filter(None, (*single, episode))
+            for key in columns
+            if not _is_list(schema.field(key).type)
+            or (widths[key] == 1 and fields.is_bookkeeping(key))
         }
-    fps, names = rate_and_names(schema)
-    named = {"action": names} if len(names) == widths.get("action") else {}
-    read = partial(_read, file, widths)
-    return tables.TableFile(file, schema.names, widths, sample, read, not lists, fps, named, unfit)
+    note = note_in(file) if METADATA_KEY in (schema.metadata or {}) else {}
+    layout = Layout(widths, fps=frame_rate(note.get("fps")))
+    if isinstance(names := note.get("names"), list) and len(names) == widths.get("action"):
+        layout.names["action"] = tuple(map(str, names))
+    layout.is_spreadsheet = not any(_is_list(schema.field(key).type) for key in own)
+    for item in schema:
+        if item.name not in numeric:  # A list of whole frames stands where the action would.
+            name = f"{item.name}.action" if "action:" in str(item.type) else item.name
+            layout.unfit[name] = f"{str(item.type)[:100]} in each row of {file}"
+    return tables.TableFile(file, layout, sample, partial(_read, file, widths))
 
 
 def _read(file: Path, widths: dict[str, int], keys: Sequence[str]) -> Iterator[Table]:
@@ -90,17 +91,7 @@ def _is_list(kind: Any) -> bool:
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
-def _holds_actions(item: Any) -> bool:
-    """Whether it has numbers within lists or structs, under a name like the action's."""
-    text = str(item.type)
-    is_named = fields.is_action(item.name) or re.search(r"\bactions?:", text)
-    return bool(is_named and item.type.num_fields and re.search(r": (u?int|float|double)", text))
-
-
-def _is_numeric(key: str, kind: Any) -> bool:
-    is_flat_list = _is_list(kind) and not kind.value_type.num_fields
-    if is_flat_list and fields.plain(key) in ("action", "actions"):
-        return True  # If it is not, it must be refused, and nothing else read in its place.
+def _is_numeric(kind: Any) -> bool:
     name = str(kind.value_type if _is_list(kind) else kind)
     return name.startswith(("int", "uint", "float", "half", "double", "bool", "timestamp", "dur"))
 
@@ -136,16 +127,6 @@ def _open(file: Path) -> tuple[Any, Any]:
         if mapped.read_at(6, 0) == b"ARROW1":  # A file is a stream between a mark and an index.
             mapped.seek(8)
         return (reader := arrow.ipc.open_stream(mapped)).schema, reader
-    if file.suffix.lower() != ".parquet":
-        return (table := json_frames.read_table(file)).schema, table.to_reader()
-    with file.open("rb") as stream:
-        start = stream.read(4)
-        stream.seek(max(0, file.stat().st_size - 4))
-        if start == b"PAR1" and stream.read() != b"PAR1":
-            raise ActionCodec2Error(
-                f"{file} has no parquet footer: its recording or its copy did not finish. "
-                "Copy it again, or move it away to go on without its episodes."
-            )
     # With a buffer, a row group is read page by page however large it is.
     reader = optional("pyarrow.parquet").ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     return reader.schema_arrow, reader

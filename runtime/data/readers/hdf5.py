@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...checks import optional
-from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, ShardPlan, Table
-from ..text import frame_rate, natural_order, some
+from ..division import Table
+from ..layout import Layout, ShardPlan
+from ..text import frame_rate, natural_order
 from . import stacked
 
 _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_-]?)?\d+", re.I)
@@ -22,86 +23,65 @@ _EPISODE_GROUP = re.compile(r"((demo|episode|ep|traj|trajectory|rollout|trial)[_
 
 def describe(path: Path) -> Layout:
     with _open(path) as file:
-        groups, strays = _episode_groups(file)
-        if groups and strays:
-            warn(
-                f"Not reading {some(map(repr, strays))} in {path}. If those are episodes, put "
-                "each in a group named like demo_7."
-            )
+        groups = _episode_groups(file)
         each = (_arrays(group) for group in groups.values())
         filled = ({key: a for key, a in arrays.items() if a.shape and len(a)} for arrays in each)
         arrays = next(filter(None, filled), {}) if groups else _arrays(file)
-        widths, fps = stacked.widths(arrays, bool(groups)), _rate(file) or stacked.rate(arrays)
-        shards = [ShardPlan("", [path], partial(_read, path))]
-        return Layout(widths, shards, fps, unfit=stacked.unfit(path, arrays, widths))
+        layout = stacked.describe(arrays, ShardPlan("", [path], partial(_read, path)), bool(groups))
+        return replace(layout, fps=_rate(file) or layout.fps)
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
     with _open(path) as file:
-        groups, _ = _episode_groups(file)
-        if not groups:
+        if groups := _episode_groups(file):
+            yield from stacked.grouped(path, groups, keys)
+        else:
             yield from stacked.episodes(path, _arrays(file), keys)
-        for name, group in groups.items():
-            if len(group) and (missing := [key for key in keys if key not in group]):
-                raise ActionCodec2Error(
-                    f"{name} in {path} has no {missing[0]!r}, which the episodes before it have. "
-                    "Repair or remove that episode."
-                )
-            yield (
-                name,
-                {key: stacked.flat(path, key, group[key][:]) for key in keys if key in group},
-            )
 
 
 def _open(path: Path) -> Any:
     return optional("h5py").File(path, "r")
 
 
-def _episode_groups(file: Any) -> tuple[dict[str, Any], list[str]]:
-    """The episodes by name, and the arrays outside them that are named like actions."""
-    parent = file["data"] if _is_group(file.get("data")) else file
-    members = {name: parent[name] for name in sorted(parent, key=natural_order)}
-    groups = {name: member for name, member in members.items() if _is_group(member)}
-    if any(fields.is_action(name) for name in members):
-        return {}, []
-    episodes = {
-        name: group
-        for name, group in groups.items()
-        if _EPISODE_GROUP.fullmatch(name) or any(map(fields.is_action, group))
-    }
-    # Other splits or tasks, such as valid/demo_0. A link to an episode is not a second one.
-    strays, seen, waiting = [], {file["/"], *episodes.values()}, [("", file)]
-    while waiting:
-        prefix, parent = waiting.pop(0)
+def _members(top: Any, enters: Callable[[str, Any], bool]) -> Iterator[tuple[str, Any]]:
+    """All that lies under a group. Links are followed, but lead to no group a second time."""
+    seen, waiting = {top}, [("", top)]
+    for prefix, parent in waiting:
         for name in sorted(parent, key=natural_order):
             member = parent.get(name)
-            if not _is_group(member):
-                if fields.is_action(name) and len(getattr(member, "shape", None) or ()) > 1:
-                    strays.append(prefix + name)
-            elif member not in seen:
+            if hasattr(member, "shape"):
+                yield prefix + name, member
+            elif member is not None and member not in seen:
                 seen.add(member)
-                if _EPISODE_GROUP.fullmatch(name) and any(map(fields.is_action, member)):
-                    episodes[(prefix or "./") + name] = member
-                else:
+                if enters(name, member):
                     waiting.append((f"{prefix}{name}/", member))
-    return episodes, strays
-
-
-def _is_group(member: Any) -> bool:
-    return hasattr(member, "visititems")
+                else:
+                    yield prefix + name, member
 
 
 def _arrays(group: Any) -> dict[str, Any]:
-    # Links are followed here, though `visit` passes over soft ones and second names.
-    arrays, waiting = {}, [("", group)]
-    while waiting:
-        prefix, parent = waiting.pop(0)
-        for name, member in parent.items():
-            if _is_group(member) and prefix.count("/") < 8:
-                waiting.append((f"{prefix}{name}/", member))
-            elif hasattr(member, "shape"):
-                arrays[prefix + name] = member
-    return arrays
+    return dict(_members(group, lambda name, group: True))
+
+
+def _episode_groups(file: Any) -> dict[str, Any]:
+    """By name: those under data/, and then those of other splits or tasks, such as valid/demo_0."""
+    top = file["data"] if hasattr(file.get("data"), "keys") else file["/"]
+    if any(map(fields.is_action, top)):
+        return {}
+
+    def is_above(name: str, group: Any) -> bool:
+        names = (key for key in group if not fields.has(fields.SETTING, key))
+        return not (_EPISODE_GROUP.fullmatch(name) or any(map(fields.is_action, names)))
+
+    def holds_frames(group: Any) -> bool:
+        return any(fields.is_action(k) and getattr(a, "ndim", 0) > 1 for k, a in group.items())
+
+    named: dict[Any, str] = {}  # A link to an episode is not a second one.
+    for parent in dict.fromkeys([top, file["/"]]):
+        for name, group in _members(parent, is_above):
+            if hasattr(group, "keys") and (parent == top or holds_frames(group)):
+                named.setdefault(group, name if parent == top or "/" in name else f"./{name}")
+    return {name: group for group, name in named.items()}
 
 
 def _rate(file: Any) -> float | None:

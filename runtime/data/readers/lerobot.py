@@ -9,7 +9,7 @@ from typing import Any
 
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
-from ..clocks import differ
+from ..clocks import common_rate
 from ..discovery import files_under, only_recordings, refuse_unread_formats
 from ..layout import Layout
 from ..opening import read_json
@@ -39,12 +39,10 @@ def describe_file(file: Path) -> Layout:
 
 
 def _with_metadata(place: Path, layout: Layout, info: Mapping[str, Any]) -> Layout:
-    if (declared := frame_rate(info.get("fps"))) and layout.fps and differ(declared, layout.fps):
-        warn(
-            f"The metadata of {place} says {declared:g} fps, which is used, but its timestamps say "
-            f"{layout.fps:g}. If those are right, correct meta/info.json or pass --fps (fps=)."
-        )
-    layout.fps = declared or layout.fps
+    rates = {f"the metadata of {place}": frame_rate(info.get("fps")), "its timestamps": layout.fps}
+    declared, timed = rates.values()
+    # Where the two disagree, neither is taken.
+    layout.fps = None if declared and timed and not common_rate(rates) else declared or timed
     for key, feature in (info.get("features") or {}).items():
         names = _flat_names(feature.get("names"))
         if names and len(set(names)) == len(names) == layout.fields.get(key):

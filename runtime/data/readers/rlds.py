@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from ...errors import ActionCodec2Error, warn
 from ..discovery import entries, refuse_unread_formats
-from ..layout import Layout, ShardPlan, Table
+from ..division import Table
+from ..layout import Layout, ShardPlan
 from ..opening import read_json, refuse_pointer
 from ..text import some
 from .tfrecord import examples

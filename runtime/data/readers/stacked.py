@@ -1,162 +1,245 @@
-"""Named arrays that hold one episode or many, as NumPy, zarr and flat HDF5 files do."""
+"""Named arrays that hold one episode or many, as NumPy, zarr and HDF5 files do.
+
+An array need only have `shape`, `dtype` and slices along its first axis.
+"""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...errors import ActionCodec2Error, warn
-from .. import fields
-from ..bookkeeping import SAMPLE_ROWS, Keys, flags_among, judge
-from ..layout import Table
+from ...arrays import Flags
+from ...errors import ActionCodec2Error
+from .. import clocks, fields
+from ..division import Division, Table
+from ..fields import EXACT
+from ..layout import SAMPLE_ROWS, Layout, ShardPlan
+from ..text import frame_rate, natural_order
 from .tables import runs
 
+Arrays = Mapping[str, Any]
 _BLOCK_ROWS = 1 << 16
 # The most values that one frame of a robot's action may have, and the most rows of them.
 _MOST_VALUES, _MOST_PARTS = 256, 32
+_LISTS = ("episode_ends", "episode_lengths", "episode_starts")
+_LENGTHS = re.compile(r"len|lens|lengths?|sizes?|steps|frames")
+_BOUNDS = re.compile(r"lens?|lengths?|ends?|starts?|splits?|offsets?|bound\w*")
+_MASK = re.compile(r"masks?|pad\w*|valid")
+_NUMBER = re.compile(r"(?:episode|ep|demo|traj|trajectory|rollout|trial|run)[_-]?\d+|\d+\)?$")
+_AXES = (
+    " (if each frame has a chunk, save the first action of each; if the second axis counts arms, "
+    "reshape it to (frames, columns); if an axis counts episodes, save each as an array of its own)"
+)
 
 
-def widths(arrays: Mapping[str, Any], is_episode: bool = False) -> dict[str, int]:
-    """The arrays that are (frames, ...) or (episodes, frames, columns), and their frames' sizes."""
-    first = 1 if is_episode or _frames_come_first(arrays) else 2
-    shapes = {key: a.shape for key, a in arrays.items() if a.shape and a.dtype.kind in "fiub"}
-    return {
-        name: shape[1] if len(shape) == 2 else math.prod(shape[first:])
-        for name, shape in shapes.items()
-        if len(shape) < 3
-        or (len(shape) == 3 and (first == 2 or math.prod(shape[1:]) <= _MOST_VALUES))
-    }
+def describe(arrays: Arrays, shard: ShardPlan, is_episode: bool = False) -> Layout:
+    """`is_episode` says that these are the arrays of the first of the file's episodes."""
+    layout, place, rate = Layout({}, [shard]), shard.files[0], arrays.get("fps")
+    if rate is not None and math.prod(rate.shape) == 1:
+        layout.fps = frame_rate(np.asarray(rate[...]).item())
+    if not is_episode and (groups := _numbered(arrays)):
+        arrays, is_episode = max(groups.values(), key=len), True
+    main, axis = _main(arrays), _first_axis(place, arrays, is_episode)
+    for name, array in arrays.items():
+        shape, size = array.shape or (), math.prod((array.shape or ())[1:])
+        is_small = len(shape) < 2 or fields.has(fields.SETTING, name)
+        if is_small and 2 * sum(shape[:1]) <= main.shape[0] and not fields.is_a(name, EXACT):
+            continue  # It has no value for each frame, so it is a note.
+        if array.dtype.kind not in "fiub":
+            layout.unfit[name] = f"text or pickled objects, which are never loaded, in {place}"
+        elif len(shape) == 3 and axis == "episodes":
+            layout.fields[name] = shape[2]
+        elif len(shape) in (1, 2) or (len(shape) == 3 and axis and size <= _MOST_VALUES):
+            layout.fields[name] = size
+            if size == 1 and not layout.fps and fields.is_a(name, fields.TIME, fields.DOUBTFUL):
+                head = np.ravel(array[:SAMPLE_ROWS])
+                layout.fps = clocks.rate_of(name, head, np.zeros(len(head)))
+        else:
+            layout.unfit[name] = f"numbers of shape {shape} in {place}{_AXES}"
+    if not is_episode and axis == "frames" and not _ends(place, arrays, main.shape[0]):
+        layout.division = Division(is_divided=False)
+    return layout
 
 
-def unfit(place: object, arrays: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str, str]:
-    """As for `Layout`."""
-    return {
-        name: f"numbers of shape {tuple(array.shape)} in {place}"
-        for name, array in arrays.items()
-        if name not in widths and fields.is_action(name) and len(array.shape or ()) > 2
-    }
+def _main(arrays: Arrays) -> Any:
+    """The array that is likeliest to be the action, which says what the axes are."""
+
+    def rank(key: str) -> tuple[bool, ...]:
+        is_named = fields.is_action(key) and not fields.has(fields.SETTING, key)
+        return (
+            fields.is_a(key, EXACT),
+            is_named,
+            not fields.is_seen(key),
+            arrays[key].shape[1:] != (),
+        )
+
+    names = [k for k, a in arrays.items() if 0 < len(a.shape or ()) < 4 and a.dtype.kind in "fiub"]
+    return arrays[max(names, key=rank)] if names else np.zeros(0)
 
 
-def rate(arrays: Mapping[str, Any]) -> float | None:
-    """From a clock among them."""
-    times = [k for k in widths(arrays, True) if fields.is_time(k) and _is_vector(arrays[k])]
-    return judge(times, {k: arrays[k][:SAMPLE_ROWS] for k in times[:1] if arrays[k].shape[0]}).fps
-
-
-def flat(place: object, key: str, values: NDArray[Any]) -> NDArray[Any]:
-    """Frames such as (frames, arms, joints), with each one's values side by side."""
-    if values.ndim != 3:
-        return values
-    warn(
-        f"{key!r} in {place} has {values.shape[1:]} values in each frame, which are read side by "
-        "side. If its first axis counts episodes, save them with numpy.savez(path, *episodes)."
-    )
-    return values.reshape(len(values), math.prod(values.shape[1:]))
-
-
-def _frames_come_first(arrays: Mapping[str, Any]) -> bool:
-    """Whether three axes are (frames, arms, joints), and not (episodes, frames, columns)."""
-    named = [array for name, array in arrays.items() if fields.is_action(name)] or arrays.values()
-    array = next((array for array in named if len(array.shape or ()) == 3), None)
-    if _marker(arrays) or array is None or array.dtype.kind not in "fiub":
-        return bool(_marker(arrays))
-    count, parts, columns = array.shape
-    if not 0 < parts < min(count, _MOST_PARTS + 1) or not 0 < parts * columns <= _MOST_VALUES:
-        return False
-    values = np.asarray(array[:SAMPLE_ROWS], np.float64)
-    if parts < 4:  # Two or three frames are no episode.
-        return True
+def _first_axis(place: object, arrays: Arrays, is_episode: bool) -> str | None:
+    """What the first of three axes counts: "frames" of two arms, "episodes", or None if unclear."""
+    if len((main := _main(arrays)).shape) < 3 or main.shape[1] == 1:
+        return "frames"
+    count, parts, columns = main.shape
+    is_framed = is_episode or (_lengths(arrays, main) is None and _ends(place, arrays, count))
+    if not 1 < parts <= min(count - 1, _MOST_PARTS) or not columns:
+        return None if is_framed else "episodes"
+    values = np.asarray(main[:SAMPLE_ROWS], np.float64)
     # Motion is smooth in time. Scripted episodes may be all alike, but then are smooth within too.
-    down, across, bends = (
-        np.abs(np.diff(values, order, axis)).mean() for order, axis in ((1, 0), (1, 1), (2, 1))
-    )
-    return bool(2 * down < across and (parts < 8 or 2 * bends > across))
+    down, across = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 1))
+    is_rough = parts < 8 or 2 * np.abs(np.diff(values, 2, 1)).mean() > across
+    runs_down = 2 * down < across and is_rough
+    has_twin = any(array.shape == (count, parts * columns) for array in arrays.values())
+    overlaps = np.array_equal(values[1:, 0], values[:-1, 1])
+    if (has_twin and not overlaps) or (runs_down and (parts == 2 or columns == 1)):
+        return "frames"
+    return None if is_framed or runs_down or parts < 4 else "episodes"
 
 
-def episodes(
-    place: object, arrays: Mapping[str, Any], keys: Sequence[str]
+def _numbered(arrays: Arrays) -> dict[str, dict[str, Any]]:
+    """Episodes that the arrays' names number, as arr_0 does, or actions_3 beside states_3."""
+    groups: dict[str, dict[str, Any]] = {}
+    names = [k for k in sorted(arrays, key=natural_order) if arrays[k].shape and k != "fps"]
+    for name in names:
+        number = re.sub(r"\D", "", "".join(_NUMBER.findall(name)[:1]))
+        stem = re.sub(r"^[\W_]+|[\W_]+$", "", _NUMBER.sub("", name, 1))
+        groups.setdefault(number, {})[stem or "action"] = arrays[name]
+    stems = {stem for number, group in groups.items() if number for stem in group}
+    # The first may lack its number, as in actions, actions_1 and "actions (2)".
+    shared = {} if stems & {*groups.get("", ())} else groups.pop("", {})
+    shapes = {_main(group).shape for group in groups.values()}
+    is_episodes = {len(shape) for shape in shapes} == {2} or len(shapes) > 1
+    # Beside an array that has as many frames, the numbered ones are cameras or arms.
+    frames = max(shapes, default=(0,))[0]
+    if not is_episodes or any(
+        a.shape[0] >= frames or fields.is_a(k, EXACT) or k in _LISTS for k, a in shared.items()
+    ):
+        return {}
+    if len(stems) == 1 and len(groups) == len(names):
+        return {name: {"action": arrays[name]} for name in names}
+    return {f"episode_{number or 0}": group for number, group in groups.items()}
+
+
+def grouped(
+    place: object, groups: Mapping[str, Arrays], keys: Sequence[str]
 ) -> Iterator[tuple[str, Table]]:
-    """`arrays` need only have `shape`, `dtype` and slices along their first axis."""
-    shapes, by_frame = {key: tuple(arrays[key].shape) for key in keys}, _frames_come_first(arrays)
-    if len({(shape[0], by_frame or len(shape) == 3) for shape in shapes.values()}) > 1:
+    """The episodes of a file that keeps the arrays of each apart."""
+    for name, group in groups.items():
+        if len(group) and (missing := [key for key in keys if key not in group]):
+            raise ActionCodec2Error(
+                f"{name} in {place} has no {missing[0]!r}, which other episodes have. "
+                "Repair or remove that episode."
+            )
+        yield name, {key: _flat(group[key][:]) for key in keys if key in group}
+
+
+def _flat(values: Any) -> Any:
+    return values.reshape(len(values), math.prod(values.shape[1:])) if values.ndim == 3 else values
+
+
+def episodes(place: object, arrays: Arrays, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
+    """Each one's label and rows."""
+    if groups := _numbered(arrays):
+        yield from grouped(place, groups, keys)
+        return
+    shapes = {key: tuple(arrays[key].shape) for key in keys}
+    is_stack, count = _first_axis(place, arrays, False) == "episodes", shapes[keys[0]][0]
+    if not is_stack and not (ends := _ends(place, arrays, count)):
+        yield "episode_0", {key: _flat(arrays[key][:]) for key in keys}
+    elif len({shape[: 1 + is_stack] for shape in shapes.values()}) > 1:
         raise ActionCodec2Error(
             f"The arrays in {place} have unequal numbers of frames: {shapes}. "
             "Choose fields that have a row for each frame."
         )
-    shape = shapes[keys[0]]
-    if not shape[0]:
-        yield "episode_0", {}
-    elif len(shape) == 3 and not by_frame:
-        step = max(1, _BLOCK_ROWS // max(1, shape[1]))
-        for first in range(0, shape[0], step):
-            block = {key: arrays[key][first : first + step] for key in keys}
-            for index in range(min(step, shape[0] - first)):
-                yield f"episode_{first + index}", {key: block[key][index] for key in keys}
+    elif is_stack:
+        yield from _unstacked(arrays, keys)
     else:
-        yield from _cut(place, arrays, keys, _ends(place, arrays, shape[0]))
+        # Blocks of whole episodes, since a compressed chunk is dear to read once for each of them.
+        first = last = 0
+        for index, (start, end) in enumerate(pairwise([0, *ends])):
+            if end > last or not index:
+                first, last = start, max(end, start + _BLOCK_ROWS)
+                block = {key: _flat(arrays[key][first:last]) for key in keys}
+            yield f"episode_{index}", {key: block[key][start - first : end - first] for key in keys}
 
 
-def _cut(
-    place: object, arrays: Mapping[str, Any], keys: Sequence[str], ends: list[int]
-) -> Iterator[tuple[str, Table]]:
-    # Blocks of whole episodes, since a compressed chunk is dear to read once for each of them.
-    block: Table = {}
-    first = last = 0
-    for index, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        if end > last:
-            reach = int(np.searchsorted(ends[index : index + 4096], start + _BLOCK_ROWS))
-            first, last = start, ends[index + max(reach, 1) - 1]
-            block = {key: flat(place, key, arrays[key][first:last]) for key in keys}
-        yield f"episode_{index}", {key: block[key][start - first : end - first] for key in block}
+def _unstacked(arrays: Arrays, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
+    """The episodes of (episodes, frames, columns), without their padding."""
+    main = _main(arrays)
+    (count, frames), lengths = main.shape[:2], _lengths(arrays, main)
+    masks = [a for k, a in arrays.items() if a.shape == (count, frames) and fields.has(_MASK, k)]
+    for first in range(0, count, step := max(1, _BLOCK_ROWS // max(1, frames))):
+        rows = slice(first, first + step)
+        if lengths is not None:
+            kept = np.arange(frames) < lengths[rows, None]
+        elif masks:
+            mask = masks[0][rows] > 0  # An episode that fills its row shows which value is real.
+            kept = mask == mask[(mask == mask[:, :1]).all(axis=1).argmax(), 0]
+        else:
+            kept = ~_padding(main[rows])
+        block = {key: arrays[key][rows] for key in keys}
+        for index, own in enumerate(kept):
+            yield f"episode_{first + index}", {key: block[key][index][own] for key in keys}
 
 
-def _marker(arrays: Mapping[str, Any]) -> str | None:
-    """The array that says where episodes end."""
-    lists = [name for name, array in arrays.items() if _is_vector(array)]
-    for name in ("episode_ends", "episode_lengths", "episode_starts"):
-        if name in lists:
-            return name
-    lists = [name for name in lists if arrays[name].shape[0] != 1]  # One value is a file's note.
-    return fields.find(fields.EPISODE, lists) or next(iter(flags_among(lists)), None)
+def _lengths(arrays: Arrays, main: Any) -> Any:
+    """Those of a stack's episodes, if an array gives them."""
+    for name, array in arrays.items():
+        is_listed = array.shape in (main.shape[:1], (main.shape[0], 1))
+        if is_listed and array.dtype.kind in "fiu" and fields.has(_LENGTHS, name):
+            lengths = np.ravel(array[:])
+            if not (lengths % 1).any() and lengths.max(initial=0) <= main.shape[1]:
+                return lengths
+    return None
 
 
-def _is_vector(array: Any) -> bool:
-    return bool(array.shape) and tuple(array.shape[1:]) in ((), (1,))
+def _padding(block: Any) -> Flags:
+    """The last frames (episodes, frames) that only one number fills, or none.
+
+    A rest at zero is no padding. It comes inside episodes too, or the motion slows down into it.
+    """
+
+    def tails(flags: Flags) -> Flags:
+        return np.logical_and.accumulate(flags[:, ::-1], axis=1)[:, ::-1]
+
+    filled = (block[:, -2:] == block[:, -1:, :1]).all(axis=(1, 2)) | ~block[:, -1].any(axis=1)
+    if not block.size or not filled.any() or np.isnan(block).any():
+        return tails(np.isnan(block).all(axis=2))
+    blank = (block == (fill := np.median(block[filled, -1, 0]))).all(axis=2)
+    tail = tails(blank)
+    entries = tail[:, 1:] & ~tail[:, :-1]
+    if not entries.any() or (blank & ~tail)[:, 1:].any():
+        return tail & False
+    sizes = np.abs(block - fill).max(axis=2)
+    return tail & bool(np.median(sizes[:, :-1][entries]) > np.median(sizes[~tail]) / 4)
 
 
-def _ends(place: object, arrays: Mapping[str, Any], frames: int) -> list[int]:
-    name = _marker(arrays)
-    if name is None:
-        return [frames]
-    values = np.asarray(arrays[name][:]).reshape(-1)
-    if name == "episode_ends":
-        ends = values
-    elif name == "episode_lengths":
-        ends = np.cumsum(values)
-    elif name == "episode_starts":
-        is_flags = len(values) == frames and values.max() <= 1
-        starts = np.flatnonzero(values) if is_flags else values
-        ends = np.append(starts[starts != 0], frames)
-    elif len(values) != frames:
-        ends = np.array([len(values)])
-    else:
-        if not fields.find(fields.EPISODE, [name]):
-            flags = flags_among(k for k, a in arrays.items() if _is_vector(a) and a.shape[0] != 1)
-            values = next(Keys(flags=flags).labelled([{key: arrays[key][:] for key in flags}]))[0]
-        ends = np.array([rows.stop for _, rows in runs(values)])
-        if len(ends) != len(np.unique(values)):
-            raise ActionCodec2Error(
-                f"The episodes in {place} are mixed: a value of {name!r} comes back after "
-                "another. Keep each episode's frames together."
-            )
-    last = ends[-1] if len(ends) else 0
-    if last != frames or (ends % 1).any() or (np.diff(ends.astype(np.int64), prepend=0) < 0).any():
+def _ends(place: object, arrays: Arrays, frames: int) -> list[int]:
+    """From a list of the episodes, if its values bear its name out, or from each frame's label."""
+    sizes = {k: a.shape[0] for k, a in arrays.items() if a.shape and a.shape[1:] in ((), (1,))}
+    lists = [name for name in _LISTS if sizes.get(name, frames) < frames]
+    hinted = [k for k in sizes if 1 < sizes[k] < frames / 2 and fields.has(_BOUNDS, k)]
+    for name in lists or [key for key in hinted if arrays[key].dtype.kind in "fiu"]:
+        values = np.ravel(arrays[name][:])
+        readings = values, np.cumsum(values), np.append(values[values != 0], frames)
+        for kind, ends in zip(_LISTS, readings, strict=True):
+            rises = not (ends % 1).any() and (np.diff(ends.astype(int), prepend=0) >= 0).all()
+            is_meant = kind == name if lists else ("start" in kind) == ("start" in name)
+            if is_meant and rises and ends[-1:].tolist() == [frames]:
+                return [int(end) for end in ends if end or lists]
+    if key := fields.episode_among([name for name in sizes if sizes[name] == frames > 1]):
+        labels = np.ravel(arrays[key][:])
+        if len(found := [rows.stop for _, rows in runs(labels)]) == len(np.unique(labels)):
+            return found if 1 < len(found) < frames else []
+    if name := next(iter(lists), key):
         raise ActionCodec2Error(
-            f"{name!r} in {place} does not divide its {frames} frames into episodes: the ends must "
-            f"be whole numbers that rise to {frames}, and the last is {last}. Write it again."
+            f"{name!r} in {place} does not divide its {frames} frames into episodes. Each one's "
+            f"frames must lie together, and their ends must be whole numbers that rise to {frames}."
         )
-    return [int(end) for end in ends]
+    return []

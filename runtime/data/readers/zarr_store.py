@@ -16,7 +16,8 @@ import numpy as np
 from ...checks import optional
 from ...errors import ActionCodec2Error, warn
 from .. import fields
-from ..layout import Layout, ShardPlan, Table
+from ..division import Table
+from ..layout import Layout, ShardPlan
 from ..text import frame_rate
 from . import stacked
 
@@ -38,25 +39,29 @@ class _Array:
     def opened(self) -> Any:
         return optional("zarr").open_array(store=self._store, path=self.path, mode="r")
 
-    def __getitem__(self, rows: slice) -> Any:
+    def __getitem__(self, rows: Any) -> Any:
         return self.opened[rows]
 
 
 def describe(path: Path) -> Layout:
     with _opened(path) as arrays:
-        widths = stacked.widths(arrays)
-        rates = (arrays[key].opened.attrs.get("fps") for key in widths if fields.is_action(key))
-        fps = next(filter(None, map(frame_rate, rates)), None) or stacked.rate(arrays)
+        layout = stacked.describe(arrays, shard := ShardPlan("", [path], partial(_read, path)))
+        rates = (arrays[k].opened.attrs.get("fps") for k in arrays if fields.is_action(k))
+        layout.fps = next(filter(None, map(frame_rate, rates)), None) or layout.fps
     # Pictures are most of a store's files, and no concern of its stamp.
-    folders = [arrays[key].folder for key in widths if path.is_dir()]
+    folders = [
+        a.folder
+        for a in arrays.values()
+        if path.is_dir() and 0 < len(a.shape) < 4 and a.dtype != object
+    ]
     files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
-    shards = [ShardPlan("", files or [path], partial(_read, path))]
-    return Layout(widths, shards, fps, unfit=stacked.unfit(path, arrays, widths))
+    layout.shards = [shard._replace(files=files or [path])]
+    return layout
 
 
 def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
     with _opened(path) as arrays:
-        for key in keys:
+        for key in arrays.keys() & keys:
             array = arrays[key].opened
             unit = getattr(array, "shards", None) or array.chunks
             whole = np.prod(-(-np.array(array.shape) // unit))

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..arrays import Flags
+from ..data.episode import Episode
 from ..errors import ActionCodec2Error
 from ..reservoir import Reservoir
 from ..spaces.episodes import Recording
 from ..spaces.space import ActionSpace
 from ..windows.cutting import WindowBatch, WindowSample, usual_stride
-from .episode import Episode
 from .holdout import Piece, split
 
 # Values in the chunks that are measured, by backend.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from .episode import Episode
+from ..data.episode import Episode
 
 ONE_IN = 5
 
@@ -65,13 +65,8 @@ def training_part(source: Iterable[Episode]) -> Iterator[Episode]:
     return (piece.episode for piece in pieces(source) if not piece.is_held_out)
 
 
-def held_out_part(source: Iterable[Episode]) -> Iterator[Episode]:
-    """Every fifth episode or, of fewer than five, the last fifth of the frames (rounded down)."""
-    return (piece.episode for piece in pieces(source) if piece.is_held_out)
-
-
 def describe_holdout(source: Iterable[Episode]) -> str:
-    """A noun phrase for what `held_out_part` gives."""
+    """A noun phrase for the part that is held out."""
     if frames_before_stretch(source) is None:
         return "every fifth episode"
     return "a stretch of time (the last fifth of the frames, as there are under five episodes)"

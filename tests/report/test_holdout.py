@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 from actioncodec2.data.episode import Episode
-from actioncodec2.data.holdout import describe_holdout, held_out_part, training_part
+from actioncodec2.report.holdout import describe_holdout, pieces, training_part
+
+
+def held_out_part(source):
+    return [piece.episode for piece in pieces(source) if piece.is_held_out]
 
 
 def numbered(lengths):
