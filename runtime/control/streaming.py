@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Floats, Integers, Reals
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
-from ..spaces.component import Carry, Start
+from ..spaces.component import Carry, Motion, Start
 from .consensus import merged, squared_distances
 
 # Frames are released once they are final in this share of the samples. Waiting for all would let
@@ -19,6 +19,8 @@ from .consensus import merged, squared_distances
 QUORUM = 0.75
 # A sample goes another way if it is this many times as far from the medoid as its usual neighbour.
 _OTHER_WAY = 2.0
+# A change of the averaged samples is eased in over this share of the horizon.
+_EASING = 1 / 7
 
 
 def require_most_whole(whole: int, samples: int, spec: ChunkSpec) -> None:
@@ -34,8 +36,9 @@ class StreamingConsensus:
     """Releases frames as soon as they are final in most samples, and never takes one back.
 
     They are the `consensus` of those samples up to there, except that the medoid is one of those
-    that made the earlier frames, so that a plan keeps to the way it has taken. A row that is cut
-    leaves the vote.
+    that made the earlier frames, so that a plan keeps to the way it has taken. Positions go on from
+    the last frame that was released, and ease over to that consensus. A row that is cut leaves the
+    vote.
 
     Args:
         start: What the rows are decoded from, for one chunk.
@@ -49,6 +52,8 @@ class StreamingConsensus:
         # The samples from the last medoid outwards, and how many of them were averaged.
         self._order, self._followed = list(range(samples)), samples
         self._accelerating = [(p, Carry()) for p in self._space.moving if p.mode == "acceleration"]
+        # By component of positions, the last released point of its trajectory.
+        self._reached: dict[Motion, Floats] = {}
 
     def update(self, drafts: Sequence[Any]) -> Reals:
         """The new frames (n, D), given each row's `ids` so far, `is_over` and `is_whole`."""
@@ -89,4 +94,20 @@ class StreamingConsensus:
         for part, carry in self._accelerating:
             path = part.to_trajectory(actions, self._start)[:, first:]
             actions[:, first:, part.columns] = part.to_actions(path, self._start, carry)
+        for part in self._space.moving:
+            if part.is_position:
+                path = part.to_trajectory(actions, self._start)
+                if first:
+                    path[0, first:] = self._eased(part, path[0, first - 1 :])
+                    path = part.confined(path, self._start)
+                    actions[:, :, part.columns] = part.to_actions(path, self._start)
+                self._reached[part] = path[0, -1]
         return np.asarray(actions[0, first:])
+
+    def _eased(self, part: Motion, path: Floats) -> Floats:
+        """The points after the first, which is where these samples had the last released frame."""
+        zero = np.zeros(len(part.channels))
+        poses, reached = part.moved(zero, path), part.moved(zero, self._reached[part])
+        onward = part.between(zero, part.moved(reached, part.between(poses[0], poses[1:])))
+        shares = np.arange(1, len(path)) / max(self._spec.horizon * _EASING, 2)
+        return part.interpolated(onward, path[1:], np.minimum(shares, 1)[:, None])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear, Rotation
 from actioncodec2.control.streaming import StreamingConsensus
 from actioncodec2.generation.chunk import ChunkSpec
 from tests.small_codecs import FPS, SPACES, chunk_of, small_codec
@@ -68,6 +68,23 @@ def test_a_plan_keeps_to_one_of_two_ways(mode):
         across = np.concatenate(streamed(codec, rows, np.zeros(2), 30))[:, :1]
         across = across if mode == "absolute" else across.cumsum(axis=0)
         assert min(np.abs(across - side * ahead).max() for side in (1, -1)) < 0.03
+
+
+@pytest.mark.parametrize("kind", [Linear, Rotation])
+def test_positions_do_not_jump_where_other_samples_take_over(kind):
+    random, frames = np.random.default_rng(0), np.arange(1, 50)[:, None]
+
+    def wandering(count):
+        phases = random.uniform(0, 7, (count, 1, 3))
+        return 0.01 * frames + 0.1 * (np.sin(frames / 9 + phases) - np.sin(phases))
+
+    codec = ActionCodec2(ActionSpace([kind(range(3), 0.002)]))
+    codec.fit(list(wandering(30)), FPS, 49, 400, progress=False)
+    for _ in range(6):
+        rows = codec.encode(wandering(16), np.zeros(3))
+        plan = np.concatenate(streamed(codec, rows, np.zeros(3), 49))
+        fastest = np.abs(np.diff(codec.decode(rows, 49, np.zeros(3)), axis=1)).max()
+        assert np.abs(np.diff(plan, axis=0)).max() < 1.5 * fastest
 
 
 def test_most_rows_cut_is_an_error():
