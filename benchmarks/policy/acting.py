@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -91,12 +91,14 @@ class PolicyActor:
         """The plans (B, T, D), before any executor."""
         return self._planner(observations, anchors)(slice(0, len(anchors)))
 
-    def drafts(self, observation: Array) -> Iterator[list[Draft]]:
-        """The recipe's `samples` rows for one observation, (features,), after each token.
-
-        The same drafts grow in place.
-        """
-        return self._write(observation[None])
+    def drafts(self, observations: Array) -> list[list[Draft]]:
+        """The recipe's `samples` finished rows for each of the observations, (B, features)."""
+        assert isinstance(self._policy, Policy)
+        recipe, count = self._setup.recipe, self._setup.recipe.samples
+        seen = observations.repeat(count, axis=0)
+        with torch.inference_mode():
+            *_, drafts = self._policy.write(seen, recipe.temperature, self._generator)
+        return [drafts[at : at + count] for at in range(0, len(drafts), count)]
 
     def agreed(self, drafts: Sequence[Draft], anchors: Array) -> Array:
         """The chunks (B, T, D) for `samples` finished drafts from each of the anchors, (B, D)."""
@@ -121,20 +123,14 @@ class PolicyActor:
         self.held += int(is_held.sum())
         return chunks
 
-    def _write(self, observations: Array) -> Iterator[list[Draft]]:
-        assert isinstance(self._policy, Policy)
-        recipe = self._setup.recipe
-        seen = observations.repeat(recipe.samples, axis=0)
-        return self._policy.write(seen, recipe.temperature, self._generator)
-
     def _planner(self, observations: Array, anchors: Array) -> Planner:
-        space, count = self._setup.data.space, self._setup.recipe.samples
-        with torch.inference_mode():
-            if isinstance(self._policy, Regression):
+        if isinstance(self._policy, Regression):
+            space = self._setup.data.space
+            with torch.inference_mode():
                 offsets = self._policy(observations).numpy()
-                return snapped(space, origins(space, anchors) + offsets).__getitem__
-            *_, drafts = self._write(observations)
-        return lambda at: self.agreed(drafts[at.start * count : at.stop * count], anchors[at])
+            return snapped(space, origins(space, anchors) + offsets).__getitem__
+        drafts = self.drafts(observations)
+        return lambda at: self.agreed([each for own in drafts[at] for each in own], anchors[at])
 
 
 class ReplayActor:

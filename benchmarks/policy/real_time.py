@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from actioncodec2.control import Controller, PlanTerms
 from actioncodec2.control.streaming import StreamingConsensus
 from actioncodec2.generation.chunk import ChunkSpec
 from actioncodec2.keys import STATE
+from actioncodec2.policy.sampling import Draft
 
 from ..clock import SimulatedWorker
 from ..command import Column, Row, Table, positive_integer
@@ -48,13 +49,19 @@ COLUMNS = [
 
 
 class SlowPolicy:
-    """A benchmark's policy for a `Controller`. Only the codec's own rows can stream."""
+    """A benchmark's policy for a `Controller`. Only the codec's own rows can stream.
+
+    Sampling for many robots at once is much quicker. So `plan` leaves what it saw in `asked`, and
+    later gives out the finished `drafts` for that, one token at a time.
+    """
 
     def __init__(
         self, setup: Setup, actor: PolicyActor, clock: SimulatedWorker, token_seconds: float
     ) -> None:
         self._setup, self._actor = setup, actor
         self._think, self._token_seconds = clock.think, token_seconds
+        self.asked: Array | None = None
+        self.drafts: list[Draft] = []
 
     def terms(self, observation: Mapping[str, Any]) -> PlanTerms:
         return PlanTerms(self._setup.codec, self._setup.budget.horizon, None, STATE)
@@ -62,30 +69,46 @@ class SlowPolicy:
     def plan(self, observation: Mapping[str, Any]) -> Iterator[Array]:
         setup, anchor, features = self._setup, observation[STATE], observation["features"]
         no_frames, agreement = np.zeros((0, len(anchor))), None
+        if setup.coder is None:
+            self._think(REGRESSION_SECONDS)
+            yield no_frames
+            yield self._actor.chunks(features[None], anchor[None])[0]
+            return
         if isinstance(setup.coder, Codec):
             spec = ChunkSpec(setup.codec.engine, setup.budget.horizon, None, setup.max_tokens)
             agreement = StreamingConsensus(spec, spec.start(anchor, None, 1), setup.recipe.samples)
-        self._think(REGRESSION_SECONDS if setup.coder is None else PROMPT_SECONDS)
+        self.asked = None if self.drafts else features
+        self._think(PROMPT_SECONDS)
         yield no_frames
-        if setup.coder is None:
-            yield self._actor.chunks(features[None], anchor[None])[0]
-            return
-        for drafts in self._actor.drafts(features):
+        finished, self.drafts = self.drafts, []
+        for drafts in _growing(finished, has_end_id=not setup.coder.end_tokens):
             self._think(self._token_seconds)
             yield no_frames
             if agreement:
                 yield agreement.update(drafts)
         if not agreement:
-            yield self._actor.agreed(drafts, anchor[None])[0]
+            yield self._actor.agreed(finished, anchor[None])[0]
 
 
-def roll_out(
+def _growing(finished: list[Draft], has_end_id: bool) -> Iterator[list[Draft]]:
+    """The drafts as they stood after each token. Ending a row takes a token too."""
+    lengths = [len(draft.ids) + (not (has_end_id and draft.is_whole)) for draft in finished]
+    for count in range(1, max(lengths) + 1):
+        yield [
+            draft if count >= length else Draft(draft.ids[:count])
+            for draft, length in zip(finished, lengths, strict=True)
+        ]
+
+
+def _rollout(
     setup: Setup, actor: PolicyActor, robot: Any, seconds: float, token_ms: int, way: str
-) -> Row:
-    """`seconds` in the result is the time of success, from the first observation, or None."""
+) -> Generator[Array, list[Draft], Row]:
+    """Yields each observation that needs drafts, and is sent them."""
     assert setup.data.fps is not None
     clock, error = SimulatedWorker(), None
     policy = SlowPolicy(setup, actor, clock, token_ms / 1000)
+    if setup.coder is not None:  # The first step does not return until it has a frame.
+        policy.drafts = yield robot.sense()[0]
     # A slow or weak policy may hold and lean on the bounds as it likes. Its score will show it.
     patient = {"max_late_ticks": None, "max_clamped_ticks": None}
     with Controller(policy, worker=clock, **WAYS[way] | patient) as controller:
@@ -93,6 +116,8 @@ def roll_out(
             while not robot.succeeded and clock.now() < seconds:
                 features, anchor = robot.sense()
                 robot.step(controller.step({STATE: anchor, "features": features}))
+                if policy.asked is not None:
+                    policy.drafts, policy.asked = (yield policy.asked), None
                 clock.tick(1 / setup.data.fps)
         except ActionCodec2Error as failure:
             error = str(failure)
@@ -102,6 +127,25 @@ def roll_out(
             "held": controller.held_ticks,
             "error": error,
         }
+
+
+def roll_out(
+    setup: Setup, actor: PolicyActor, robots: Sequence[Any], seconds: float, token_ms: int, way: str
+) -> list[Row]:
+    """`seconds` in each result is the time of success, from the first observation, or None."""
+    rollouts = [_rollout(setup, actor, robot, seconds, token_ms, way) for robot in robots]
+    answers: dict[int, Any] = dict.fromkeys(range(len(robots)))
+    ended = {}
+    while answers:
+        asked = {}
+        for at, drafts in answers.items():
+            try:
+                asked[at] = rollouts[at].send(drafts)
+            except StopIteration as stop:
+                ended[at] = stop.value
+        written = actor.drafts(np.array(list(asked.values()))) if asked else []
+        answers = dict(zip(asked, written, strict=True))
+    return [ended[at] for at in range(len(robots))]
 
 
 def results(folder: Path) -> dict[tuple[str, str, str, int], list[list[Row]]]:
@@ -145,10 +189,8 @@ def run(options: argparse.Namespace, folder: Path) -> None:
                 continue
             actor = PolicyActor(setup, trained(setup, seed, options.output)[0], True, seed)
             first = (0 if options.tuning else FIRST_START) + seed * task.budget.trials
-            rollouts = [
-                roll_out(setup, actor, task.robot(start), allowed, token_ms, way)
-                for start in range(first, first + trials)
-            ]
+            robots = [task.robot(start) for start in range(first, first + trials)]
+            rollouts = roll_out(setup, actor, robots, allowed, token_ms, way)
             cell = {"task": options.task, "policy": name, "way": way, "token_ms": token_ms}
             path.write_text(json.dumps(cell | {"rollouts": rollouts}) + "\n", encoding="utf-8")
 

@@ -257,11 +257,8 @@ def test_on_the_clock_only_rows_that_stream_start_before_they_end(task):
         if setup.coder:
             (row,) = setup.coder.encode(chunks)
             ids = row + [setup.coder.vocab_size] * setup.coder.end_tokens
-            steps = [
-                [Draft(row[:n], 0, n == len(ids), n == len(ids))] for n in range(1, len(ids) + 1)
-            ]
-            actor.drafts = lambda _, steps=steps: iter(steps)
-        result = real_time.roll_out(setup, actor, Still(), 5, 15, "overlap")
+            actor.drafts = lambda _, row=row: [[Draft(row, 0, True, True)]]
+        (result,) = real_time.roll_out(setup, actor, [Still()], 5, 15, "overlap")
         waits[name] = result["seconds"] - 1 / task.data.fps
         if name == "ramp":
             assert 0.08 < waits[name] < 0.08 + 0.015 * (len(ids) - 1)
