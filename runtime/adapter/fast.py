@@ -22,6 +22,7 @@ from ..limits import MAX_COLUMNS
 from ..remote import importable
 from ..spaces.component import Start
 from ..storage import publishing
+from ..storage.artifact import Artifact
 from ..storage.loading import load_adapter_artifact
 from ..tokens.grammar import Grammar
 from .fitting import HOST_STEPS, AdapterSettings, fitted_shape, read_corpus, warn_of_long_rows
@@ -340,7 +341,7 @@ class FastAdapter:
     ) -> FastAdapter:
         """Load a saved adapter as data, as `ActionCodec2.from_pretrained` loads a codec."""
         artifact = load_adapter_artifact(source, **hub_options)
-        adapter = _assembled(cls, *Adapted.from_artifact(artifact, backend), on_cut)
+        adapter = adapter_in(artifact, backend, on_cut, cls)
         check_fingerprint(adapter, fingerprint)
         return adapter
 
@@ -350,6 +351,16 @@ class FastAdapter:
     def __repr__(self) -> str:
         state = "not fitted" if self._adapted.any_width else "fitted"
         return f"<FastAdapter: tolerance {self.tolerance:g}, {self.vocab_size} ids, {state}>"
+
+
+def adapter_in(
+    artifact: Artifact,
+    backend: str = "auto",
+    on_cut: str = "raise",
+    kind: type[FastAdapter] = FastAdapter,
+) -> FastAdapter:
+    """The adapter that this untrusted data describes."""
+    return _assembled(kind, *Adapted.from_artifact(artifact, backend), on_cut)
 
 
 def _assembled(kind: type[FastAdapter], adapted: Adapted, shape: Shape, on_cut: str) -> FastAdapter:

@@ -132,7 +132,8 @@ class Guide:
         self._lead, self._closing = [*opening, *ids.to_model(spec.opening)], closing
         self._forced = {"nothing": [], "adapter": opening, "shape": self._lead}[known]
         self._may_end_early = known == "nothing"
-        self._last_ids = {*ids.to_model([spec.terminator]), *closing[:1], closing[-1]}
+        self.eos = closing[-1]
+        self.last_ids = {*ids.to_model([spec.terminator]), *closing[:1], self.eos}
         self._initial = spec.grammar.initial()
         for token in spec.opening:
             self._initial = spec.grammar.advance(self._initial, token)
@@ -141,7 +142,7 @@ class Guide:
 
     def has_ended(self, output: list[int]) -> bool:
         """Whether no later id can add to the row."""
-        return not self._last_ids.isdisjoint(output)
+        return not self.last_ids.isdisjoint(output)
 
     def bias(self, outputs: list[list[int]], width: int) -> NDArray[np.float32]:
         """What to add to the logits (B, width) that follow these outputs: 0, or -inf to ban."""
@@ -159,7 +160,7 @@ class Guide:
 
     def _due_after(self, output: list[int]) -> int | None:
         """The one id that can follow, before the row or after it. EOS is repeated for ever."""
-        end = next((at for at, token in enumerate(output) if token in self._last_ids), None)
+        end = next((at for at, token in enumerate(output) if token in self.last_ids), None)
         if end is None:
             return self._forced[len(output)] if len(output) < len(self._forced) else None
         written = len(output) - end - (output[end] not in self._closing)

@@ -20,7 +20,7 @@ from .common import add_backend_argument, positive, tell
 
 # The settings in each host that must leave room for a row.
 _LIMITS = {
-    "openpi": "max_decoding_steps of {0}, and max_token_len of {0} plus the prompt and state",
+    "openpi": "max_token_len of {0} plus the prompt and state",
     "LeRobot": "max_action_tokens and max_decoding_steps of {0}",
 }
 
@@ -108,8 +108,6 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         Needs=needed,
         Saved=f"{options.out}, with {adapter.vocab_size} ids and fingerprint {adapter.fingerprint}",
     )
-    if statistics.host == "openpi" and adapter.state_dim is not None:
-        tell(Next="make ExtractFASTActions pass the state on, or fit again with --no-anchor")
     if over:
         warn(
             f"{over / len(lengths):.1%} of the rows do not fit {budget} ids. Give the host "

@@ -60,7 +60,6 @@ def test_it_fits_and_measures_the_chunks_that_the_host_will_pass(fit, host, mode
     is_anchored = "--state-column" in words and "--no-anchor" not in words
     assert (result["host"], result["normalization"], result["warnings"]) == (host, mode, [])
     assert result["state_dim"] == (4 if is_anchored else None)
-    assert ("ExtractFASTActions" in result["said"]) == (is_anchored and host == "openpi")
 
     adapter = FastAdapter.from_pretrained(result["out"], fingerprint=result["fingerprint"])
     chunks, states = (normalised(v, mode) for v in chunks_with_states(EPISODES, HORIZON, relative))
@@ -101,7 +100,7 @@ def test_rows_over_the_budget_warn_and_name_the_setting_that_is_enough(fit):
     needed = result["max_tokens"] + 6
     (warning,) = result["warnings"]
     assert 0 < result["over_budget"] < result["chunks"]
-    assert f"max_decoding_steps of {needed}" in warning
+    assert f"max_token_len of {needed} plus" in warning
     assert fit("--max-tokens", needed, host="openpi")["warnings"] == []
 
 

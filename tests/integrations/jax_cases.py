@@ -43,9 +43,8 @@ def decode(logits, constraint=None):
 class Served:
     def __init__(self, kind):
         self.adapter, self.chunks, self.states = case(kind)
-        self.tokenizer = OpenPiTokenizer(
-            250, text_tokenizer=TEXT, adapter=self.adapter, action_dim=3
-        )
+        self.options = {"adapter": self.adapter, "fingerprint": self.adapter.fingerprint}
+        self.tokenizer = OpenPiTokenizer(250, text_tokenizer=TEXT, action_dim=3, **self.options)
         self.constraint = self.tokenizer.constraint(HORIZON, 32)
         pairs = zip(self.states[:BATCH], self.chunks, strict=False)
         sequences = (self.tokenizer.tokenize("go", *pair) for pair in pairs)
@@ -53,9 +52,8 @@ class Served:
         self.lead = len(TEXT.encode("Action: ")) + len(self.adapter.spec().opening)
 
     def logits(self, known=STEPS):
-        """Random, but for the first `known` ids that were taught. `|` is never a random choice."""
+        """Random, but for the first `known` ids that were taught."""
         logits = np.random.default_rng(0).random((STEPS, BATCH, SIZE), np.float32)
-        logits[:, :, BAR] = -1
         for index, ids in enumerate(self.taught):
             logits[np.arange(len(ids))[:known], index, ids[:known]] = 9
         return logits
@@ -85,17 +83,22 @@ def test_random_logits_give_whole_rows_only_under_the_constraint(served):
     logits = served.logits(served.lead)
     output = decode(logits, served.constraint)
     assert [served.read(output, index).shape for index in range(BATCH)] == [(HORIZON, 32)] * BATCH
-    with refused("no terminator|no 'Action: '"):
+    with refused("no terminator|no 'Action: '|max_decoding_steps"):
         served.read(decode(logits), 0)
 
 
-def test_a_policy_that_does_not_know_these_rows_is_still_refused(served):
-    with refused("no 'Action: '"):
-        served.read(decode(served.logits(0), served.constraint), 0)
+def test_the_policy_can_neither_begin_late_nor_end_early(served):
     logits = served.logits()
-    logits[served.lead + 1, :, BAR] = 10  # As FAST ends a row, with no terminator.
-    with refused("no terminator"):
-        served.read(decode(logits, served.constraint), 0)
+    taught = decode(logits, served.constraint)
+    logits[0, :, TEXT.encode(" ")] = logits[:, :, BAR] = logits[:, :, EOS] = 10
+    assert np.array_equal(decode(logits, served.constraint), taught)
+
+
+def test_a_policy_that_was_taught_another_horizon_is_refused():
+    served = Served("unfitted_ramps")
+    output = decode(served.logits(), served.tokenizer.constraint(HORIZON + 1, 32))
+    with refused(f"codes {HORIZON} frames"):
+        served.tokenizer.extract_actions(np.asarray(output[0]), HORIZON + 1, 32)
 
 
 @pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
@@ -112,7 +115,7 @@ def test_the_pages_lines_make_a_constraint_and_apply_it(served, monkeypatch):
     stand_in = SimpleNamespace(create_trained_policy=lambda *_, sample_kwargs: sample_kwargs)
     monkeypatch.setitem(sys.modules, "openpi.policies.policy_config", stand_in)
     model = SimpleNamespace(max_token_len=250, action_horizon=HORIZON, action_dim=3)
-    model.fast_model_tokenizer_kwargs = {"adapter": served.adapter, "text_tokenizer": TEXT}
+    model.fast_model_tokenizer_kwargs = served.options | {"text_tokenizer": TEXT}
     made = {"config": SimpleNamespace(model=model), "checkpoint": "checkpoints/1"}
     exec(snippet("openpi", "sample_kwargs"), {"OpenPiTokenizer": OpenPiTokenizer}, made)
     taught = served.taught[0]

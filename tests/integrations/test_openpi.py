@@ -1,15 +1,18 @@
 """The class for openpi's tokenizer hook, against the layout that openpi's own class builds."""
 
 import pickle
+import re
 import sys
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionCodec2Warning, FastAdapter
-from actioncodec2.integrations.openpi import OpenPiTokenizer
+from actioncodec2.integrations.openpi import OpenPiTokenizer, with_adapter
 from tests.adapter.adapters import HORIZON, case, refused
 from tests.motion import episodes_of
 from tests.text_tokenizers import (
@@ -41,12 +44,13 @@ def text(request):
 
 
 def plain(adapter, max_len=250, **options):
-    return OpenPiTokenizer(max_len, text_tokenizer=CharacterPieces(), adapter=adapter, **options)
+    usual = {"text_tokenizer": CharacterPieces(), "fingerprint": getattr(adapter, "fingerprint", 0)}
+    return OpenPiTokenizer(max_len, adapter=adapter, **usual | options)
 
 
 def test_the_sequence_and_its_masks_are_openpis(adapter, text):
     text_tokenizer, encode, bos, eos = text
-    made = OpenPiTokenizer(250, text_tokenizer=text_tokenizer, adapter=adapter)
+    made = plain(adapter, text_tokenizer=text_tokenizer)
     tokenizer = pickle.loads(pickle.dumps(made))
     prefix = [bos, *encode("Task: pick up the cup, State: 0 128 255 255 -1;\n")]
     row = [SIZE - 1 - 128 - token for token in adapter(ACTIONS)[0]]
@@ -149,13 +153,13 @@ def test_the_text_tokenizer_comes_from_openpis_cache_by_default(adapter, tmp_pat
     pytest.importorskip("sentencepiece")
     monkeypatch.setitem(sys.modules, "openpi.shared.download", None)
     with refused("pass text_tokenizer"):
-        OpenPiTokenizer(250, adapter=adapter)
+        plain(adapter, text_tokenizer=None)
     text, path = sentencepiece_tokenizer(), tmp_path / "paligemma_tokenizer.model"
     path.write_bytes(text.serialized_model_proto())
     cache = {"gs://big_vision/paligemma_tokenizer.model": path}
     download = SimpleNamespace(maybe_download=lambda url, gs: cache[url])
     monkeypatch.setitem(sys.modules, "openpi.shared.download", download)
-    made = [OpenPiTokenizer(250, adapter=adapter, text_tokenizer=own) for own in (None, text)]
+    made = [plain(adapter, text_tokenizer=own) for own in (None, text)]
     assert np.array_equal(*(each.tokenize(PROMPT, STATE, ACTIONS)[0] for each in made))
 
 
@@ -165,11 +169,40 @@ def test_a_saved_adapter_is_loaded_and_pinned(adapter, tmp_path):
     assert np.array_equal(tokens, plain(adapter).tokenize(PROMPT, STATE, ACTIONS)[0])
     with pytest.raises(ActionCodec2Error, match="other motion"):
         plain(FastAdapter(0.02), fingerprint=adapter.fingerprint)
+    with refused(f'with_adapter.* add "fingerprint": "{adapter.fingerprint}"'):
+        OpenPiTokenizer(250, text_tokenizer=CharacterPieces(), adapter=tmp_path)
+
+
+def test_an_output_that_stops_at_the_step_limit_names_it(adapter):
+    tokenizer = plain(adapter)
+    tokens, _, _, loss = tokenizer.tokenize(PROMPT, STATE, ACTIONS)
+    for steps in range(1, loss.sum() - 2):
+        with refused(f"reached max_decoding_steps={steps} "):
+            tokenizer.extract_actions(tokens[loss][:steps], 16, 7)
+
+
+def test_with_adapter_says_that_it_needs_openpi(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openpi.training.config", None)
+    with refused("Run this in openpi's environment"):
+        with_adapter(None, "my-tokenizer")
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
+def test_no_extra_brings_a_pyarrow_that_fails_under_numpy_1(python):
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8")
+    extras = re.findall(r'^\w+ = .*"pyarrow[<>"].*', project, re.MULTILINE)
+    assert any(line.startswith("parquet") for line in extras)
+    for line in extras:
+        allowed = ["20.0.0", "26.0.0"]  # openpi's own, and the first that needs NumPy 2.
+        for need in map(Requirement, re.findall(r'"(pyarrow.*?)"', line)):
+            if not need.marker or need.marker.evaluate({"python_version": python}):
+                allowed = list(need.specifier.filter(allowed))
+        assert allowed == ["20.0.0"], line
 
 
 def test_bad_arguments_are_named(adapter):
     def built(text_tokenizer):
-        return OpenPiTokenizer(99, text_tokenizer=text_tokenizer, adapter=adapter)
+        return plain(adapter, text_tokenizer=text_tokenizer)
 
     for call, message in [
         (lambda: built("paligemma"), "SentencePieceProcessor"),

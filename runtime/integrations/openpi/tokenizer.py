@@ -1,4 +1,4 @@
-"""The class for openpi's `Pi0FASTConfig(fast_model_tokenizer=...)`. Only its sampler needs JAX."""
+"""A chunk to the sequence that pi0-FAST learns, and its output to a chunk. It is plain NumPy."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..adapter.fast import FastAdapter
-from ..adapter.fitting import HOST_STEPS
-from ..adapter.pi0_layout import Framing, TextTokenizer, state_dim_of, state_option
-from ..arrays import Flags, Integers, Reals, as_reals, require_finite
-from ..checks import check_fingerprint, optional, show, whole_number
-from ..errors import ActionCodec2Error, warn
-from ..limits import MAX_COLUMNS
+from ...adapter.fast import FastAdapter
+from ...adapter.fitting import HOST_STEPS
+from ...adapter.pi0_layout import Framing, Guide, Known, TextTokenizer, state_dim_of, state_option
+from ...arrays import Reals, as_reals
+from ...checks import check_fingerprint, optional, show, whole_number
+from ...errors import ActionCodec2Error, warn
+from ...limits import MAX_COLUMNS
+from .prompts import Prompts, Tokenized
 
-_STATE_BIN_EDGES = np.linspace(-1, 1, 256, endpoint=False)
 _TEXT_TOKENIZER = "gs://big_vision/paligemma_tokenizer.model"
 # A column of zeros stays 0 if it is added after normalising, and becomes -1 if before.
 _PADDING = (0.0, -1.0)
@@ -25,12 +25,14 @@ _PADDING = (0.0, -1.0)
 class OpenPiTokenizer:
     """Builds pi0-FAST's training sequences, and reads actions from its output.
 
+    `with_adapter` sets this up. Use it alone only where a checkpoint does not carry its adapter.
+
     Args:
         max_len: The length of every sequence. One that is longer raises; none is cut.
         text_tokenizer: The model's own, from SentencePiece or transformers. By default it is
             PaliGemma's, from openpi's own cache.
         adapter: A `FastAdapter`, or the folder or Hub repository of a saved one.
-        fingerprint: Refuse an adapter with any other.
+        fingerprint: That of the adapter that the policy is trained with. It is required.
         action_dim: The data's columns, if the model has more. The rest are padding, cost no ids,
             and are decoded as zeros.
         max_decoding_steps: What the policy will be served with. A row that needs more warns.
@@ -46,7 +48,6 @@ class OpenPiTokenizer:
         action_dim: int | None = None,
         max_decoding_steps: int = HOST_STEPS,
     ) -> None:
-        self._max_len = whole_number("max_len", max_len, 1, 2**24)
         self._steps = whole_number("max_decoding_steps", max_decoding_steps, 1, 2**24)
         self._width = (
             None if action_dim is None else whole_number("action_dim", action_dim, 1, MAX_COLUMNS)
@@ -56,35 +57,27 @@ class OpenPiTokenizer:
         # Not isinstance: an adapter loaded as remote code has a class of its own.
         if not hasattr(adapter, "terminator_id"):
             raise ActionCodec2Error(f"adapter is {show(adapter)}; pass a FastAdapter or its path.")
+        if fingerprint is None:
+            raise ActionCodec2Error(
+                "OpenPiTokenizer has no fingerprint, so a refitted adapter would drive an old "
+                "checkpoint with the wrong motion. Train through with_adapter, whose checkpoints "
+                "carry their adapter. Or, if this is the adapter that the policy is trained with, "
+                f'add "fingerprint": "{adapter.fingerprint}" to fast_model_tokenizer_kwargs.'
+            )
         check_fingerprint(adapter, fingerprint)
-        if text_tokenizer is None:
-            text_tokenizer = _paligemma_tokenizer()
-        self._adapter, self._text = adapter, TextTokenizer(text_tokenizer)
-        self._framing = Framing(adapter, self._text)
+        text = TextTokenizer(paligemma_tokenizer() if text_tokenizer is None else text_tokenizer)
+        self._adapter, self._prompts = adapter, Prompts(max_len, text)
+        self._framing = Framing(adapter, text)
 
     @property
     def needs_state(self) -> bool:
         """Whether `extract_actions` needs `state`."""
         return state_dim_of(self._adapter) is not None
 
-    def tokenize(
-        self, prompt: str, state: Any, actions: Any = None
-    ) -> tuple[Integers, Flags, Integers, Flags]:
+    def tokenize(self, prompt: str, state: Any, actions: Any = None) -> Tokenized:
         """(tokens, token_mask, ar_mask, loss_mask), each of `max_len`, for one (H, D) chunk."""
-        prefix = self._prefix(prompt, state)
-        target = [] if actions is None else self._target(actions, state)
-        length = len(prefix) + len(target)
-        if length > self._max_len:
-            raise ActionCodec2Error(
-                f"The prompt and state take {len(prefix)} ids and the actions {len(target)}, but "
-                f"max_token_len is {self._max_len}. Nothing is cut: raise it to at least {length}, "
-                "or use a wider tolerance."
-            )
-        tokens = np.zeros(self._max_len, np.int64)
-        tokens[:length] = prefix + target
-        positions = np.arange(self._max_len)
-        is_target = (len(prefix) <= positions) & (positions < length)
-        return tokens, positions < length, is_target.astype(np.int64), is_target
+        prefix = self._prompts.prefix(prompt, state)
+        return self._prompts.padded(prefix, [] if actions is None else self._target(actions, state))
 
     def extract_actions(
         self, tokens: Any, action_horizon: int, action_dim: int, state: Any = None
@@ -99,6 +92,12 @@ class OpenPiTokenizer:
                 "This adapter's rows count from the state, which openpi's ExtractFASTActions does "
                 'not pass on. Add state=data["state"] to its call of extract_actions.'
             )
+        if self._adapter.on_cut == "raise" and self._framing.is_unfinished(tokens):
+            raise ActionCodec2Error(
+                f"The policy reached max_decoding_steps={len(tokens)} before the end of its row. "
+                "Stop the robot, and raise that limit in with_adapter, or without it in openpi's "
+                "Pi0FAST.sample_actions."
+            )
         width = self._coded_width(action_dim)
         chunks = self._framing.decode([tokens], action_horizon, width, self._coded_state(state))
         return np.pad(chunks[0], ((0, 0), (0, action_dim - width if self._width else 0)))
@@ -107,14 +106,18 @@ class OpenPiTokenizer:
         """A function that keeps a JAX decoding loop within the grammar. It may be passed to `jit`.
 
         It takes the next logits (B, 1, V) or (B, V), the output so far (B, steps) and the number of
-        ids in that, and returns the logits with -inf for each id that is banned. After a row's
-        terminator it allows only `|` and then EOS, at which openpi stops.
+        ids in that, and returns the logits with -inf for each id that is banned. It forces
+        `Action: `, and after the row's terminator `|` and EOS, at which openpi stops.
         """
         optional("jax", "OpenPiTokenizer.constraint")
         from .jax_loop import constraint_for
 
-        guide = self._framing.guide(action_horizon, self._coded_width(action_dim))
-        return constraint_for(guide, self._text.eos)
+        # A fingerprint does not cover the shape of an adapter whose rows state their own.
+        return constraint_for(self.guide(action_horizon, action_dim, "adapter"))
+
+    def guide(self, action_horizon: int, action_dim: int, known: Known) -> Guide:
+        """The grammar in the model's ids. It serves the library, and may change."""
+        return self._framing.guide(action_horizon, self._coded_width(action_dim), known)
 
     def _coded_width(self, action_dim: int) -> int:
         if self._width is None:
@@ -127,17 +130,6 @@ class OpenPiTokenizer:
             return None
         return _unpadded("state", as_reals("state", state), width)
 
-    def _prefix(self, prompt: str, state: Any) -> list[int]:
-        if not isinstance(prompt, str):
-            raise ActionCodec2Error(f"prompt is {show(prompt)}; it must be a str.")
-        values = as_reals("state", state)
-        if values.ndim != 1:
-            raise ActionCodec2Error(f"state has shape {values.shape}; pass one vector.")
-        require_finite("state", values, ("column",))
-        bins = " ".join(str(edges - 1) for edges in np.digitize(values, _STATE_BIN_EDGES).tolist())
-        task = prompt.lower().strip().replace("_", " ")
-        return [self._text.bos, *self._text.encode(f"Task: {task}, State: {bins};\n")]
-
     def _target(self, actions: Any, state: Any) -> list[int]:
         chunk = as_reals("actions", actions)
         if chunk.ndim != 2:
@@ -148,8 +140,8 @@ class OpenPiTokenizer:
             # The length is left out so that Python shows the warning once, not for each chunk.
             warn(
                 f"A row needs more than max_decoding_steps={self._steps} ids, so the policy will "
-                "learn rows that it can never finish. Raise that here and in openpi's "
-                "Pi0FAST.sample_actions, or use a shorter horizon or a wider tolerance."
+                "learn rows that it can never finish. Raise that limit where you train and "
+                "serve, or use a shorter horizon or a wider tolerance."
             )
         return self._framing.wrap(row)
 
@@ -168,13 +160,19 @@ def _unpadded(name: str, values: Reals, width: int | None) -> Reals:
     return values[..., :width]
 
 
-def _paligemma_tokenizer() -> Any:
+def from_openpi(module: str, remedy: str = "") -> Any:
+    """A module of openpi's environment, which pip cannot install."""
     try:
-        download, pieces = map(import_module, ("openpi.shared.download", "sentencepiece"))
+        return import_module(module)
     except ImportError as error:
         raise ActionCodec2Error(
-            f"With no text_tokenizer, openpi must fetch PaliGemma's ({error}). Run this in "
-            "openpi's environment, or pass text_tokenizer."
+            f"{module} failed to import ({error}). Run this in openpi's environment{remedy}."
         ) from error
+
+
+def paligemma_tokenizer() -> Any:
+    """From openpi's cache, into which openpi fetches it."""
+    remedy = ", or pass text_tokenizer"
+    download, pieces = (from_openpi(m, remedy) for m in ("openpi.shared.download", "sentencepiece"))
     path = download.maybe_download(_TEXT_TOKENIZER, gs={"token": "anon"})
     return pieces.SentencePieceProcessor(model_proto=path.read_bytes())
