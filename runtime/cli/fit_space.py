@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from ..data.episode import EpisodeSource
 from ..errors import ActionCodec2Error, warn
-from ..proposal.columns import modes_of
+from ..proposal.columns import Columns
+from ..proposal.evidence import modes_of
 from ..proposal.modes import REST, Modes, read_modes
-from ..proposal.propose import USUAL_TOLERANCE, adopted, columns_of
+from ..proposal.propose import USUAL_TOLERANCE, adopted, evidence_of
 from ..proposal.space_file import FILE_NAME, read_space, save_proposal
 from ..proposal.survey import Survey
 from ..proposal.tolerances import require_motion_kept
@@ -69,7 +70,8 @@ def choose_space(
         space = resolve_space(space, primitives=options.primitives)
         return Choice(space, "Action space", reasons, None)
     wanted = options.tolerance or USUAL_TOLERANCE
-    space, mode, each = columns_of(source, survey).propose(given_modes(options, source), wanted)
+    columns = Columns(evidence_of(source, survey))
+    space, mode, each = columns.propose(given_modes(options, source), wanted)
     require_motion_kept(space, options.tolerance, survey)
     space = resolve_space(space, primitives=options.primitives)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}

@@ -38,12 +38,14 @@ def require_sound(sample: WindowSample) -> None:
 
 
 def _refuse_stray_zeros(sample: WindowSample, runs: list[Run]) -> None:
-    """A recorder writes them for a lost reading, and an executor would allow such a leap."""
+    """A recorder writes them, or another filler, for a lost reading or as padding."""
     parts = [p for p in sample.space.moving if isinstance(p, Linear) and p.is_position]
     scales = {at: size for p in parts for at, size in zip(p.columns, p.scale, strict=True)}
     columns = list(scales)
-    blanks = [~run.actions[:, columns].any(axis=1) for run in runs]
-    if len(columns) < 2 or not any(blank.any() for blank in blanks):
+    if len(columns) < 2:
+        return
+    blanks = [np.ptp(run.actions[:, columns], axis=1) == 0 for run in runs]
+    if not any(blank.any() for blank in blanks):
         return
     calm, leaps = np.zeros(len(columns)), []
     for run, blank in zip(runs, blanks, strict=True):
@@ -61,9 +63,9 @@ def _refuse_stray_zeros(sample: WindowSample, runs: list[Run]) -> None:
             )
             raise StrayRowError(
                 run.episode,
-                f"has only zeros at frame {frame}, a leap of {step.max():.3g} where no other move "
-                f"is over {calm.max():.3g}. An executor would take that for the robot's speed. "
-                "Remove such rows, which are padding or lost readings, or repair them.",
+                f"has {run.actions[at, columns[0]]:g} for every position at frame {frame}, a leap "
+                f"of {step.max():.3g} where no other move is over {calm.max():.3g}. An executor "
+                "would take that for the robot's speed. Remove or repair such rows of filler.",
             )
 
 

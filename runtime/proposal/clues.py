@@ -58,7 +58,9 @@ def from_values(stretches: Sequence[Floats]) -> Clue | None:
     steps = np.concatenate([np.diff(run) for run in runs])
     rough, zeros = steps.std() / values.std(), np.mean(values == 0)
     if sided < 0.7 and values.min() < 0 < values.max():
-        if zeros > 0.1 and zeros > 0.5 * np.mean(steps == 0):
+        # Zeros that come only at the ends of episodes may be padding.
+        pauses = any((np.trim_zeros(run, "b") == 0).sum() > 1 for run in runs)
+        if pauses and zeros > 0.1 and zeros > 0.5 * np.mean(steps == 0):
             return Clue("delta", f"it rests at exactly 0 ({zeros:.0%} of frames)")
         if rough > 0.5 and sided < 0.4:
             return Clue("delta", "it jumps about 0 from frame to frame")

@@ -19,6 +19,7 @@ from ..spaces.episodes import recordings
 from ..spaces.space import ActionSpace, read_names
 from . import clues
 from .columns import Columns, Proposal
+from .evidence import Evidence
 from .modes import read_modes
 from .names import check_names
 from .survey import Survey
@@ -67,7 +68,7 @@ def propose_action_space(
         source = replace(source, names=read_names(names, source.width))
     modes = read_modes(mode, source.names, source.width)
     survey = survey_of(source, whole_number("seed", seed, 0, 2**64), False)
-    return columns_of(source, survey).propose(modes, wanted)
+    return Columns(evidence_of(source, survey)).propose(modes, wanted)
 
 
 def inferred_space(
@@ -85,9 +86,9 @@ def survey_of(source: EpisodeSource, seed: int, progress: bool) -> Survey:
         return Survey(source.width, seed).read(bar)
 
 
-def columns_of(source: EpisodeSource, survey: Survey) -> Columns:
+def evidence_of(source: EpisodeSource, survey: Survey) -> Evidence:
     """What the data says of each column."""
-    return Columns(survey, source.names, _clues_from_state(source))
+    return Evidence(survey, source.names, _clues_from_state(source))
 
 
 def adopted(
@@ -96,7 +97,7 @@ def adopted(
     """A user's space with the data's names and any new tolerances, and where those came from."""
     check_names(given, source.names, "action space")
     space = ActionSpace(given.components, given.names or source.names)
-    columns_of(source, survey).warn_of_doubts(space)
+    evidence_of(source, survey).warn_of_doubts(space)
     return with_tolerances(space, tolerance, survey) if tolerance else (space, {})
 
 

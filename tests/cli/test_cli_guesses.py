@@ -84,7 +84,7 @@ def test_modes_by_name_and_what_is_left_out(capsys, tmp_path):
     words = "fit", tmp_path / "a.csv", "--out", tmp_path / "codec", "--fps=10", "--vocab-size=400"
     fitted = run(capsys, *words, "--mode", "base_*=velocity", "--mode", "base_b=delta")
     assert modes(fitted) == ["absolute", "absolute", "velocity", "delta"]
-    assert list(fitted["left_out"]) == ["seq"] and "seq (it counts" in fitted["said"]
+    assert list(fitted["left_out"]) == ["seq"] and "seq (its name" in fitted["said"]
     assert "'wheel', which is no" in run(capsys, *words, "--mode=wheel=delta", status=1)["error"]
     assert "COLUMNS=MODE" in run(capsys, *words, "--mode=lift=fast", status=2)["error"]
 

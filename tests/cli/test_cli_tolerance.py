@@ -79,7 +79,9 @@ def test_rows_of_zeros_never_set_the_top_speed(capsys, tmp_path, rows):
         assert max(ActionCodec2.from_pretrained(tmp_path / "codec").fit_summary.top_speed) < 0.07
     else:
         error = run(capsys, *words, "--mode=absolute", status=1)["error"]
-        assert "episode_005.npy" in error and f"zeros at frame {rows.start}," in error
+        assert (
+            "episode_005.npy" in error and f"0 for every position at frame {rows.start}," in error
+        )
 
 
 def test_a_home_at_zero_is_no_stray_row(fit):

@@ -142,8 +142,15 @@ def test_rates_that_no_arm_accounts_for_are_asked_about():
     assert set(modes(beside(pushes(6), grip, pushes(6, seed=1), grip))) == {"delta", None}
     with pytest.raises(ActionCodec2Error, match="velocities"):
         modes(beside(pushes(9), grip))
+    with pytest.raises(ActionCodec2Error, match="4-6=velocity"):
+        modes([episode[:, 3:] for episode in mobile(3, True)])
     with pytest.raises(ActionCodec2Error, match="3-4=velocity"):
         modes(pushes(5), ["dx", "dy", "dz", "base_x", "base_yaw"])
+
+
+def test_padding_is_no_sign_of_increments():
+    with pytest.raises(ActionCodec2Error, match="unclear"):
+        modes([(episode - 3) * (FRAME < 66)[:, None] for episode in arm()])
 
 
 def test_a_place_alone_makes_no_gripper():

@@ -68,7 +68,7 @@ def _columns(path: Path) -> tuple[dict[str, list[Any]], float | None]:
             'object such as {"actions": [[0.1, 0.2], ...]}. Save it so.'
         )
     main = lists[fields.find(fields.EXACT, lists) or max(lists, key=lambda key: len(lists[key]))]
-    columns = {}
+    columns: dict[str, list[Any]] = {}
     for key, own in lists.items():
         if own is main and isinstance(own[0], dict) and not fields.is_action(key):
             key = ""

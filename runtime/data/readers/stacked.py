@@ -46,7 +46,7 @@ def describe(arrays: Arrays, shard: ShardPlan, is_episode: bool = False) -> Layo
         arrays, is_episode = max(groups.values(), key=len), True
     main, axis = _main(arrays), _first_axis(place, arrays, is_episode)
     for name, array in arrays.items():
-        shape, size = array.shape or (), math.prod((array.shape or ())[1:])
+        size = math.prod((shape := tuple(array.shape or ()))[1:])
         is_small = len(shape) < 2 or fields.has(fields.SETTING, name)
         if is_small and 2 * sum(shape[:1]) <= main.shape[0] and not fields.is_a(name, EXACT):
             continue  # It has no value for each frame, so it is a note.
@@ -237,9 +237,9 @@ def _ends(place: object, arrays: Arrays, frames: int) -> list[int]:
         labels = np.ravel(arrays[key][:])
         if len(found := [rows.stop for _, rows in runs(labels)]) == len(np.unique(labels)):
             return found if 1 < len(found) < frames else []
-    if name := next(iter(lists), key):
+    if culprit := next(iter(lists), key):
         raise ActionCodec2Error(
-            f"{name!r} in {place} does not divide its {frames} frames into episodes. Each one's "
+            f"{culprit!r} in {place} does not divide its {frames} frames into episodes. Each one's "
             f"frames must lie together, and their ends must be whole numbers that rise to {frames}."
         )
     return []
