@@ -115,6 +115,15 @@ def test_lerobots_padding_is_never_played():
     assert np.array_equal(second[:2], first[-2:]) and (second[2:] <= 0).all()
 
 
+def test_a_plan_never_counts_from_a_chunk_that_lerobot_threw_away():
+    relay, rising = Relay(PlanTerms(line(), HORIZON, FPS, ANCHOR), 0.1), np.c_[:HORIZON] / 20
+    relay.begin({STATE: [1.0]}, None, HORIZON)
+    kept = relay.finish(1 + rising, 0)
+    relay.begin({}, padded(kept[4:]), HORIZON)
+    relay.finish(1 - rising, 1)
+    assert relay.begin({}, padded(kept[10:]), HORIZON)[ANCHOR] == pytest.approx(kept[9], abs=0.051)
+
+
 def test_a_robot_at_rest_stays_there_until_the_new_plan_is_due():
     terms = PlanTerms(line(), HORIZON, FPS, STATE)
     plans = [np.full((HORIZON, 1), place) for place in (1.0, 1.3)]

@@ -127,7 +127,7 @@ class ActionCodec2Policy(PreTrainedPolicy):  # type: ignore[misc]
         return self._queued
 
     def drop_queued_actions(self) -> None:
-        self._queued, self._relays = 0, []
+        self._queued = 0
         for executor in self._executors:
             executor.drop_plans()
 

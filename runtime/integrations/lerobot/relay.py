@@ -107,7 +107,10 @@ class Relay:
             # Frames that are all alike do not tell how many were played, as at the end of a range.
             ticks = max(round((self._began - sent.began) * (terms.fps or 0)), played, 1)
             self._count_clamps(sent.clamped[: ticks if _repeats(old) == len(old) else played])
-            self._old_clamped, seen = sent.clamped[played:], {**self._after(sent, played), **seen}
+            # After a change of task, LeRobot may have thrown that chunk away and kept an older one.
+            if np.array_equal(old, sent.commands[played:]):
+                self._old_clamped = sent.clamped[played:]
+                seen = {**self._after(sent, played), **seen}
         elif sent is not None:
             self._count_clamps(sent.clamped[:usually_played])
         # Frames that will never be played may be clamped too, so the executor does not judge that.
