@@ -9,7 +9,7 @@
 #include "python_rows.hpp"
 #include "python_specs.hpp"
 #include "stream.hpp"
-#include "trainer.hpp"
+#include "training.hpp"
 
 using namespace actioncodec2;
 
@@ -111,11 +111,6 @@ py::tuple decode_cells(const BoundFormat& bound, const py::list& lists, int hori
 }
 
 py::object mask(const BoundCursor& at, bool closing) {
-  static const auto kSpread = [] {
-    std::array<std::array<bool, 8>, 256> table{};
-    for (int bit = 0; bit < 256 * 8; ++bit) table[bit / 8][bit % 8] = bit / 8 >> bit % 8 & 1;
-    return table;
-  }();
   const auto& numpy = py::detail::npy_api::get();
   const Py_intptr_t size = at.bound->format->vocab_size;
   // Allocating may run other Python threads, so it comes before the shared buffer is filled.
@@ -124,14 +119,7 @@ py::object mask(const BoundCursor& at, bool closing) {
       nullptr, 0, nullptr));
   if (!flags) throw py::error_already_set();
   char* out = py::detail::array_proxy(flags.ptr())->data;
-  const Word* allowed = at.bound->masks.allowed(at.cursor, closing).data();
-  Py_intptr_t id = 0;
-  for (; id + 64 <= size; id += 64) {
-    const Word word = allowed[id / 64];
-    for (int bit = 0; bit < 64; bit += 8)
-      std::memcpy(out + id + bit, &kSpread[word >> bit & 255], 8);
-  }
-  for (; id < size; ++id) out[id] = allowed[id / 64] >> id % 64 & 1;
+  unpack(at.bound->masks.allowed(at.cursor, closing).data(), size, out);
   return flags;
 }
 
@@ -142,12 +130,8 @@ bool fill_bitmask(const BoundCursor& at, bool closing, py::handle buffer) {
   const bool usable =
       out.ndim() == 1 && out.writeable() && (out.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_);
   if (!usable || out.shape(0) * 32 < at.bound->format->vocab_size) return false;
-  const std::vector<Word>& allowed = at.bound->masks.allowed(at.cursor, closing);
   auto* words = static_cast<std::int32_t*>(out.mutable_data());
-  const size_t size = out.shape(0), filled = std::min(size, 2 * allowed.size());
-  for (size_t word = 0; word < filled; ++word)
-    words[word] = std::int32_t(allowed[word / 2] >> word % 2 * 32);
-  std::fill(words + filled, words + size, 0);
+  pack(at.bound->masks.allowed(at.cursor, closing), out.shape(0), words);
   return true;
 }
 
@@ -222,7 +206,7 @@ Batch<Real> batch_of(Real* actions, const py::array& shaped, size_t width, const
     require(!given || size_t(given->size()) == size * width, "bad state");
     return given ? given->data() : nullptr;
   };
-  return {{actions, rows(state), rows(velocity), int(shaped.shape(1)), width}, size};
+  return {{{rows(state), rows(velocity), int(shaped.shape(1)), width}, actions}, size};
 }
 
 template <class Real>
@@ -363,6 +347,6 @@ PYBIND11_MODULE(ACTIONCODEC2_MODULE, m) {
       .def("switch_plans", &switch_plans)
       .def("narrow_gap", &narrow_gap)
       .def("step", &step);
-  m.attr("kinds") = Kinds::names();
+  m.attr("kinds") = Codec::kinds();
   m.def("train", &train);
 }

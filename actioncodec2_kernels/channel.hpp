@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "common.hpp"
+#include "processor.hpp"
 
 namespace actioncodec2 {
 
@@ -12,11 +13,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 enum class Mode { kAbsolute, kDelta, kOffset, kAcceleration, kVelocity };
 
-// Rounds half to even like np.rint, without a library call. Exact below 2^51.
-inline double round_even(double value) {
-  constexpr double kShift = 6755399441055744.0;
-  return (value + kShift) - kShift;
-}
+// Like np.rint, without a library call.
+inline double round_even(double value) { return (value + kRoundingShift) - kRoundingShift; }
 
 // Like np.clip, except that NaN becomes `low`, so the result can always be made an integer.
 inline double clip(double value, double low, double high) {
@@ -24,17 +22,24 @@ inline double clip(double value, double low, double high) {
   return raised < high ? raised : high;
 }
 
-// One chunk: actions of shape (horizon, width), and what precedes them, either of which may be
-// null.
-template <class Real>
-struct Chunk {
-  Real* actions;
+// A chunk's shape, and what precedes it. Either of those rows may be null.
+struct Setting {
   const double *state, *velocity;
   int horizon;
   size_t width;
+};
+
+// Actions of shape (horizon, width).
+template <class Real>
+struct Chunk : Setting {
+  Real* actions;
 
   Real& at(int frame, int column) const { return actions[frame * width + column]; }
 };
+
+// The primitives work in doubles, whatever the caller's precision.
+using Input = Chunk<const double>;
+using Output = Chunk<double>;
 
 struct CellRows {
   Cell* cells;
@@ -65,6 +70,9 @@ struct Channel {
     if (!even) return;
     spacing = digits[0].entries[digits[0].zero + 1];
     require(spacing > 0 && reach / spacing < 4e18, "bad spacing");
+    if (digits.size() == 1) return;
+    two_digits_ = std::min(kMostInTwoDigits, (digits[0].zero + 1) * (digits[1].zero + 1));
+    per_radix_ = (Word{1} << 32) / (digits[0].zero + 1) + 1;
   }
 
   const std::vector<double>& entries() const { return digits[0].entries; }
@@ -103,18 +111,23 @@ struct Channel {
   }
 
   // The frame's cells must start out at zero, since the coarse digits are mostly left alone.
-  void put_steps(std::int64_t steps, Cell* cells) const {
+  ACTIONCODEC2_INLINE void put_steps(std::int64_t steps, Cell* cells) const {
     const Digit& finest = digits[0];
-    std::int64_t rest = std::abs(steps);
-    if (__builtin_expect(rest <= finest.zero, 1)) {
+    const std::int64_t rest = std::abs(steps);
+    if (rest < two_digits_) {
+      // With no branch on the move's size or sign, which are hard to predict.
+      const Digit& next = digits[1];
+      const std::int64_t sign = steps >> 63 | 1,
+                         high = sign * std::int64_t(rest * per_radix_ >> 32);
+      cells[finest.slot] = Cell(finest.first_cell + finest.zero + steps - high * (finest.zero + 1));
+      cells[next.slot] = Cell(next.first_cell + next.zero + high);
+      return;
+    }
+    if (rest <= finest.zero) {
       cells[finest.slot] = Cell(finest.first_cell + finest.zero + steps);
       return;
     }
-    for (const Digit& digit : digits) {
-      const int part = int(rest % (digit.zero + 1));
-      cells[digit.slot] = Cell(digit.first_cell + digit.zero + (steps < 0 ? -part : part));
-      rest /= digit.zero + 1;
-    }
+    put_digits(steps, cells);
   }
 
   // Undoes `put_steps`, which leaves the coarser digits of a short move as it finds them.
@@ -128,6 +141,21 @@ struct Channel {
   }
 
  private:
+  // Up to here, multiplying by `per_radix_` divides exactly.
+  static constexpr int kMostInTwoDigits = 1 << 16;
+
+  std::int64_t two_digits_ = 0;
+  Word per_radix_ = 0;
+
+  __attribute__((noinline)) void put_digits(std::int64_t steps, Cell* cells) const {
+    std::int64_t rest = std::abs(steps);
+    for (const Digit& digit : digits) {
+      const int part = int(rest % (digit.zero + 1));
+      cells[digit.slot] = Cell(digit.first_cell + digit.zero + (steps < 0 ? -part : part));
+      rest /= digit.zero + 1;
+    }
+  }
+
   // The index of the last entry under `value` (or equal to it), or -1.
   int below(double value, bool or_equal) const {
     const auto first = entries().begin(), last = entries().end();

@@ -39,6 +39,8 @@ struct Cursor {
   struct Place {
     int front;
     Slots unstated;
+    // Bit i is set if frame front + i is closed.
+    Word closed;
     // From the front on, the slots that no token may touch any more; the rest is zero padding.
     std::array<Slots, 2 * kMaxLookahead> taken;
     std::vector<Move> moves;
@@ -56,6 +58,7 @@ struct Cursor {
     for (int track = 0; track < open_tracks; ++track) {
       Place& place = places[track];
       place.front = 0;
+      place.closed = 0;
       place.unstated = format.tracks[track].absolute;
       std::fill_n(place.taken.begin(), 2 * format.tracks[track].vocabulary->width, 0);
       place.moves.clear();
@@ -97,40 +100,51 @@ struct Cursor {
     const int token = id - track.first_id;
     const Shape shape = vocabulary.shapes[token];
     if (!track.usable[token] || place.front + shape.extent > horizon) return false;
-    const Slots *window = vocabulary.window(token), *claim = vocabulary.claim(token);
+    const Slots* window = vocabulary.window(token);
     place.unstated &= ~window[0];
     if (place.unstated && (shape.closes & 1)) return false;
-    Slots clashes = 0;
-    Slots* taken = place.taken.data();
-    const int width = vocabulary.width;
-    for (int block = 0; block < width; block += kBlock) {
-      Slots joined[kBlock];
-      for (int at = 0; at < kBlock; ++at) {
-        clashes |= taken[block + at] & window[block + at];
-        joined[at] = taken[block + at] | claim[block + at];
-      }
-      std::memcpy(taken + block, joined, sizeof joined);
+    const int root = place.front;
+    // The usual width is a constant here, so that its loops unroll.
+    const int width = vocabulary.width, slots = vocabulary.slots;
+    if (!(width == kBlock ? take(window, kBlock, slots, shape.closes, place)
+                          : take(window, width, slots, shape.closes, place))) {
+      return false;
     }
-    if (clashes) return false;
-    if (!track.limits.empty() && !add_moves(track, token, place.front, place.moves)) return false;
-    placed(turn, place.front, token);
-    if (shape.closes & 1) move_front(place, vocabulary);
+    if (!track.limits.empty() && !add_moves(track, token, root, place.moves)) return false;
+    placed(turn, root, token);
+    forget_past_moves(place);
     pass_turn();
     final = places[turn].front;
     return true;
   }
 
  private:
-  static void move_front(Place& place, const Vocabulary& vocabulary) {
+  // Adds a token's window and moves the front past the closed frames. False if it clashes.
+  ACTIONCODEC2_INLINE static bool take(const Slots* window, int width, int slots, Word closes,
+                                       Place& place) {
+    place.closed |= closes;
+    const int passed = lowest_bit(~place.closed);
+    place.closed >>= passed;
+    place.front += passed;
     Slots* taken = place.taken.data();
-    int passed = 1;
-    while (taken[passed] >> vocabulary.slots & 1) ++passed;
-    for (int block = 0; block < vocabulary.width; block += kBlock) {
+    Slots clashes = 0;
+    for (int block = 0; block < width; block += kBlock) {
+      Slots joined[kBlock];
+      for (int at = 0; at < kBlock; ++at) {
+        clashes |= taken[block + at] & window[block + at];
+        joined[at] = taken[block + at] | claim_of(window[block + at], slots);
+      }
+      std::memcpy(taken + block, joined, sizeof joined);
+    }
+    for (int block = 0; block < width; block += kBlock) {
       Slots moved[kBlock];
       std::memcpy(moved, taken + block + passed, sizeof moved);
       std::memcpy(taken + block, moved, sizeof moved);
     }
-    place.front += passed;
+    return !clashes;
+  }
+
+  static void forget_past_moves(Place& place) {
     if (place.moves.empty()) return;
     const auto is_past = [&](const Move& move) { return move.frame < place.front; };
     place.moves.erase(std::remove_if(place.moves.begin(), place.moves.end(), is_past),
@@ -138,10 +152,11 @@ struct Cursor {
   }
 
   void pass_turn() {
-    turn = 0;
-    for (int track = 1; track < count(places); ++track) {
-      turn = places[track].front < places[turn].front ? track : turn;
-    }
+    // The track rides in the low bits, so that no branch is needed to find the earliest.
+    Word earliest = ~Word{0}, track = 0;
+    for (const Place& place : places)
+      earliest = std::min(earliest, Word(place.front) << 32 | track++);
+    turn = int(std::uint32_t(earliest));
   }
 };
 

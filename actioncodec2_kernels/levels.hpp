@@ -25,8 +25,7 @@ struct LevelChoice : Primitive {
     return channel.nearest_index(value, 0, count(channel.entries()) - 1);
   }
 
-  template <class Real>
-  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+  bool encode(const Input& chunk, Encoding& out) const {
     const Channel::Digit& digit = channel.digits[0];
     for (int frame = 0; frame < chunk.horizon; ++frame) {
       const double value = chunk.at(frame, column);
@@ -46,14 +45,12 @@ struct LevelChoice : Primitive {
     const LevelChoice& levels;
     int index = 0;
 
-    template <class Real>
-    Decoding(const LevelChoice& kind, const Chunk<Real>&) : levels(kind) {}
+    Decoding(const LevelChoice& kind, const Setting&) : levels(kind) {}
 
-    template <class Real>
-    bool write(const double* stated, Frames frames, const Chunk<Real>& chunk) {
+    bool write(const double* stated, Frames frames, const Output& chunk) {
       for (int frame = frames.first; frame < frames.stop; ++frame) {
         if (frame < frames.final && stated[frame] != 0) index = int(stated[frame]) - 1;
-        chunk.at(frame, levels.column) = Real(levels.channel.entries()[index]);
+        chunk.at(frame, levels.column) = levels.channel.entries()[index];
       }
       return true;
     }

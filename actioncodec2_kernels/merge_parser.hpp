@@ -8,10 +8,14 @@ namespace actioncodec2 {
 class MergeParser {
  public:
   struct Scratch {
+    // By (token, word). It is all zero between chunks.
     std::vector<Word> live;
     // For long chunks: by token, the frames at which it ever stood, modulo 64.
     std::vector<Word> folded;
     std::vector<Slots> leads;
+    std::vector<std::uint32_t> tokens;
+    std::vector<Word> wanted;
+    std::vector<Instance> row;
   };
 
   explicit MergeParser(const Vocabulary& vocabulary)
@@ -25,16 +29,22 @@ class MergeParser {
     }
   }
 
-  // Overwrites frames.grid with the merged tokens. `fitting`, if given, has a bit for each token
-  // that fits anywhere in the chunk; the other rules are then skipped.
+  // Gives the instances by (root, lead slot), and overwrites frames.grid. `fitting`, if given, has
+  // a bit for each token that fits anywhere in the chunk; the other rules are then skipped.
   void parse(SparseFrames& frames, const Word* fitting, Scratch& scratch,
              std::vector<Instance>& row) const {
     const int words = frames.words;
     scratch.leads = frames.needed;
-    scratch.live.assign(frames.roots.begin(), frames.roots.end());
-    scratch.live.resize(size_t(vocabulary_.size()) * words);
-    const Word* live = scratch.live.data();
     std::vector<Word>& folded = scratch.folded;
+    if (words > 1) folded.assign(vocabulary_.size(), 0);
+    // Nothing may throw while `live` holds anything.
+    const size_t lanes = vocabulary_.slots + 1;
+    grow(scratch.live, size_t(vocabulary_.size()) * words);
+    grow(scratch.tokens, vocabulary_.size() + kSpareBits);
+    grow(scratch.wanted, usable_.size());
+    grow(scratch.row, (frames.last + 1) * lanes);
+    Word* live = scratch.live.data();
+    std::copy_n(frames.roots_of(0), size_t(vocabulary_.atom_count) * words, live);
     const auto try_merge = [&](const Merge& merge) {
       const Word later = folded[merge.right];
       if (!(folded[merge.left] & (later >> merge.offset | later << (-merge.offset & 63)))) return;
@@ -52,36 +62,38 @@ class MergeParser {
       if (__builtin_expect(found != 0, 0)) apply(merge, found, 0, frames, scratch);
     };
     if (words == 1) {
-      for_each_merge(fitting, try_in_one_word);
+      for_each_merge(fitting, scratch, try_in_one_word);
     } else {
-      folded.assign(vocabulary_.size(), 0);
       for (int atom = 0; atom < vocabulary_.atom_count; ++atom) {
         for (int word = 0; word < words; ++word) folded[atom] |= live[size_t(atom) * words + word];
       }
-      for_each_merge(fitting, try_merge);
+      for_each_merge(fitting, scratch, try_merge);
     }
-    row.clear();
-    const size_t lanes = vocabulary_.slots + 1;
+    Instance* next = scratch.row.data();
     for (int root = 0; root <= frames.last; ++root) {
       for (Slots leads = scratch.leads[root]; leads; leads &= leads - 1) {
-        row.push_back({root, frames.grid[root * lanes + lowest_bit(leads)]});
+        const Token token = frames.grid[root * lanes + lowest_bit(leads)];
+        live[size_t(token) * words + (root >> 6)] = 0;
+        *next++ = {root, token};
       }
     }
-    put_closers_last(vocabulary_, row);
+    row.assign(scratch.row.data(), next);
   }
 
  private:
   template <class Visit>
-  void for_each_merge(const Word* fitting, Visit&& visit) const {
+  void for_each_merge(const Word* fitting, Scratch& scratch, Visit&& visit) const {
     if (!fitting) {
+#pragma GCC unroll 4
       for (const Merge& merge : merges_) visit(merge);
       return;
     }
-    for (int word = 0; word < count(usable_); ++word) {
-      for (Word bits = fitting[word] & usable_[word]; bits; bits &= bits - 1) {
-        visit(vocabulary_.merges[word * 64 + lowest_bit(bits) - vocabulary_.atom_count]);
-      }
-    }
+    for (size_t at = 0; at < usable_.size(); ++at) scratch.wanted[at] = fitting[at] & usable_[at];
+    const std::uint32_t* tokens = scratch.tokens.data();
+    const size_t size = list_bits(scratch.wanted.data(), count(usable_), scratch.tokens.data());
+    const Merge* merges = vocabulary_.merges.data();
+    for (size_t at = 0, atoms = vocabulary_.atom_count; at < size; ++at)
+      visit(merges[tokens[at] - atoms]);
   }
 
   void apply(const Merge& merge, Word found, int first, SparseFrames& frames,

@@ -53,15 +53,15 @@ struct Frames {
 //   static constexpr const char* kName;
 //   explicit Kind(const Spec&);
 //   // False if the chunk cannot be coded within its tolerance.
-//   template <class Real> bool encode(const Chunk<const Real>&, Encoding&) const;
+//   bool encode(const Input&, Encoding&) const;
 //
 // and a class that decodes one chunk, in one go or a few frames at a time:
 //
 //   struct Decoding {
-//     template <class Real> Decoding(const Kind&, const Chunk<Real>&);
+//     Decoding(const Kind&, const Setting&);
 //     // Writes `frames`, which follow those written before. `steps` is (channels, horizon). False
 //     // if the chunk cannot be decoded from its start.
-//     template <class Real> bool write(const double* steps, Frames frames, const Chunk<Real>&);
+//     bool write(const double* steps, Frames frames, const Output&);
 //   };
 struct Primitive {
   // An absolute kind's step is one more than the index of the entry that starts at that frame, or

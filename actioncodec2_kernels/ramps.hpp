@@ -1,228 +1,234 @@
-// Straight lines between knots at fixed frames, for one column, as in quantize/ramps.py.
+// Straight lines between knots at fixed frames, for a few columns of one component, as in
+// quantize/ramps.py. Each column is followed in a lane of its own.
 #pragma once
 
-#include "segments.hpp"
-#include "steps.hpp"
+#include <memory>
+
+#include "ramp_column.hpp"
 
 namespace actioncodec2 {
 
-struct Ramps : Primitive {
+class Ramps : public Primitive {
+ public:
   static constexpr const char* kName = "ramp";
-  using Point = Segments<1>::Point;
+  static constexpr int kMostColumns = 4;
 
-  Steps line;
-  Segments<1> segments;
-  // In steps: a velocity under `standstill` is zero, and the encoder keeps to either side of it.
-  double still, standstill, moving;
-
-  explicit Ramps(const Spec& spec)
-      : line(spec),
-        segments(spec),
-        still(spec.number("standstill", 0)),
-        standstill(spec.number("standstill", 1)),
-        moving(spec.number("standstill", 2)) {}
-
-  bool needs_state() const { return line.needs_state(); }
-  int final_frames(const double*, int closed, int) const { return segments.final_frames(closed); }
-
-  template <class Real>
-  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
-    thread_local Scratch kept_between_calls;
-    Scratch& scratch = kept_between_calls;
-    const Steps::Start start = line.start_of(chunk);
-    if (start.lunges || !read_target(chunk, start, scratch)) return false;
-    choose(chunk.horizon, scratch);
-    const double reach = round_even(line.channel.reach / line.channel.spacing);
-    bool is_sure = line.is_free() && !line.sums() && !line.period;
-    for (int frame = 0; frame < chunk.horizon; ++frame) {
-      double& cell = scratch.cells[frame];
-      if (cell == 0) continue;
-      is_sure &= std::abs(cell) <= reach;
-      cell = clip(cell, -reach, reach);
-      line.channel.put_steps(std::int64_t(cell), out.rows.frame(frame));
+  explicit Ramps(const Spec& spec) {
+    const int size = count(spec.list("columns"));
+    require(size >= 1 && size <= kMostColumns, "bad ramps");
+    for (int at = 0; at < size; ++at) columns_.emplace_back(spec, at);
+    for (int lane = 0; lane < kMostColumns; ++lane) {
+      // Spare lanes repeat the last column.
+      const Steps& own = columns_[channels_[lane] = std::min(lane, size - 1)].line;
+      places_[lane] = own.column;
+      grids_[lane] = own.channel.spacing;
+      per_step_[lane] = 1 / own.channel.spacing;
+      first_caps_[lane] = own.first_cap;
+      later_caps_[lane] = own.later_cap;
+      is_free_ &= own.is_free();
     }
-    // With nothing to clip or to add up, the lines are already known to keep the tolerance.
-    if (is_sure) return scratch.largest <= line.largest(out.single_precision);
-    Steps::Checker checker(line, start, out.single_precision);
-    bool kept = true;
-    const auto check = [&](int frame, double position) {
-      const double action = chunk.at(frame, line.column);
-      kept &= checker.keeps(action, checker.wanted.read(action), position);
-    };
-    Walk{*this, start}.follow({0, chunk.horizon, chunk.horizon}, chunk.horizon,
-                              scratch.cells.data(), 1, check);
-    return kept;
+  }
+
+  bool needs_state() const {
+    const auto needs = [](const RampColumn& column) { return column.line.needs_state(); };
+    return std::any_of(columns_.begin(), columns_.end(), needs);
+  }
+  int final_frames(const double*, int closed, int) const { return segments().final_frames(closed); }
+
+  bool encode(const Input& chunk, Encoding& out) const {
+#ifdef ACTIONCODEC2_AVX2
+    if (has_avx2_) return encode_with_avx2(chunk, out);
+#endif
+    return encode_with<PortablePacks>(chunk, out);
   }
 
   // The way along the lines.
-  struct Walk {
-    const Ramps& ramps;
-    Steps::Start start;
-    // The first frame of the present segment, and the knot before it.
-    int first = 0;
-    double knot = 0, position = 0;
+  class Walk {
+   public:
+    Steps::Start starts[kMostColumns];
 
-    // Calls visit(frame, position). A cell times `per_step` counts the steps of the grid.
-    template <class Visit>
-    void follow(Frames frames, int horizon, const double* cells, double per_step, Visit&& visit) {
-      const Steps& line = ramps.line;
-      const bool is_velocity = line.mode == Mode::kVelocity;
-      const bool is_free = line.is_free();
-      const double grid = line.channel.spacing, least = is_velocity ? ramps.standstill : 0;
-      const auto cell = [&](int index) {
-        return Point{round_even(cells[first + index] * per_step)};
-      };
-      int frame = frames.first;
-      for (const int stop = std::min(frames.stop, frames.final); frame < stop;) {
-        const int length = ramps.segments.length_at(first, horizon);
-        // A stream may pause within a segment, for the sake of another column.
-        const int last = std::min(first + length, stop), before = first - 1;
-        const double from = knot, move = cell(0)[0], *shares = ramps.segments.shares(length);
-        bool is_straight = true;
-        for (int index = 1; index < length; ++index) is_straight &= cells[first + index] == 0;
-        if (is_straight && is_free) {
-          for (; frame < last; ++frame) visit(frame, (from + move * shares[frame - before]) * grid);
-          position = (from + move * shares[last - first]) * grid;
-        } else {
-          Segments<1>::Points bend;
-          ramps.segments.bends(length, cell, bend);
-          for (; frame < last; ++frame) {
-            const double along = from + move * shares[frame - before] + bend[frame - before][0];
-            position = line.towards(position, std::abs(along) < least ? 0 : along * grid,
-                                    line.cap(frame), start);
-            visit(frame, position);
-          }
-        }
-        if (frame == first + length) {
-          knot += move;
-          first = frame;
-        }
-      }
-      for (; frame < frames.stop; ++frame)
-        visit(frame, is_velocity ? 0 : clip(position, start.low, start.high));
+    Walk(const Ramps& ramps, const Setting& chunk) : ramps_(ramps), horizon_(chunk.horizon) {
+      for (int lane = 0; lane < kMostColumns; ++lane)
+        starts[lane] = ramps.line(lane).start_of(chunk);
     }
+
+    // Calls visit(frame, positions) for the pack of lanes from `lane` on. `cells` is (columns,
+    // horizon), and a cell times `per_step` counts the steps of the grid.
+    template <class P, class Visit>
+    ACTIONCODEC2_INLINE void follow(int lane, Frames frames, const double* cells,
+                                    const double* per_step, Visit&& visit) {
+      using Reals = typename P::Reals;
+      const Segments<1>& segments = ramps_.segments();
+      const bool is_velocity = ramps_.line(0).mode == Mode::kVelocity, is_free = ramps_.is_free_;
+      const double least = is_velocity ? ramps_.columns_[0].standstill : 0;
+      const Reals grid = P::load(ramps_.grids_ + lane), scale = P::load(per_step + lane);
+      const Reals later_cap = P::load(ramps_.later_caps_ + lane);
+      Reals knot = P::load(knots_ + lane), position = P::load(positions_ + lane), low{}, high{};
+      const double* own[P::kLanes];
+      for (int at = 0; at < P::kLanes; ++at) {
+        own[at] = cells + size_t(ramps_.channels_[lane + at]) * horizon_;
+        low[at] = starts[lane + at].low;
+        high[at] = starts[lane + at].high;
+      }
+      // A stream may have paused within a segment, for the sake of another column.
+      int frame = frames.first, first = segments.final_frames(frame);
+      for (const int stop = std::min(frames.stop, frames.final); frame < stop;) {
+        const int length = segments.length_at(first, horizon_), end = first + length;
+        Reals steps[Segments<1>::kLongest], bend[Segments<1>::kLongest + 1];
+        for (int at = 0; at < length; ++at)
+          steps[at] = P::rounded(P::gather(own, first + at) * scale);
+        segments.bends(length, steps, bend);
+        const double* shares = segments.shares(length);
+        for (const int last = std::min(end, stop); frame < last; ++frame) {
+          const int time = frame - first + 1;
+          const Reals along = knot + steps[0] * shares[time] + bend[time];
+          Reals next = along * grid;
+          if (!is_free) {
+            // As in Steps::towards.
+            const Reals most = frame ? later_cap : P::load(ramps_.first_caps_ + lane);
+            next = P::where(~typename P::Mask(P::max(along, -along) < least), next);
+            const Reals capped = position + P::clip(next - position, -most, most);
+            next = P::clip(later_cap < kInfinity ? capped : next, low, high);
+          }
+          visit(frame, position = next);
+        }
+        if (frame == end) knot += steps[0];
+        first = end;
+      }
+      const Reals held = is_velocity ? Reals{} : P::clip(position, low, high);
+      for (; frame < frames.stop; ++frame) visit(frame, held);
+      P::store(knot, knots_ + lane);
+      P::store(position, positions_ + lane);
+    }
+
+   private:
+    const Ramps& ramps_;
+    int horizon_;
+    // By lane: the knot before the present segment, and the last position.
+    double knots_[kMostColumns] = {}, positions_[kMostColumns] = {};
   };
 
-  struct Decoding {
-    Walk walk;
-    Steps::Writer writer;
+  class Decoding {
+   public:
+    Decoding(const Ramps& kind, const Setting& chunk)
+        : ramps_(kind), walk_(kind, chunk), writers_{writer(0), writer(1), writer(2), writer(3)} {}
 
-    template <class Real>
-    Decoding(const Ramps& kind, const Chunk<Real>& chunk)
-        : walk{kind, kind.line.start_of(chunk)}, writer(kind.line, walk.start) {}
-
-    template <class Real>
-    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
-      const Steps& line = walk.ramps.line;
-      const double per_step = 1 / line.channel.spacing, base = walk.start.base;
-      Real* out = &chunk.at(0, line.column);
-      const size_t width = chunk.width;
-      if (line.mode == Mode::kAbsolute || line.mode == Mode::kOffset) {
-        walk.follow(frames, chunk.horizon, steps, per_step, [=](int frame, double position) {
-          out[frame * width] = Real(position + base);
-        });
-      } else {
-        walk.follow(frames, chunk.horizon, steps, per_step, [&](int frame, double position) {
-          out[frame * width] = Real(writer.write(position));
-        });
-      }
-      return !walk.start.lunges;
+    bool write(const double* steps, Frames frames, const Output& chunk) {
+#ifdef ACTIONCODEC2_AVX2
+      if (ramps_.has_avx2_) return write_with_avx2(steps, frames, chunk);
+#endif
+      return write_with<PortablePacks>(steps, frames, chunk);
     }
+
+   private:
+    Steps::Writer writer(int lane) const { return {ramps_.line(lane), walk_.starts[lane]}; }
+
+#ifdef ACTIONCODEC2_AVX2
+    ACTIONCODEC2_AVX2 bool write_with_avx2(const double* steps, Frames frames,
+                                           const Output& chunk) {
+      return write_with<Avx2Packs>(steps, frames, chunk);
+    }
+#endif
+
+    template <class P>
+    ACTIONCODEC2_INLINE bool write_with(const double* steps, Frames frames, const Output& chunk) {
+      const Mode mode = ramps_.line(0).mode;
+      const bool is_position = mode == Mode::kAbsolute || mode == Mode::kOffset;
+      bool lunges = false;
+      for (int lane = 0; lane < count(ramps_.columns_); lane += P::kLanes) {
+        double* out[P::kLanes];
+        typename P::Reals base{};
+        for (int at = 0; at < P::kLanes; ++at) {
+          out[at] = &chunk.at(0, ramps_.places_[lane + at]);
+          base[at] = walk_.starts[lane + at].base;
+          lunges |= walk_.starts[lane + at].lunges;
+        }
+        const auto put = [&, width = chunk.width](int frame, const typename P::Reals& positions) {
+          if (is_position) {
+            const typename P::Reals actions = positions + base;
+            for (int at = 0; at < P::kLanes; ++at) out[at][frame * width] = actions[at];
+            return;
+          }
+          for (int at = 0; at < P::kLanes; ++at)
+            out[at][frame * width] = writers_[lane + at].write(positions[at]);
+        };
+        walk_.follow<P>(lane, frames, steps, ramps_.per_step_, put);
+      }
+      return !lunges;
+    }
+
+    const Ramps& ramps_;
+    Walk walk_;
+    Steps::Writer writers_[kMostColumns];
   };
 
  private:
-  // A knot's two places, and for each the side of the knot before on the cheapest way to it.
-  struct Knot {
-    int first, length;
-    double below;
-    int came_from[2];
-    bool is_straight[2];
-  };
-
   struct Scratch {
-    std::vector<Point> target;
-    std::vector<double> cells;
-    std::vector<double> radii;
-    std::vector<Knot> knots;
-    // The size of the largest action.
-    double largest;
+    KnotSearch search;
+    // By (column, frame).
+    std::vector<double> cells, positions;
   };
 
-  template <class Real>
-  bool read_target(const Chunk<const Real>& chunk, const Steps::Start& start,
-                   Scratch& scratch) const {
-    scratch.target.resize(chunk.horizon);
-    scratch.cells.assign(chunk.horizon, 0);
-    scratch.radii.assign(chunk.horizon, segments.radius);
-    Steps::Reader wanted(line.mode, start);
-    bool valid = true;
-    double largest = 0;
-    for (int frame = 0; frame < chunk.horizon; ++frame) {
-      const double action = chunk.at(frame, line.column), position = wanted.read(action);
-      largest = std::max(largest, std::abs(action));
-      valid &= std::isfinite(position) && line.allows(position + start.origin);
-      scratch.target[frame] = {clip(position / line.channel.spacing, -1e15, 1e15)};
+  const Steps& line(int lane) const { return columns_[channels_[lane]].line; }
+  const Segments<1>& segments() const { return columns_[0].segments; }
+
+#ifdef ACTIONCODEC2_AVX2
+  ACTIONCODEC2_AVX2 bool encode_with_avx2(const Input& chunk, Encoding& out) const {
+    return encode_with<Avx2Packs>(chunk, out);
+  }
+#endif
+
+  template <class P>
+  ACTIONCODEC2_INLINE bool encode_with(const Input& chunk, Encoding& out) const {
+    // On the heap, or else its address would be looked up again at each use.
+    thread_local const auto kept_between_calls = std::make_unique<Scratch>();
+    Scratch& scratch = *kept_between_calls;
+    scratch.search.start(chunk.horizon);
+    scratch.cells.assign(columns_.size() * chunk.horizon, 0);
+    unsigned unsure = 0;
+    for (size_t at = 0; at < columns_.size(); ++at) {
+      const RampColumn::Verdict verdict =
+          columns_[at].encode<P>(chunk, scratch.search, &scratch.cells[at * chunk.horizon], out);
+      if (verdict == RampColumn::kRefused) return false;
+      unsure |= unsigned{verdict == RampColumn::kUnsure} << at;
     }
-    for (int frame = 0; line.mode == Mode::kVelocity && frame < chunk.horizon; ++frame) {
-      const double size = std::abs(scratch.target[frame][0]);
-      if (size > segments.radius) scratch.radii[frame] = std::min(segments.radius, size - moving);
-      if (size == 0) scratch.radii[frame] = still;
-    }
-    scratch.largest = largest;
-    return valid;
+    return !unsure || keep_tolerance(unsure, chunk, scratch, out.single_precision);
   }
 
-  // Viterbi's algorithm. Ties go to the lower point.
-  void choose(int horizon, Scratch& scratch) const {
-    constexpr std::int64_t kNever = Segments<1>::kNever;
-    const auto target_of = [&](const Knot& knot) {
-      return Segments<1>::Target{&scratch.target[knot.first], &scratch.radii[knot.first],
-                                 knot.length};
-    };
-    std::vector<Knot>& knots = scratch.knots;
-    knots.clear();
-    std::array<std::int64_t, 2> costs{0, kNever};
-    double below = 0;
-    for (int first = 0; first < horizon; first += knots.back().length) {
-      const int length = segments.length_at(first, horizon);
-      const double end = scratch.target[first + length - 1][0], nearest = round_even(end);
-      Knot knot{first, length, nearest - (nearest > end), {0, 0}, {false, false}};
-      const double from[4] = {below, below + 1, below, below + 1};
-      const double to[4] = {knot.below, knot.below, knot.below + 1, knot.below + 1};
-      const std::array<std::int64_t, 4> straight = segments.straight(from, to, target_of(knot));
-      std::array<std::int64_t, 2> next{kNever, kNever};
-      for (int pair = 0; pair < 4; ++pair) {
-        const int side = pair / 2, earlier = pair % 2;
-        if (costs[earlier] >= next[side]) continue;
-        const bool is_straight = straight[pair] >= 0;
-        const std::int64_t total =
-            costs[earlier] +
-            (is_straight ? straight[pair]
-                         : segments.bend({from[pair]}, {to[pair]}, target_of(knot), nullptr));
-        if (total < next[side]) {
-          next[side] = total;
-          knot.came_from[side] = earlier;
-          knot.is_straight[side] = is_straight;
-        }
-      }
-      costs = next;
-      below = knot.below;
-      knots.push_back(knot);
+  // Follows the lines, and checks the columns that have a bit in `unsure`.
+  bool keep_tolerance(unsigned unsure, const Input& chunk, Scratch& scratch,
+                      bool single_precision) const {
+    using P = PortablePacks;
+    static constexpr double kWhole[kMostColumns] = {1, 1, 1, 1};
+    const int horizon = chunk.horizon;
+    grow(scratch.positions, size_t(kMostColumns) * horizon);
+    double* positions = scratch.positions.data();
+    Walk walk(*this, chunk);
+    for (int lane = 0; lane < count(columns_); lane += P::kLanes) {
+      const auto put = [=](int frame, const P::Reals& pack) {
+        for (int at = 0; at < P::kLanes; ++at) positions[(lane + at) * horizon + frame] = pack[at];
+      };
+      walk.follow<P>(lane, {0, horizon, horizon}, scratch.cells.data(), kWhole, put);
     }
-    for (int at = count(knots) - 1, side = costs[1] < costs[0]; at >= 0; --at) {
-      const Knot& knot = knots[at];
-      const int earlier = knot.came_from[side];
-      const double from = (at ? knots[at - 1].below : 0) + earlier, to = knot.below + side;
-      scratch.cells[knot.first] = to - from;
-      if (!knot.is_straight[side]) {
-        Segments<1>::Points cells;
-        segments.bend({from}, {to}, target_of(knot), cells.data());
-        for (int index = 1; index < knot.length; ++index)
-          scratch.cells[knot.first + index] = cells[index][0];
+    bool kept = true;
+    for (; unsure; unsure &= unsure - 1) {
+      const int lane = lowest_bit(unsure);
+      Steps::Checker checker(line(lane), walk.starts[lane], single_precision);
+      for (int frame = 0; frame < horizon; ++frame) {
+        const double action = chunk.at(frame, places_[lane]);
+        kept &=
+            checker.keeps(action, checker.wanted.read(action), positions[lane * horizon + frame]);
       }
-      side = earlier;
     }
+    return kept;
   }
+
+  std::vector<RampColumn> columns_;
+  // By lane. `channels_` indexes `columns_`, and `places_` are the chunk's columns.
+  int channels_[kMostColumns], places_[kMostColumns];
+  double grids_[kMostColumns], per_step_[kMostColumns];
+  double first_caps_[kMostColumns], later_caps_[kMostColumns];
+  bool is_free_ = true, has_avx2_ = uses_avx2();
 };
 
 }  // namespace actioncodec2

@@ -57,13 +57,21 @@ inline Quaternion read(Representation form, const Written& v) {
   }
 }
 
+// The nearest whole number of turns, in radians. It is nearly always none.
+inline double whole_turns(double angle) {
+  return std::abs(angle) < 3 ? 0 : kTurn * std::nearbyint(angle / kTurn);
+}
+
 inline Written write_rotvec(const Quaternion& rotation, const Vector& near) {
   const Vector vector = log(rotation);
+  // Together they are under a half turn. Adding zero turns -0 into 0.
+  if (dot(vector, vector) + dot(near, near) < 4)
+    return {vector[0] + 0, vector[1] + 0, vector[2] + 0};
   const double angle = norm(vector);
   Vector axis = angle < kSingular ? near : vector;
   const double length = std::max(norm(axis), kSingular);
   for (double& part : axis) part /= length;
-  const double extra = std::nearbyint((dot(near, axis) - angle) / kTurn) * kTurn;
+  const double extra = whole_turns(dot(near, axis) - angle);
   return {vector[0] + axis[0] * extra, vector[1] + axis[1] * extra, vector[2] + axis[2] * extra};
 }
 
@@ -76,9 +84,10 @@ inline Written write_euler(const Quaternion& rotation, const Vector& near) {
   const double roll = half_sum + half_gap, yaw = half_sum - half_gap;
   Vector both[] = {{roll, pitch, yaw}, {roll + kPi, kPi - pitch, yaw + kPi}};
   for (Vector& angles : both) {
-    for (int axis = 0; axis < 3; ++axis) {
-      angles[axis] += kTurn * std::nearbyint((near[axis] - angles[axis]) / kTurn);
-    }
+    for (int axis = 0; axis < 3; ++axis) angles[axis] += whole_turns(near[axis] - angles[axis]);
+    // The other is a half turn from this one in both roll and yaw.
+    const Vector gap = minus(angles, near);
+    if (dot(gap, gap) < 1) return {angles[0], angles[1], angles[2]};
   }
   const Vector& best = both[norm(minus(both[1], near)) < norm(minus(both[0], near)) - kSingular];
   return {best[0], best[1], best[2]};

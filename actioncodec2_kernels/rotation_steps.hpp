@@ -46,8 +46,7 @@ struct RotationSteps : Primitive {
   bool needs_state() const { return !anchor && mode == Mode::kAbsolute; }
   double cap(int frame) const { return frame ? later_cap : first_cap; }
 
-  template <class Real>
-  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+  bool encode(const Input& chunk, Encoding& out) const {
     Vector previous{}, last{};
     const auto greedy = [&](int frame, const Vector& request) {
       previous = choose(request, second_order ? kInfinity : cap(frame), previous, last);
@@ -60,8 +59,8 @@ struct RotationSteps : Primitive {
 
  protected:
   // Writes the turn that `turn_at` gives for each frame and request. False if one misses.
-  template <class Real, class TurnAt>
-  bool put_turns(const Chunk<const Real>& chunk, Encoding& out, TurnAt&& turn_at) const {
+  template <class TurnAt>
+  bool put_turns(const Input& chunk, Encoding& out, TurnAt&& turn_at) const {
     const Start start = start_of(chunk);
     Reader wanted{*this, start}, got{*this, start};
     Writer writer{*this, start};
@@ -81,8 +80,7 @@ struct RotationSteps : Primitive {
   }
 
   // Replaces the cells of a chunk that missed with those that looking ahead finds.
-  template <class Real>
-  bool search(const Chunk<const Real>& chunk, Encoding& out) const {
+  bool search(const Input& chunk, Encoding& out) const {
     const Start start = start_of(chunk);
     Reader wanted{*this, start};
     std::vector<Quaternion> targets;
@@ -103,15 +101,13 @@ struct RotationSteps : Primitive {
     so3::Written near;
   };
 
-  template <class Real>
-  so3::Written gathered(const Real* row) const {
+  so3::Written gathered(const double* row) const {
     so3::Written values{};
     for (int at = 0; at < count(columns); ++at) values[at] = row[columns[at]];
     return values;
   }
 
-  template <class Real>
-  Start start_of(const Chunk<Real>& chunk) const {
+  Start start_of(const Setting& chunk) const {
     Start start{so3::kIdentity, so3::kIdentity, so3::write(form, so3::kIdentity, {})};
     if (const double* step = chunk.velocity) {
       start.velocity = so3::exp({step[columns[0]], step[columns[1]], step[columns[2]]});
@@ -201,6 +197,7 @@ struct RotationSteps : Primitive {
         before = orientation;
         velocity = step;
       }
+      if (part.scale == 1) return values;
       for (double& value : values) value /= part.scale;
       return values;
     }
@@ -230,12 +227,10 @@ struct RotationSteps : Primitive {
     Writer writer;
     Decoder decoder;
 
-    template <class Real>
-    Decoding(const RotationSteps& kind, const Chunk<Real>& chunk)
+    Decoding(const RotationSteps& kind, const Setting& chunk)
         : writer{kind, kind.start_of(chunk)}, decoder{kind, writer.start.velocity} {}
 
-    template <class Real>
-    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+    bool write(const double* steps, Frames frames, const Output& chunk) {
       if (!std::isfinite(so3::dot(writer.start.origin, writer.start.origin))) return false;
       const std::vector<int>& columns = writer.part.columns;
       for (int frame = frames.first; frame < frames.stop; ++frame) {
@@ -245,7 +240,7 @@ struct RotationSteps : Primitive {
           decoder.velocity = so3::kIdentity;
         }
         const so3::Written values = writer.write(decoder.advance(step, frame));
-        for (int at = 0; at < count(columns); ++at) chunk.at(frame, columns[at]) = Real(values[at]);
+        for (int at = 0; at < count(columns); ++at) chunk.at(frame, columns[at]) = values[at];
       }
       return true;
     }

@@ -1,8 +1,10 @@
 // The segments of a ramp, with the arithmetic of quantize/segments.py in the same order.
 #pragma once
 
+#include <array>
+
+#include "packs.hpp"
 #include "primitive.hpp"
-#include "so3.hpp"
 
 namespace actioncodec2 {
 
@@ -10,28 +12,34 @@ namespace actioncodec2 {
 template <size_t kAxes>
 class Segments {
  public:
-  using Point = std::array<double, kAxes>;
   static constexpr int kLongest = 32;
-  static constexpr std::int64_t kNever = std::int64_t{1} << 40;
-  // A segment's cells or, from time 0 on, its bends.
-  using Points = std::array<Point, kLongest + 1>;
 
-  // What a segment is to follow: a point and a radius for each of its frames.
+  // What a segment is to follow. For each of its frames: a point, and the square of a radius.
   struct Target {
-    const Point* points;
-    const double* radii;
+    const double* points;
+    const double* squared_radii;
     int length;
+  };
+
+  // A point in each lane.
+  template <class P>
+  struct Places {
+    typename P::Reals axes[kAxes];
   };
 
   const int spacing;
   const double radius;
+  // The square of `radius`, for every frame.
+  std::array<double, kLongest> squared_radii;
 
-  explicit Segments(const Spec& spec)
+  explicit Segments(const Spec& spec, size_t column = 0)
       : spacing(spec.integer("spacing")),
-        radius(spec.number("radius")),
+        radius(spec.number("radius", column)),
         weight_(spec.number("weight")),
-        prices_(spec.integers("prices")) {
-    require(spacing >= 1 && spacing <= kLongest && prices_.size() == 4, "bad ramps");
+        knot_price_{spec.number("prices", 0), spec.number("prices", 1)},
+        correction_price_{spec.number("prices", 2), spec.number("prices", 3)} {
+    require(spacing >= 1 && spacing <= kLongest, "bad ramps");
+    squared_radii.fill(radius * radius);
     for (int length = 0; length <= spacing; ++length) shapes_.emplace_back(length);
   }
 
@@ -44,136 +52,147 @@ class Segments {
   // By time, how far along a segment of this length it is.
   const double* shares(int length) const { return shapes_[length].shares.data(); }
 
-  // How far the corrections move each time off the straight line. cell(index) gives each.
-  template <class Cells>
-  void bends(int length, Cells&& cell, Points& bend) const {
-    bend[0] = bend[length] = {};
-    int index = 0;
-    for (const auto [low, middle, high, share] : shapes_[length].halvings) {
-      const Point correction = cell(++index);
+  // On one axis, by time from 0 on: how far a segment's corrections move it off the straight line.
+  // A value is a double, or a pack of them.
+  template <class Value>
+  ACTIONCODEC2_INLINE void bends(int length, const Value* cells, Value* bend) const {
+    bend[0] = bend[length] = Value{};
+    for (const Halving& line : shapes_[length].halvings) {
+      const Value &low = bend[line.low], &high = bend[line.high];
+      bend[line.middle] = low + (high - low) * line.share + *++cells;
+    }
+  }
+
+  // Tries a pair of knots in each lane, and adds to `costs` what it takes to get from one to the
+  // other, or infinity. Costs are whole numbers. If any lane needs a correction, it returns true,
+  // and has written cell c's at corrections[(c * kAxes + axis) * stride + lane].
+  template <class P>
+  ACTIONCODEC2_INLINE bool bend(const Places<P>& before, const Places<P>& after,
+                                const Target& target, typename P::Reals& costs, double* corrections,
+                                int stride) const {
+    using Mask = typename P::Mask;
+    const int length = target.length;
+    const typename P::Reals square = squared_gap(target, length, after);
+    costs += P::widened(error<P>(square)) + price(minus(after, before), knot_price_);
+    costs += P::where(Mask(square > target.squared_radii[length - 1]), P::all(kInfinity));
+    const Mask is_bent = line(before, after, 0, length, target, Mask(costs < kInfinity), costs);
+    if (!P::any(is_bent)) return false;
+
+    Places<P> path[kLongest + 1];
+    Mask missed[kLongest];
+    path[0] = before;
+    path[length] = after;
+    int cell = 0;
+    for (const auto [low, middle, high, parent, share] : shapes_[length].halvings) {
+      const Mask misses = missed[cell] =
+          cell ? line(path[low], path[high], low, high, target, missed[parent], costs) : is_bent;
+      ++cell;
+      Places<P> correction;
       for (size_t axis = 0; axis < kAxes; ++axis) {
-        bend[middle][axis] =
-            bend[low][axis] + (bend[high][axis] - bend[low][axis]) * share + correction[axis];
+        const auto from = path[low].axes[axis], on = from + (path[high].axes[axis] - from) * share;
+        const double wanted = target.points[(middle - 1) * kAxes + axis];
+        correction.axes[axis] = P::where(misses, P::rounded(wanted - on));
+        path[middle].axes[axis] = on + correction.axes[axis];
+        P::store(correction.axes[axis], corrections + (cell * kAxes + axis) * stride);
       }
+      const auto errors = P::widened(error<P>(squared_gap(target, middle, path[middle])));
+      costs += P::where(misses, price(correction, correction_price_) + errors);
     }
-  }
-
-  // What it costs to get from one knot to the next. The cells go to `cells`, unless that is null.
-  std::int64_t bend(const Point& before, const Point& after, const Target& target,
-                    Point* cells) const {
-    const int last = target.length - 1;
-    const Point gap = minus(target.points[last], after), move = minus(after, before);
-    if (cells) {
-      std::fill_n(cells, target.length, Point{});
-      cells[0] = move;
-    }
-    const std::int64_t cost = price(move, 0) + error(gap);
-    const bool misses = so3::dot(gap, gap) > target.radii[last] * target.radii[last];
-    if (misses && !cells) return kNever;
-    return cost + line(before, after, 0, target.length, target, cells);
-  }
-
-  // On one axis, what `bend` gives for four pairs of knots at once, or -1 for a pair whose
-  // straight line misses. Nearly all lines hit, and this loop runs on vectors.
-  std::array<std::int64_t, 4> straight(const double (&from)[4], const double (&to)[4],
-                                       const Target& target) const {
-    const double* along = shares(target.length);
-    double worst[4] = {-1, -1, -1, -1};
-    int errors[4] = {};
-    for (int time = 1; time <= target.length; ++time) {
-      const double wanted = target.points[time - 1][0], most = target.radii[time - 1];
-      for (int pair = 0; pair < 4; ++pair) {
-        const double gap = wanted - (from[pair] + (to[pair] - from[pair]) * along[time]);
-        const double square = gap * gap, beyond = square - most * most, error = square * weight_;
-        worst[pair] = beyond > worst[pair] ? beyond : worst[pair];
-        errors[pair] += int(error < kLargestError ? error : kLargestError);
-      }
-    }
-    std::array<std::int64_t, 4> costs;
-    for (int pair = 0; pair < 4; ++pair)
-      costs[pair] = worst[pair] > 0 ? -1 : errors[pair] + price({to[pair] - from[pair]}, 0);
-    return costs;
+    return true;
   }
 
  private:
   static constexpr double kLargestError = 1024;
 
+  // For a cell that is not zero, and for each binary digit after its first.
+  struct Price {
+    double base, digit;
+  };
+
   struct Halving {
-    int low, middle, high;
+    // `parent` is the halving that made this line.
+    int low, middle, high, parent;
     double share;
   };
 
   // What all segments of one length share.
   struct Shape {
     std::vector<Halving> halvings;
-    // By time: the cell that corrects it, and how far along the segment it is.
-    std::array<int, kLongest + 1> cell_at{};
+    // By time, how far along the segment it is.
     std::array<double, kLongest + 1> shares{};
 
     explicit Shape(int length) {
-      std::vector<std::pair<int, int>> lines{{0, length}};
-      for (size_t next = 0; next < lines.size(); ++next) {
-        const auto [low, high] = lines[next];
-        if (high - low <= 1) continue;
+      const auto halve = [&](int low, int high, int parent) {
         const int middle = (low + high) / 2;
-        halvings.push_back({low, middle, high, double(middle - low) / (high - low)});
-        cell_at[middle] = count(halvings);
-        lines.push_back({low, middle});
-        lines.push_back({middle, high});
+        if (middle > low)
+          halvings.push_back({low, middle, high, parent, double(middle - low) / (high - low)});
+      };
+      halve(0, length, 0);
+      for (int next = 0; next < count(halvings); ++next) {
+        const Halving whole = halvings[next];
+        halve(whole.low, whole.middle, next);
+        halve(whole.middle, whole.high, next);
       }
       for (int time = 1; time <= length; ++time) shares[time] = double(time) / length;
     }
   };
 
-  static Point minus(Point from, const Point& other) {
-    for (size_t axis = 0; axis < kAxes; ++axis) from[axis] -= other[axis];
-    return from;
+  template <class P>
+  ACTIONCODEC2_INLINE static Places<P> minus(const Places<P>& a, const Places<P>& b) {
+    Places<P> gap;
+    for (size_t axis = 0; axis < kAxes; ++axis) gap.axes[axis] = a.axes[axis] - b.axes[axis];
+    return gap;
   }
 
-  std::int64_t error(const Point& gap) const {
-    return int(std::min(so3::dot(gap, gap) * weight_, kLargestError));
-  }
-
-  // `which` is 0 for a knot and 2 for a correction.
-  std::int64_t price(const Point& cell, int which) const {
-    std::int64_t total = 0;
-    for (const double value : cell) {
-      const auto size = Word(std::int64_t(std::abs(value)));
-      total += size ? prices_[which] + prices_[which + 1] * (63 - __builtin_clzll(size)) : 0;
+  template <class P>
+  ACTIONCODEC2_INLINE static typename P::Reals squared_gap(const Target& target, int time,
+                                                           const Places<P>& places) {
+    typename P::Reals total{};
+    for (size_t axis = 0; axis < kAxes; ++axis) {
+      const auto gap = target.points[(time - 1) * kAxes + axis] - places.axes[axis];
+      total = axis ? total + gap * gap : gap * gap;
     }
     return total;
   }
 
-  // The cost of the frames strictly between two times.
-  std::int64_t line(const Point& from, const Point& to, int low, int high, const Target& target,
-                    Point* cells) const {
-    const double* shares = shapes_[high - low].shares.data();
-    const auto at = [&](int time) {
-      Point point;
-      for (size_t axis = 0; axis < kAxes; ++axis)
-        point[axis] = from[axis] + (to[axis] - from[axis]) * shares[time - low];
-      return point;
-    };
-    std::int64_t cost = 0;
-    bool misses = false;
+  template <class P>
+  ACTIONCODEC2_INLINE typename P::Integers error(const typename P::Reals& square) const {
+    return P::truncated(P::min(square * weight_, P::all(kLargestError)));
+  }
+
+  template <class P>
+  ACTIONCODEC2_INLINE static typename P::Reals price(const Places<P>& cell, Price each) {
+    typename P::Reals total{};
+    for (const auto& steps : cell.axes)
+      total += P::where(typename P::Mask(steps != 0), each.base + each.digit * P::exponent(steps));
+    return total;
+  }
+
+  // Of the lanes that are `drawn`, those whose line misses a frame strictly between two times. The
+  // others have the errors of those frames added to their costs.
+  template <class P>
+  ACTIONCODEC2_INLINE typename P::Mask line(const Places<P>& from, const Places<P>& to, int low,
+                                            int high, const Target& target,
+                                            const typename P::Mask& drawn,
+                                            typename P::Reals& costs) const {
+    const double* along = shares(high - low);
+    const Places<P> move = minus(to, from);
+    typename P::Integers errors{};
+    typename P::Mask misses{};
     for (int time = low + 1; time < high; ++time) {
-      const Point gap = minus(target.points[time - 1], at(time));
-      misses |= so3::dot(gap, gap) > target.radii[time - 1] * target.radii[time - 1];
-      cost += error(gap);
+      Places<P> on;
+      for (size_t axis = 0; axis < kAxes; ++axis)
+        on.axes[axis] = from.axes[axis] + move.axes[axis] * along[time - low];
+      const typename P::Reals square = squared_gap(target, time, on);
+      misses |= typename P::Mask(square > target.squared_radii[time - 1]);
+      errors += error<P>(square);
     }
-    if (!misses) return cost;
-    const int middle = (low + high) / 2;
-    Point bent = at(middle), correction = minus(target.points[middle - 1], bent);
-    for (size_t axis = 0; axis < kAxes; ++axis)
-      bent[axis] += correction[axis] = round_even(correction[axis]);
-    if (cells) cells[shapes_[target.length].cell_at[middle]] = correction;
-    return price(correction, 2) + error(minus(target.points[middle - 1], bent)) +
-           line(from, bent, low, middle, target, cells) +
-           line(bent, to, middle, high, target, cells);
+    costs += P::where(drawn & ~misses, P::widened(errors));
+    return drawn & misses;
   }
 
   double weight_;
-  std::vector<int> prices_;
+  Price knot_price_, correction_price_;
   std::vector<Shape> shapes_;
 };
 

@@ -6,14 +6,9 @@
 
 #include "pair_counts.hpp"
 #include "sparse_frames.hpp"
+#include "training.hpp"
 
 namespace actioncodec2 {
-
-struct CellBatch {
-  const Cell* cells;
-  size_t chunks;
-  int horizon;
-};
 
 class alignas(64) Shard {
  public:
@@ -176,7 +171,7 @@ class alignas(64) Shard {
       ++uses[atom];
       last = std::max(last, frame);
     };
-    for_each_atom(vocabulary, cells, vocabulary.slots, horizon, put);
+    for_each_atom<PortableLanes>(vocabulary, cells, vocabulary.slots, horizon, put);
     for (int frame = 0; frame < last; ++frame) put(frame, vocabulary.slots, vocabulary.end_atom());
   }
 

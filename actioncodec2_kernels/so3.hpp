@@ -57,6 +57,7 @@ inline Quaternion between(const Quaternion& base, const Quaternion& target, bool
 
 inline Quaternion exp(const Vector& vector) {
   const double angle = norm(vector);
+  if (angle == 0) return {1, vector[0] / 2, vector[1] / 2, vector[2] / 2};
   const double factor = angle < kTiny ? 0.5 : std::sin(angle / 2) / angle;
   return {std::cos(angle / 2), vector[0] * factor, vector[1] * factor, vector[2] * factor};
 }
@@ -66,6 +67,13 @@ inline Vector log(const Quaternion& rotation) {
   const Vector axis{near[1], near[2], near[3]};
   const double sine = norm(axis);
   return scaled(axis, sine < kTiny ? 2.0 : 2 * std::atan2(sine, near[0]) / sine);
+}
+
+// Quicker than a logarithm, since tan(x) >= x. It says no to some angles just under `angle`.
+inline bool is_surely_within(const Quaternion& rotation, double angle) {
+  const Vector axis{rotation[1], rotation[2], rotation[3]};
+  const double most = 0.499999 * angle * std::abs(rotation[0]);
+  return most > kTiny && dot(axis, axis) < most * most;
 }
 
 inline double distance(const Quaternion& a, const Quaternion& b) {

@@ -54,8 +54,7 @@ struct Steps : Primitive {
   }
   double cap(int frame) const { return frame ? later_cap : first_cap; }
 
-  template <class Real>
-  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+  bool encode(const Input& chunk, Encoding& out) const {
     const auto [rows, single_precision, unusual] = out;
     const Start start = start_of(chunk);
     if (start.lunges) return false;
@@ -92,8 +91,7 @@ struct Steps : Primitive {
     bool lunges;
   };
 
-  template <class Real>
-  Start start_of(const Chunk<Real>& chunk) const {
+  Start start_of(const Setting& chunk) const {
     Start start{0,          0,         chunk.velocity ? chunk.velocity[column] / scale : 0,
                 -kInfinity, kInfinity, period,
                 false};
@@ -117,8 +115,7 @@ struct Steps : Primitive {
   }
 
   // With nothing to clamp, feedback comes to rounding each position on its own.
-  template <class Real>
-  bool encode_positions(const Chunk<const Real>& chunk, const Start& start, double most_value,
+  bool encode_positions(const Input& chunk, const Start& start, double most_value,
                         CellRows rows) const {
     const double most = channel.reach / channel.spacing;
     double before = 0;
@@ -222,17 +219,15 @@ struct Steps : Primitive {
     Writer writer;
     Decoder decoder;
 
-    template <class Real>
-    Decoding(const Steps& kind, const Chunk<Real>& chunk)
+    Decoding(const Steps& kind, const Setting& chunk)
         : line(kind), start(kind.start_of(chunk)), writer(kind, start), decoder(kind, start) {}
 
-    template <class Real>
-    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+    bool write(const double* steps, Frames frames, const Output& chunk) {
       const auto [first, stop, final] = frames;
       if (!line.second_order && !line.limited && !line.sums() && final >= stop) {
         double position = decoder.position;
         for (int frame = first; frame < stop; ++frame) {
-          chunk.at(frame, line.column) = Real((position += steps[frame]) + start.base);
+          chunk.at(frame, line.column) = (position += steps[frame]) + start.base;
         }
         decoder.position = position;
         return true;
@@ -241,7 +236,7 @@ struct Steps : Primitive {
         if (frame >= final) decoder.velocity = 0;
         if (frame >= final && line.mode == Mode::kVelocity) decoder.position = 0;
         const double position = decoder.advance(frame < final ? steps[frame] : 0, frame);
-        chunk.at(frame, line.column) = Real(writer.write(position));
+        chunk.at(frame, line.column) = writer.write(position);
       }
       return !start.lunges;
     }

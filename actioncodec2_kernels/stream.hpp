@@ -10,7 +10,7 @@ namespace actioncodec2 {
 // The codec and the chunk's actions must outlive it.
 class Codec::Stream {
  public:
-  Stream(const Codec& codec, const Chunk<double>& chunk);
+  Stream(const Codec& codec, const Output& chunk);
   Stream(const Stream&) = delete;
 
   // Takes an id that the grammar allows, writes the frames that it makes final, and counts all.

@@ -27,6 +27,9 @@ struct Shape {
   bool placeable() const { return closes == 0 || (closes & 1); }
 };
 
+// One frame of a window, with every slot set if the frame is closed.
+inline Slots claim_of(Slots frame, int end_slot) { return frame | -(frame >> end_slot & 1); }
+
 struct PlacedAtom {
   std::uint16_t offset;
   Token atom;
@@ -39,8 +42,6 @@ struct Vocabulary {
   std::vector<Merge> merges;
   std::vector<Shape> shapes;
   std::vector<Slots> windows;
-  // A window with every slot set in the frames that the token closes.
-  std::vector<Slots> claims;
   // Each token's atoms but the end of frame: atoms[atom_starts[token] .. atom_starts[token + 1]).
   std::vector<std::uint32_t> atom_starts{0};
   std::vector<PlacedAtom> atoms;
@@ -66,7 +67,6 @@ struct Vocabulary {
   int size() const { return count(shapes); }
   Token end_atom() const { return static_cast<Token>(atom_count - 1); }
   const Slots* window(int token) const { return &windows[size_t(token) * width]; }
-  const Slots* claim(int token) const { return &claims[size_t(token) * width]; }
 
   // A value per atom, summed over the atoms of each token.
   std::vector<int> summed(std::vector<int> values) const {
@@ -113,7 +113,6 @@ struct Vocabulary {
       }
       shape.closes |= std::uint32_t{closed} << frame;
       windows.push_back(frames[frame]);
-      claims.push_back(closed ? ~Slots{0} : frames[frame]);
     }
     shapes.push_back(shape);
     atom_starts.push_back(static_cast<std::uint32_t>(atoms.size()));

@@ -30,8 +30,7 @@ struct Waypoints : Primitive {
 
   bool needs_state() const { return lines[0].needs_state(); }
 
-  template <class Real>
-  bool encode(const Chunk<const Real>& chunk, Encoding& out) const {
+  bool encode(const Input& chunk, Encoding& out) const {
     thread_local Scratch scratch;
     if (scratch.searches.size() < lines.size()) scratch.searches.resize(lines.size());
     for (size_t at = 0; at < lines.size(); ++at) {
@@ -112,18 +111,16 @@ struct Waypoints : Primitive {
     int longest;
     std::vector<Walk> walks;
 
-    template <class Real>
-    Decoding(const Waypoints& kind, const Chunk<Real>& chunk) : longest(kind.longest) {
+    Decoding(const Waypoints& kind, const Setting& chunk) : longest(kind.longest) {
       walks.reserve(kind.lines.size());
       for (const Steps& line : kind.lines) walks.push_back({line, line.start_of(chunk)});
     }
 
-    template <class Real>
-    bool write(const double* steps, Frames frames, const Chunk<Real>& chunk) {
+    bool write(const double* steps, Frames frames, const Output& chunk) {
       for (Walk& walk : walks) {
         if (walk.start.lunges) return false;
         walk.follow(steps, frames, longest, chunk.horizon, [&](int frame, double position) {
-          chunk.at(frame, walk.line.column) = Real(walk.writer.write(position));
+          chunk.at(frame, walk.line.column) = walk.writer.write(position);
         });
         steps += chunk.horizon;
       }
@@ -138,9 +135,7 @@ struct Waypoints : Primitive {
     std::vector<double> steps;
   };
 
-  template <class Real>
-  static bool read_target(const Steps& line, const Chunk<const Real>& chunk,
-                          std::vector<double>& target) {
+  static bool read_target(const Steps& line, const Input& chunk, std::vector<double>& target) {
     const Steps::Start start = line.start_of(chunk);
     Steps::Reader wanted(line.mode, start);
     target.assign(chunk.horizon + 1, 0);

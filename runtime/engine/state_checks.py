@@ -85,12 +85,16 @@ class _Positions:
         self._large = large if is_enough else large[:0]
         self._small, self._spared = watch.small[self._large], spared(len(self._large))
         self._shuns_zero = (np.maximum(low, -high) > np.pi + (high - low) / 10)[self._large]
-        safe = np.maximum(self._small, np.pi)
-        self._safe_sizes = list(zip(self._large.tolist(), safe.tolist(), strict=True))
+        self._safe = np.maximum(self._small, np.pi)
+        self._safe_sizes = list(zip(self._large.tolist(), self._safe.tolist(), strict=True))
 
     def check(self, values: Floats) -> None:
         """`values` is (B, D). Those that are not finite are left for `check_start` to name."""
-        if len(values) > 1 or not self._is_plainly_usual(values.tolist()[0]):
+        if len(values) == 1:
+            is_usual = self._is_plainly_usual(values.tolist()[0])
+        else:
+            is_usual = self._are_plainly_usual(np.ascontiguousarray(values.T))
+        if not is_usual:
             values = np.where(np.isfinite(values), values, 0.0)
             self._refuse_far(values)
             self._refuse_shrunk(values)
@@ -105,6 +109,14 @@ class _Positions:
             if large > self._spared:
                 return True
         return not self._safe_sizes
+
+    def _are_plainly_usual(self, columns: Floats) -> bool:
+        """The same for a batch, as (D, B), since NumPy is slow along short rows."""
+        lows, highs = columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf)
+        if not ((lows >= self._low) & (highs <= self._high)).all():
+            return False
+        large = (np.abs(columns[self._large]) >= self._safe[:, None]).sum(axis=0, dtype=np.int32)
+        return not self._safe_sizes or bool((large > self._spared).all())
 
     def _refuse_far(self, values: Floats) -> None:
         strays = (values < self._usual[0]) | (values > self._usual[1])

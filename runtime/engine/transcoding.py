@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from .arguments import clock_of
 from .backends import NumpyEngine, check_start
 from .decoders import Decoder, ResampledDecoder
 from .unit_checks import refuse_far_levels, warn_if_unusual
+
+# A loop over the rows in Python would take a fifth as long as decoding them.
+_last = itemgetter(-1)
 
 
 def _clock(engine: NumpyEngine, horizon: int, fps: Any) -> Clock | None:
@@ -105,7 +109,7 @@ def rows_to_chunks(
     needs `hold_unmoved`.
     """
     end = engine.rows.format.row_end if complete is None else None
-    if end is not None:
+    if end is not None and set(map(type, rows)) != {list}:
         rows = [
             row if type(row) is list else as_row(f"Row {at}", row) for at, row in enumerate(rows)
         ]
@@ -115,9 +119,9 @@ def rows_to_chunks(
     actions, final = engine.decode(
         rows, frames, complete, own, dtype if plain else "float64", threads
     )
-    for index, row in enumerate(() if end is None else rows):
-        if not row or row[-1] != end:
-            raise UnendedError(index, engine.rows.format.vocab_size - 1)
+    if end is not None and not (all(rows) and set(map(_last, rows)) <= {end}):
+        index = next(at for at, row in enumerate(rows) if not row or row[-1] != end)
+        raise UnendedError(index, engine.rows.format.vocab_size - 1)
     if not plain:
         paths = _paths(engine, actions, final, own, smooth)
         if clock:

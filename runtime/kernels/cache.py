@@ -8,6 +8,7 @@ import shutil
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -23,8 +24,7 @@ def cached_module(recipe: Recipe, toolchain: Toolchain) -> Path:
             return find_module(folder, name) or _build_once(recipe, toolchain, name, folder)
     folder = Path(tempfile.mkdtemp(prefix="actioncodec2-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    _announce(folder)
-    return compile_module(recipe, toolchain, name, folder)
+    return _build_aloud(recipe, toolchain, name, folder)
 
 
 def _cache_folders() -> Iterator[Path]:
@@ -62,10 +62,19 @@ def _build_once(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path) -
         # Builds of this name take turns, so any other folder of one was left by a killed build.
         for abandoned in folder.glob(f".build-{name}-*") if is_locked else ():
             shutil.rmtree(abandoned, ignore_errors=True)
-        _announce(folder)
-        return compile_module(recipe, toolchain, name, folder)
+        return _build_aloud(recipe, toolchain, name, folder)
 
 
-def _announce(folder: Path) -> None:
+def _build_aloud(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path) -> Path:
+    began = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        _say(f"compiled {done} of {total} files, after {time.monotonic() - began:.0f} s")
+
+    _say(f"compiling the C++ kernels, once, into {folder}; this takes about 20 s")
+    return compile_module(recipe, toolchain, name, folder, report)
+
+
+def _say(message: str) -> None:
     if sys.stderr is not None:
-        print(f"actioncodec2: compiling the C++ kernels, once, into {folder}", file=sys.stderr)
+        print(f"actioncodec2: {message}", file=sys.stderr, flush=True)

@@ -16,7 +16,8 @@ import sysconfig
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -28,7 +29,9 @@ EXTENSION_SUFFIX = EXTENSION_SUFFIXES[0]
 BUILD_TIMEOUT_SECONDS = 900
 
 _TRANSLATION_UNIT = "bindings.cpp"
-_FLAGS = ("-std=c++17", "-O3", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden")
+# Most of a build goes on pybind11's glue, which gains nothing from more optimisation.
+_GLUE_LEVEL, _KERNEL_LEVEL = "-O1", "-O3"
+_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden")
 # These follow the user's flags, because a fused multiply-add would give other ids than NumPy.
 _ARITHMETIC_FLAGS = ("-ffp-contract=off", "-fno-math-errno")
 _LINK_FLAGS = ("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()
@@ -93,19 +96,29 @@ class Recipe:
         return MODULE_PREFIX + _digest(repr(inputs).encode())
 
 
-def compile_module(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path) -> Path:
-    """Build the module `name` into `folder`. It appears there whole or not at all."""
+def compile_module(
+    recipe: Recipe,
+    toolchain: Toolchain,
+    name: str,
+    folder: Path,
+    report: Callable[[int, int], object] = lambda done, total: None,
+) -> Path:
+    """Build the module `name` into `folder`. It appears there whole or not at all.
+
+    `report` is told how many of the sources are compiled, and how many there are.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_builds(folder)
     with tempfile.TemporaryDirectory(prefix=f".build-{name}-", dir=folder.absolute()) as scratch:
         for file_name, text in recipe.sources.items():
             Path(scratch, file_name).write_bytes(text)
         output = Path(scratch, "module.so")
-        command = [*toolchain.command, *recipe.flags, f"-DACTIONCODEC2_MODULE={name}"]
-        command += [f"-I{include}" for include in toolchain.includes]
-        units = [str(Path(scratch, unit)) for unit in recipe.sources if unit.endswith(".cpp")]
+        flags = [*recipe.flags, f"-DACTIONCODEC2_MODULE={name}"]
+        flags += [f"-I{include}" for include in toolchain.includes]
+        units = [Path(scratch, unit) for unit in recipe.sources if unit.endswith(".cpp")]
         try:
-            _run([*command, *_compiled_together(command, units), "-o", str(output)])
+            parts = _compiled_together(toolchain, flags, units, report)
+            _run([*toolchain.command, *flags, *parts, "-o", str(output)])
             if not output.is_file():
                 raise BuildError("it wrote no file")
         except BuildError as error:
@@ -117,13 +130,25 @@ def compile_module(recipe: Recipe, toolchain: Toolchain, name: str, folder: Path
         return output.replace(folder / _file_name(name, output))
 
 
-def _compiled_together(command: list[str], units: list[str]) -> list[str]:
+def _compiled_together(
+    toolchain: Toolchain, flags: list[str], units: list[Path], report: Callable[[int, int], object]
+) -> list[str]:
     """What to link: the objects of several sources, compiled at once, or else the one source."""
     if len(units) == 1:
-        return units
+        return [str(units[0])]
+
+    def compile_unit(unit: Path) -> None:
+        # The level comes first, so that the user's flags can replace it.
+        level = _GLUE_LEVEL if unit.name == _TRANSLATION_UNIT else _KERNEL_LEVEL
+        _run([*toolchain.command, level, *flags, "-c", str(unit), "-o", f"{unit}.o"])
+
+    # Of a function that several objects hold, the linker keeps the first, so the glue goes last.
+    objects = [f"{unit}.o" for unit in sorted(units, key=lambda u: u.name == _TRANSLATION_UNIT)]
     with ThreadPoolExecutor(len(units)) as pool:
-        list(pool.map(_run, ([*command, "-c", unit, "-o", f"{unit}.o"] for unit in units)))
-    return [f"{unit}.o" for unit in units]
+        for done, job in enumerate(as_completed(pool.submit(compile_unit, u) for u in units), 1):
+            job.result()
+            report(done, len(units))
+    return objects
 
 
 def _remove_abandoned_builds(folder: Path) -> None:

@@ -25,6 +25,8 @@ _STANDSTILL, _CLEARANCE = 0.5005, 0.0005
 _SIDES = np.arange(2.0)
 # Chunks are searched in blocks of about this many values, to bound the memory.
 _VALUES_AT_ONCE = 1 << 19
+# The kernels follow this many columns at once.
+_KERNEL_COLUMNS = 4
 
 
 class Ramps(Lines):
@@ -153,9 +155,10 @@ class Ramps(Lines):
             "weight": self._weight,
         }
         shared |= {"standstill": [_STANDSTILL - _CLEARANCE, _STANDSTILL, _STANDSTILL + _CLEARANCE]}
-        for at in range(len(self.tables)):
-            columns, numbers = self._kernel_spec([at])
-            yield columns, numbers | shared | {"radius": self._radius[at]}
+        for first in range(0, len(self.tables), _KERNEL_COLUMNS):
+            places = list(range(len(self.tables)))[first : first + _KERNEL_COLUMNS]
+            columns, numbers = self._kernel_spec(places)
+            yield columns, numbers | shared | {"radius": self._radius[places]}
 
     def lasting(self, horizon: int) -> Flags:
         return segments.knot_cells(horizon, self.part.knots_apart)

@@ -60,7 +60,7 @@ class Vocabulary:
         self.merges: list[Merge] = []
         self.spatial = self._add("spatial_merges", spatial, 2)
         self.temporal = self._add("temporal_merges", temporal, 3)
-        held = sum(window.bit_count() for window in self.windows)
+        held = sum(map(int.bit_count, self.windows))
         whole_number("The number of atoms in all tokens", held, 1, MAX_ATOMS_IN_TOKENS)
 
     def _add(self, kind: str, rules: list[Any], length: int) -> tuple[tuple[int, ...], ...]:
@@ -128,8 +128,8 @@ class Vocabulary:
     def summed(self, of_atoms: list[int]) -> list[int]:
         """A value per atom, summed over the atoms of each token."""
         totals = list(of_atoms)
-        for merge in self.merges:
-            totals.append(totals[merge.left] + totals[merge.right])
+        for _, left, right, _ in self.merges:
+            totals.append(totals[left] + totals[right])
         return totals
 
 

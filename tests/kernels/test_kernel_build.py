@@ -236,7 +236,11 @@ def test_a_build_says_so_links_every_source_and_clears_up_after_a_killed_one(pro
         "int more();\n" + HEADER.format("more()")
     )
     first = project.probe()
-    assert first["answer"] == 7 and "compiling the C++ kernels" in capfd.readouterr().err
+    opening, *progress = capfd.readouterr().err.splitlines()
+    assert first["answer"] == 7 and "compiling the C++ kernels" in opening
+    assert [line.partition(",")[0] for line in progress] == [
+        f"actioncodec2: compiled {done} of 2 files" for done in (1, 2)
+    ]
     name = os.path.basename(first["file"]).partition(".")[0]
     killed, old, live = (project.cache / f".build-{own}" for own in (f"{name}-x", "old", "live"))
     for folder in (killed, old, live):

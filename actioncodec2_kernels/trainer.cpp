@@ -1,7 +1,5 @@
 // Learning merges. It makes the choices that trainer.py describes, but keeps the plain counts of
 // all pairs up to date rather than counting them again.
-#pragma once
-
 #include <functional>
 #include <numeric>
 #include <optional>
@@ -152,13 +150,12 @@ class Trainer {
   std::unordered_set<Word> used_;
 };
 
-// The merges of both stages, and how often each id was used in the end.
-struct Learnt {
-  std::vector<std::array<int, 3>> spatial, temporal;
-  std::vector<size_t> uses;
-};
-
 Learnt learn(const Vocabulary& atoms, const std::vector<CellBatch>& batches, int spatial_size,
-             int size, int threads, const std::function<void(int)>& progress);
+             int size, int threads, const std::function<void(int)>& progress) {
+  Corpus corpus(atoms, batches, threads);
+  auto spatial = Trainer(corpus, true).learn(spatial_size, progress);
+  auto temporal = Trainer(corpus, false).learn(size, progress);
+  return {std::move(spatial), std::move(temporal), std::move(corpus.uses)};
+}
 
 }  // namespace actioncodec2
