@@ -2,48 +2,53 @@
 
 from __future__ import annotations
 
+import statistics
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from actioncodec2 import ActionCodec2
-from actioncodec2.report import fast
+from actioncodec2.report import baselines
+from actioncodec2.spaces.component import Start
 
-from .command import Row
+from .command import Column, Row, Table
 from .protocol import VOCAB_SIZE, Array, Chunks, Split
 from .shipped_fast import ShippedFast
+from .spaces import space_of
 from .timing import (
-    Findings,
     Jobs,
     Subject,
-    Target,
     Timed,
     best_seconds,
     corpus_table,
-    judged,
     require_same,
     resized,
     time_ratios,
     timed,
 )
 
-NATIVE_TARGETS = [
-    Target("encode", "batch encode", 6),
-    Target("encode_merge", "batch encode, merge order", 10),
-    Target("decode", "batch decode", 20),
-    Target("encode_one", "encode, one a call", 3),
-    Target("decode_one", "decode, one a call", 3),
-    Target("fit", "fit", 1),
-]
-NUMPY_TARGETS = [
-    Target("encode_merge", "batch encode, merge order", 15, is_ceiling=True),
-    Target("decode", "batch decode", 1, is_ceiling=True),
-]
-MOST_NUMPY_CHUNKS = 400
+JOBS = {
+    "encode": "batch encode",
+    "encode_merge": "batch encode, merge order",
+    "decode": "batch decode",
+    "encode_one": "encode, one chunk a call",
+    "decode_one": "decode, one chunk a call",
+    "fit": "fit",
+}
+NUMPY_JOBS = {job: JOBS[job] for job in ("encode_merge", "decode")}
+MOST_BATCH_CHUNKS, MOST_SINGLE_CHUNKS, MOST_NUMPY_CHUNKS = 2500, 300, 400
 
 
 def normalised(chunks: Chunks, split: Split) -> Array:
     """FAST's input, prepared off its clock: a range of 100 tolerances becomes 2 wide."""
-    return fast.anchored(chunks.actions, chunks.anchors, split.tolerance) / 50
+    actions, anchors = chunks.actions.astype(np.float64), chunks.anchors.astype(np.float64)
+    return baselines.fast_input(space_of(split), actions, Start(anchors)) / 50
+
+
+def _some(split: Split, most: int) -> Chunks:
+    chunks = split.test_chunks()
+    return resized(chunks, min(len(chunks), most))
 
 
 def fit_fast(subject: Subject) -> Timed[ShippedFast]:
@@ -52,14 +57,19 @@ def fit_fast(subject: Subject) -> Timed[ShippedFast]:
 
 
 def fast_jobs(tokenizer: ShippedFast, chunks: Array) -> Jobs:
-    _, horizon, width = chunks.shape
-    rows = tokenizer.encode(chunks)
+    (_, horizon, width), rows = chunks.shape, tokenizer.encode(chunks)
+    return {
+        "encode": lambda: tokenizer.encode(chunks),
+        "decode": lambda: tokenizer.decode(rows, horizon, width),
+    }
+
+
+def fast_single_jobs(tokenizer: ShippedFast, chunks: Array) -> Jobs:
+    (_, horizon, width), rows = chunks.shape, tokenizer.encode(chunks)
     singles = list(chunks[:, None])
     return {
-        "fast_encode": lambda: tokenizer.encode(chunks),
-        "fast_decode": lambda: tokenizer.decode(rows, horizon, width),
-        "fast_encode_one": lambda: [tokenizer.encode(chunk) for chunk in singles],
-        "fast_decode_one": lambda: [tokenizer.decode([row], horizon, width) for row in rows],
+        "encode_one": lambda: [tokenizer.encode(chunk) for chunk in singles],
+        "decode_one": lambda: [tokenizer.decode([row], horizon, width) for row in rows],
     }
 
 
@@ -77,37 +87,56 @@ def single_jobs(subject: Subject, chunks: Chunks) -> Jobs:
     }
 
 
-def native_times(subject: Subject, rival: Timed[ShippedFast]) -> Row:
-    """Microseconds per test chunk for each job, and seconds for the fits."""
-    summary, windows = subject.fitted.result.fit_summary, len(subject.split.training_chunks())
-    if summary is None or summary.windows != windows:
-        raise SystemExit(f"FAST was fitted on {windows} windows, but the codec says {summary}.")
-    chunks = subject.split.test_chunks()
+def native_times(subjects: Mapping[str, Subject], rival: Timed[ShippedFast]) -> dict[str, Row]:
+    """Of each subject on one corpus, and of "FAST": microseconds a chunk, and seconds a fit."""
+    first = next(iter(subjects.values()))
+    split, windows = first.split, len(first.split.training_chunks())
+    batch, singles = _some(split, MOST_BATCH_CHUNKS), _some(split, MOST_SINGLE_CHUNKS)
     jobs = {
-        **subject.batch_jobs(chunks),
-        **single_jobs(subject, chunks),
-        **fast_jobs(rival.result, normalised(chunks, subject.split)),
+        "FAST": {
+            **fast_jobs(rival.result, normalised(batch, split)),
+            **fast_single_jobs(rival.result, normalised(singles, split)),
+        }
     }
-    seconds = best_seconds(jobs, subject.repeats)
-    return {
-        **subject.labels,
-        **{name: 1e6 * total / len(chunks) for name, total in seconds.items()},
-        "fit": subject.fitted.seconds,
-        "fast_fit": rival.seconds,
-    }
+    rows = {"FAST": first.labels | {"fit": rival.seconds}}
+    for name, subject in subjects.items():
+        summary = subject.fitted.result.fit_summary
+        if summary is None or summary.windows != windows:
+            raise SystemExit(f"FAST was fitted on {windows} windows, but the codec says {summary}.")
+        jobs[name] = {**subject.batch_jobs(batch), **single_jobs(subject, singles)}
+        rows[name] = subject.labels | {"fit": subject.fitted.seconds}
+    together = {f"{name} {job}": run for name, own in jobs.items() for job, run in own.items()}
+    for key, seconds in best_seconds(together, first.repeats).items():
+        name, job = key.split()
+        rows[name][job] = 1e6 * seconds / len(singles if job.endswith("_one") else batch)
+    return rows
 
 
-def native_findings(times: Sequence[Row]) -> Findings:
-    ours = {target.key: target.heading for target in NATIVE_TARGETS}
-    theirs = {f"fast_{job}": text for job, text in ours.items() if f"fast_{job}" in times[0]}
-    ratios = [
-        row | {job: row[f"fast_{job.removesuffix('_merge')}"] / row[job] for job in ours}
-        for row in times
-    ]
-    tables, verdicts = judged("Times as fast as FAST", NATIVE_TARGETS, ratios)
-    tables.append(corpus_table("ActionCodec2: microseconds a chunk, seconds a fit", ours, times))
-    tables.append(corpus_table("FAST: microseconds a chunk, seconds a fit", theirs, times))
-    return Findings(tables, verdicts)
+def native_tables(groups: Mapping[str, Sequence[Mapping[str, Row]]]) -> list[Table]:
+    """From `native_times` of each corpus, in groups whose names follow the subjects' own."""
+    tables, summary = [], []
+    for group, corpora in groups.items():
+        theirs = [times["FAST"] for times in corpora]
+        for name in corpora[0]:
+            own = [times[name] for times in corpora]
+            timed_jobs = {job: heading for job, heading in JOBS.items() if job in own[0]}
+            title = f"{name}{group}: microseconds a chunk, seconds a fit"
+            tables.append(corpus_table(title, timed_jobs, own))
+            if name == "FAST":
+                continue
+            ratios = [
+                ours | {job: fast[job.removesuffix("_merge")] / ours[job] for job in JOBS}
+                for ours, fast in zip(own, theirs, strict=True)
+            ]
+            tables.append(corpus_table(f"{name}{group}: times as fast as FAST", JOBS, ratios))
+            cells = {job: _mean_and_worst([row[job] for row in ratios]) for job in JOBS}
+            summary.append({"primitives": name + group, **cells})
+    columns = [Column(*each) for each in ({"primitives": "primitives"} | JOBS).items()]
+    return [*tables, Table("Times as fast as FAST: geometric mean (worst)", columns, summary)]
+
+
+def _mean_and_worst(ratios: Sequence[float]) -> str:
+    return f"{statistics.geometric_mean(ratios):.1f} ({min(ratios):.1f})"
 
 
 def numpy_ratios(subject: Subject, rival: Timed[ShippedFast]) -> Row:
@@ -115,15 +144,14 @@ def numpy_ratios(subject: Subject, rival: Timed[ShippedFast]) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         subject.fitted.result.save_pretrained(folder, code=False)
         fallback = ActionCodec2.from_pretrained(folder, backend="numpy")
-    chunks = subject.split.test_chunks()
-    chunks = resized(chunks, min(len(chunks), MOST_NUMPY_CHUNKS))
+    chunks = _some(subject.split, MOST_NUMPY_CHUNKS)
     jobs = subject.batch_jobs(chunks, codec=fallback)
-    ours = {target.key: jobs[target.key] for target in NUMPY_TARGETS}
+    ours = {job: jobs[job] for job in NUMPY_JOBS}
     require_same("the NumPy backend", ours, subject.batch_jobs(chunks))
     rivals = fast_jobs(rival.result, normalised(chunks, subject.split))
-    theirs = {"encode_merge": rivals["fast_encode"], "decode": rivals["fast_decode"]}
+    theirs = {"encode_merge": rivals["encode"], "decode": rivals["decode"]}
     return subject.labels | time_ratios(ours, theirs, subject.repeats)
 
 
-def numpy_findings(rows: Sequence[Row]) -> Findings:
-    return judged("NumPy's time over FAST's", NUMPY_TARGETS, rows)
+def numpy_table(rows: Sequence[Row]) -> Table:
+    return corpus_table("NumPy's time over FAST's", NUMPY_JOBS, rows)

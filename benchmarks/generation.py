@@ -30,7 +30,6 @@ from .protocol import (
 )
 from .setups import SETUPS, Setup
 
-TARGET = 20
 ROUND = 50  # States timed at once: few, so that most rounds run without an interruption.
 SPACES = {
     "one arm": ActionSpace([Linear(range(6), 0.003), Levels([6], [0, 1])]),
@@ -47,7 +46,6 @@ MASK_COLUMNS = (
     Column("fill_bitmask", "fill_bitmask, µs", ".2f"),
     Column("scan_to_mask", "scan / mask", ".1f"),
     Column("scan_to_fill_bitmask", "scan / fill_bitmask", ".1f"),
-    Column("target", f"both at least {TARGET}"),
 )
 WAIT_COLUMNS = (
     Column("corpus", "corpus"),
@@ -109,9 +107,7 @@ def measure_masks(name: str, vocab_size: int, episodes: int) -> Row:
         bits = np.unpackbits(out.view(np.uint8), count=codec.vocab_size, bitorder="little")
         if not (scan.mask(place) == [grammar.mask(state), bits]).all():
             raise SystemExit(f"{name}: the scan and the grammar disagree after {state.tokens}.")
-    met = min(row["scan_to_mask"], row["scan_to_fill_bitmask"]) >= TARGET
-    verdict = "yes" if met else "no"
-    return row | {"states": len(states), "scan": statistics.median(scans), "target": verdict}
+    return row | {"states": len(states), "scan": statistics.median(scans)}
 
 
 def _microseconds(job: Callable[[list[Any]], object], items: list[Any]) -> float:

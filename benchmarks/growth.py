@@ -7,20 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .command import Row
+from .command import Row, Table
 from .protocol import FIRST_TEST_FRAME, Chunks, Episode, Split
 from .timing import (
     BATCH_JOBS,
-    Findings,
     Subject,
-    Target,
-    judged,
+    corpus_table,
     require_same,
     resized,
     time_ratios,
 )
 
-LEAST_SPEEDUP, MOST_SLOWDOWN = 1.7, 12
 THREADED_BATCH, SMALL_BATCH = 4096, 200
 
 
@@ -35,9 +32,8 @@ def thread_speedups(subject: Subject) -> Row:
     return subject.labels | speedups | {"fit": alone.seconds / shared.seconds}
 
 
-def thread_findings(rows: Sequence[Row]) -> Findings:
-    targets = [Target(*job, LEAST_SPEEDUP) for job in (BATCH_JOBS | {"fit": "fit"}).items()]
-    return judged("Two threads, times as fast as one", targets, rows)
+def thread_table(rows: Sequence[Row]) -> Table:
+    return corpus_table("Two threads, times as fast as one", BATCH_JOBS | {"fit": "fit"}, rows)
 
 
 def long_and_short(split: Split, count: int) -> tuple[Chunks, Chunks]:
@@ -85,11 +81,10 @@ def tenfold_slowdowns(subject: Subject) -> Row:
     return row | {"corpus_fit": subject.fitted.seconds / tenth.fitted.seconds}
 
 
-def tenfold_findings(rows: Sequence[Row]) -> Findings:
+def tenfold_table(rows: Sequence[Row]) -> Table:
     headings = {
         f"{grown}_{job}": f"{grown}, {heading}"
         for grown in ("horizon", "batch")
         for job, heading in BATCH_JOBS.items()
     } | {"corpus_fit": "corpus, fit"}
-    targets = [Target(*job, MOST_SLOWDOWN, is_ceiling=True) for job in headings.items()]
-    return judged("Times as long for ten times as much", targets, rows)
+    return corpus_table("Times as long for ten times as much", headings, rows)

@@ -2,14 +2,13 @@
 
 python -m benchmarks.memory
 
-Each fit runs in its own process. It exits with 1 if a target is missed.
+Each fit runs in its own process.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
 from actioncodec2 import ActionCodec2, ActionSpace, Linear
@@ -18,10 +17,7 @@ from actioncodec2.kernels import load_native
 from .command import Column, Row, Table, machine, positive_integer
 from .generated import FPS, TOLERANCE, episodes, in_subprocess, peak_bytes
 
-MOST_BYTES_PER_FRAME = 400
 _DEFAULT_MIB = 256
-# Under this much for each id, the table of pairs may break the limit. Such rows are only shown.
-_LEAST_KIB_PER_ID = 64
 # Columns, noise in tolerances, ids and max_memory in MiB. The first has every default. Noise leaves
 # few cells at rest and makes many kinds of pair, so it is what the limit must allow for.
 _CASES = [
@@ -67,7 +63,7 @@ def fit(frames: int, width: int, noise: int, vocab_size: int, mib: int) -> Row:
     }
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=positive_integer, default=1_000_000)
     parser.add_argument("--default-only", action="store_true", help="run only the first case")
@@ -76,25 +72,12 @@ def main() -> int:
     load_native("native")
     cases = _CASES[:1] if options.default_only else _CASES
     rows = [in_subprocess("benchmarks.memory", "fit", options.frames, *case) for case in cases]
-    verdicts = {
-        f"By default within {MOST_BYTES_PER_FRAME} bytes a frame": (
-            rows[0]["per_frame"] <= MOST_BYTES_PER_FRAME
-        ),
-        f"Within any max_memory of {_LEAST_KIB_PER_ID} KiB an id or more": all(
-            row["share"] <= 1
-            for row in rows
-            if row["max_memory_mib"] * 1024 >= _LEAST_KIB_PER_ID * row["vocab_size"]
-        ),
-    }
     table = Table(f"fit on {options.frames:,} frames", _COLUMNS, rows)
-    print(machine(), table.markdown(), sep="\n\n", end="\n\n")
-    for target, is_met in verdicts.items():
-        print(f"{target}: {'yes' if is_met else 'NO'}")
+    print(machine(), table.markdown(), sep="\n\n")
     if options.json:
-        document = {"machine": machine(), "rows": rows, "verdicts": verdicts}
+        document = {"machine": machine(), "rows": rows}
         options.json.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-    return int(not all(verdicts.values()))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,4 +1,4 @@
-"""Ramps and steps beside FAST at equal RMSE: tokens, smoothness, stability and speed."""
+"""Ramps and steps beside FAST at equal RMSE: tokens, smoothness and stability."""
 
 from __future__ import annotations
 
@@ -18,11 +18,10 @@ from .command import Column, Row, Table, argument_parser, positive_integer, publ
 from .generation import tokens_until_first_action
 from .protocol import VOCAB_SIZE, Chunks, Split, corpus_names, load_split, mean_length
 from .setups import SETUPS, Setup
-from .shipped_fast import ShippedFast
 from .spaces import END_EFFECTOR_CORPORA, space_of
-from .timing import best_seconds, resized
+from .timing import resized
 
-# These are timed and streamed, and FAST's own tokenizer is fitted on four times as many.
+# So many are streamed.
 _SAMPLED_CHUNKS = 500
 TOKEN_COLUMNS = (
     Column("corpus", "corpus"),
@@ -33,8 +32,6 @@ TOKEN_COLUMNS = (
     Column("to_fast", "tokens / FAST's", ".2f", averaged=True),
     Column("first", "tokens to first action / FAST's row", ".2f", averaged=True),
     Column("unfitted", "unfitted / fitted", ".2f", averaged=True),
-    Column("encode", "encode, times as fast", ".1f", averaged=True),
-    Column("decode", "decode, times as fast", ".0f", averaged=True),
 )
 MOTION_COLUMNS = (
     Column("corpus", "corpus"),
@@ -49,24 +46,6 @@ MOTION_COLUMNS = (
 
 def _group(chunks: Chunks) -> baselines.Chunks:
     return chunks.actions.astype(np.float64), Start(chunks.anchors.astype(np.float64))
-
-
-def speeds(codec: ActionCodec2, training: Chunks, test: Chunks) -> Row:
-    """FAST's input is prepared off its clock: a range of 100 tolerances becomes 2 wide."""
-    learnt, given = (
-        baselines.fast_input(codec.action_space, *_group(chunks)) / 50
-        for chunks in (training, test)
-    )
-    rival, (_, horizon, width) = ShippedFast.fit(learnt, VOCAB_SIZE), given.shape
-    ours, theirs = codec.encode(test.actions, test.anchors), rival.encode(given)
-    jobs = {
-        "encode": lambda: codec.encode(test.actions, test.anchors),
-        "decode": lambda: codec.decode(ours, horizon, test.anchors),
-        "fast_encode": lambda: rival.encode(given),
-        "fast_decode": lambda: rival.decode(theirs, horizon, width),
-    }
-    seconds = best_seconds(jobs, 3)
-    return {job: seconds[f"fast_{job}"] / seconds[job] for job in ("encode", "decode")}
 
 
 def measure(split: Split, setup: Setup, vocab_size: int, plot: Path | None = None) -> Row:
@@ -100,7 +79,7 @@ def measure(split: Split, setup: Setup, vocab_size: int, plot: Path | None = Non
     if plot:
         true = motion.velocities(space, space.to_trajectories(*tested[0]))
         plot.write_text(_side_by_side(charts.motion(true, ours.velocities, theirs.velocities)))
-    return row | speeds(codec, resized(training, min(len(training), 4 * _SAMPLED_CHUNKS)), some)
+    return row
 
 
 def _side_by_side(plots: Sequence[charts.Chart]) -> str:

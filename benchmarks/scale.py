@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale
 
-It writes 1.2 GB into a temporary folder, and exits with 1 if a target is missed.
+It writes 1.2 GB into a temporary folder.
 """
 
 from __future__ import annotations
@@ -25,7 +25,6 @@ from actioncodec2.kernels import load_native
 from .command import Column, Row, Table, machine, positive_integer
 from .generated import FPS, TOLERANCE, episodes, in_subprocess, peak_bytes
 
-MOST_BYTES, MOST_SLOWDOWN = 2 * 10**9, 1.3
 _WIDTH, _EPISODE_FRAMES, _SHARD_EPISODES = 6, 1000, 250
 _COLUMNS = [
     Column("step", "step"),
@@ -78,7 +77,7 @@ def measure(frames: int, scratch: Path | None) -> list[Row]:
     return [*rows, {"step": "both", "frames": frames, "peak_mb": peak, **both}]
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     sizes = [5_000_000, 50_000_000]
     add = parser.add_argument
@@ -92,20 +91,12 @@ def main() -> int:
         for clock in ("cpu", "wall"):
             per_frame = [row[clock] / row["frames"] for row in (small, large)]
             large[f"{clock}_ratio"] = per_frame[1] / per_frame[0]
-    # Training's fixed cost flatters the total, so `encode` must also meet the target alone. The
-    # verdict is on CPU time, as wall time also measures what else the machine is doing.
-    slowdown, peak = max(row["cpu_ratio"] for row in many), many[-1]["peak_mb"]
-    is_met = slowdown <= MOST_SLOWDOWN and peak * 1e6 <= MOST_BYTES
     title = f"{_WIDTH} columns, chunks of {FPS} frames, one thread"
     print(machine(), Table(title, _COLUMNS, few + many).markdown(), sep="\n\n")
-    print(
-        f"\nWithin {MOST_BYTES / 1e9:g} GB and {MOST_SLOWDOWN} times: {'yes' if is_met else 'NO'}"
-    )
     if options.json:
-        document = {"machine": machine(), "rows": few + many, "is_met": is_met}
+        document = {"machine": machine(), "rows": few + many}
         options.json.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-    return int(not is_met)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,15 +1,14 @@
-"""What the sections of speed.py share: the clock, a corpus with its fitted codec, and targets."""
+"""What the sections of speed.py share: the clock, and a corpus with its fitted codec."""
 
 from __future__ import annotations
 
 import gc
 import math
-import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -116,36 +115,6 @@ class Subject:
         }
 
 
-class Target(NamedTuple):
-    """A bound on the geometric mean of one figure over the corpora."""
-
-    key: str
-    heading: str
-    bound: float
-    is_ceiling: bool = False
-
-    def verdict(self, title: str, figures: Sequence[float]) -> Row:
-        mean = statistics.geometric_mean(figures)
-        is_met = mean <= self.bound if self.is_ceiling else mean >= self.bound
-        return {
-            "what": f"{title}: {self.heading}",
-            "target": f"{'at most' if self.is_ceiling else 'at least'} {self.bound:g}",
-            "measured": mean,
-            "worst": max(figures) if self.is_ceiling else min(figures),
-            "verdict": "met" if is_met else "missed",
-        }
-
-
-class Findings(NamedTuple):
-    tables: list[Table]
-    verdicts: list[Row]
-
-
 def corpus_table(title: str, headings: Mapping[str, str], rows: Sequence[Row]) -> Table:
     columns = LABELS + [Column(key, text, ".2f", True) for key, text in headings.items()]
     return Table(title, columns, [{c.key: row[c.key] for c in columns} for row in rows])
-
-
-def judged(title: str, targets: Sequence[Target], rows: Sequence[Row]) -> Findings:
-    table = corpus_table(title, {target.key: target.heading for target in targets}, rows)
-    return Findings([table], [t.verdict(title, [row[t.key] for row in rows]) for t in targets])

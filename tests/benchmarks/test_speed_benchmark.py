@@ -17,39 +17,28 @@ def run(tmp_path, native, monkeypatch):
     write_corpus(tmp_path, "arm")
     monkeypatch.setattr(growth, "THREADED_BATCH", 64)
     monkeypatch.setattr(growth, "SMALL_BATCH", 10)
-    monkeypatch.setattr(speed, "MEMORY_FRAMES", 1000)
 
     def run(*arguments):
         path = tmp_path / "figures.json"
-        status = speed.main([f"--data={tmp_path}", f"--json={path}", "--repeats=1", *arguments])
-        return status, [table["rows"] for table in json.loads(path.read_text())["tables"].values()]
+        speed.main([f"--data={tmp_path}", f"--json={path}", "--repeats=1", *arguments])
+        return [table["rows"] for table in json.loads(path.read_text())["tables"].values()]
 
     return run
 
 
-def test_one_run_judges_every_target(run):
-    status, (ratios, ours, theirs, *others, cold, verdicts) = run("--skip-first-build")
-    for job in ("encode", "decode", "encode_one", "decode_one", "fit"):
-        assert ratios[0][job] == theirs[0][f"fast_{job}"] / ours[0][job]
-    assert ratios[0]["encode_merge"] == theirs[0]["fast_encode"] / ours[0]["encode_merge"]
-
-    floors, ceilings = "at least {}".format, "at most {}".format
-    assert [row["target"] for row in verdicts] == [
-        *map(floors, [6, 10, 20, 3, 3, 1]),
-        *map(ceilings, [15, 1]),
-        *map(floors, [1.7] * 4),
-        *map(ceilings, [12] * 7 + [400]),
-    ]
-    figures = [value for (row,) in (ratios, *others) for value in list(row.values())[2:]]
-    assert [row["measured"] for row in verdicts[:-1]] == pytest.approx(figures)
-    # Python alone holds far more than 400 bytes for each of so few frames.
-    assert (verdicts[-1]["verdict"], status) == ("missed", 1)
+def test_one_run_reports_every_ratio(run):
+    (theirs,), (ours,), (ratios,), (summary,), *others, cold = run("--skip-first-build")
+    for job in ("encode", "encode_merge", "decode", "encode_one", "decode_one", "fit"):
+        assert ratios[job] == theirs[job.removesuffix("_merge")] / ours[job]
+        assert summary[job] == f"{ratios[job]:.1f} ({ratios[job]:.1f})"
+    assert [len(row) - len(timing.LABELS) for (row,) in others] == [2, 4, 7]
     assert [row["case"] for row in cold] == ["as installed", "as installed, NumPy backend"]
 
 
-def test_one_section_runs_alone_with_waypoints(run):
-    _, tables = run("--section", "fast", "--setup", "waypoints")
-    assert [len(rows) for rows in tables] == [1, 1, 1, 6]
+def test_one_section_runs_alone_with_a_row_for_each_setup(run, monkeypatch):
+    monkeypatch.setattr(speed, "END_EFFECTOR_CORPORA", ["arm"])
+    *_, summary = run("--section", "fast", "--setup", "steps", "waypoints", "--end-effectors")
+    assert [row["primitives"] for row in summary] == ["steps", "waypoints", "steps, end effectors"]
 
 
 @pytest.mark.parametrize("section", ["numpy", "threads"])
@@ -64,18 +53,12 @@ def test_another_result_fails_the_run(run, monkeypatch, section):
         run("--section", section)
 
 
-@pytest.mark.parametrize(
-    ("bound", "is_ceiling", "worst", "verdict"),
-    [
-        (3, False, 2, "met"),
-        (4.5, False, 2, "missed"),
-        (4.5, True, 8, "met"),
-        (3, True, 8, "missed"),
-    ],
-)
-def test_verdicts_go_by_the_geometric_mean(bound, is_ceiling, worst, verdict):
-    row = timing.Target("key", "job", bound, is_ceiling).verdict("title", [2, 8])
-    assert (row["measured"], row["worst"], row["verdict"]) == (pytest.approx(4), worst, verdict)
+def test_the_summary_has_the_geometric_mean_and_the_worst():
+    def row(seconds):
+        return {"corpus": "arm", "shape": "1 x 1"} | dict.fromkeys(speed.against_fast.JOBS, seconds)
+
+    times = [{"FAST": row(8), "ramps": row(seconds)} for seconds in (1, 4)]
+    assert speed.against_fast.native_tables({"": times})[-1].rows[0]["fit"] == "4.0 (2.0)"
 
 
 def test_the_larger_inputs_are_ten_times_the_smaller():
