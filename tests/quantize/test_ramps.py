@@ -85,6 +85,32 @@ def test_any_rotation_keeps_the_bound(native, mode, side, spacing):
             assert (wanted.inv() * reached).magnitude() <= 0.01
 
 
+@pytest.mark.parametrize("portable", ["", "1"])
+@pytest.mark.parametrize("spacing", [1, 5])
+def test_columns_that_share_a_pack_keep_their_own_settings(native, monkeypatch, portable, spacing):
+    monkeypatch.setenv("ACTIONCODEC2_PORTABLE", portable)
+    tolerances = np.linspace(0.01, 0.03, 7).tolist()
+    fast, slow = both(
+        ramp([6, 0, 5, 1, 4, 2, 3], tolerances, "absolute", spacing),
+        ramp([7, 8, 9], tolerances[:3], "delta", spacing, max_step=[3.0, 4.0, 5.0]),
+        ramp([10, 11, 12], 0.01, "offset", spacing, Rotation),
+    )
+    random = np.random.default_rng(spacing)
+    actions, state = np.array([rough(random, 23, 13) for _ in range(3)]) / 3, np.zeros((3, 13))
+    rows = fast.encode(actions, state, parse="merge")
+    assert rows == slow.encode(actions, state, parse="merge")
+    ours, twins = (codec.decode(rows, 23, state, dtype="float64") for codec in (fast, slow))
+    assert np.array_equal(ours[..., :10], twins[..., :10])
+    np.testing.assert_allclose(ours[..., 10:], twins[..., 10:], atol=1e-12)
+
+
+def test_a_turn_that_float32_cannot_return_within_its_tolerance_is_refused(backend):
+    part = ramp(range(3), 0.01, "absolute", 4, Rotation, representation="euler_xyz")
+    state = np.array([1e6 + 0.03, 0, 0])
+    with pytest.raises(ActionCodec2Error, match="(?i)chunk 0"):
+        ActionCodec2(ActionSpace([part]), backend).encode(np.tile(state, (5, 1)), state)
+
+
 @pytest.mark.parametrize("kind", [Linear, Rotation])
 def test_steady_motion_is_straight_between_the_knots(backend, kind):
     codec = ActionCodec2(ActionSpace([ramp(range(3), 0.01, "delta", 4, kind)]), backend)
