@@ -29,6 +29,7 @@ _TIMED_PLANS, _TIMED_STEPS = 8, 25
 _PAUSE_SECONDS = 1.0
 # How long a stopped generation is waited for: by a loop that is being left, and by a new episode.
 _CLOSING_SECONDS, _STOPPING_SECONDS = 1.0, 60.0
+_LEAST_BLEND = 4
 _SET_BY_THE_POLICY = {"horizon", "current_state", "fps"}
 
 
@@ -96,7 +97,7 @@ class Controller:
         plan_options: For the policy's `plan`, such as `samples` and `temperature`.
         worker: It serves simulations, and may change.
         executor_options: For `codec.executor`, such as `margin`, `max_late_ticks` or, for the
-            first episode, `last_command`.
+            first episode, `last_command`. `blend` is by default two thirds of the overlap.
 
     Attributes:
         executor: That of the present episode, or None before its first step.
@@ -212,7 +213,11 @@ class Controller:
         state = options.get("last_command")
         if key := starting_key(space, terms.starts_from, observation, state is not None):
             state = latest(observation, key)
-        executor: Executor = terms.codec.executor(terms.horizon, state, fps=terms.fps, **options)
+        # Plans that overlap for long have drifted apart, and a short blend would jerk the arm.
+        blend = max(_LEAST_BLEND, min(self._overlap, self._replan_after) * 2 // 3)
+        executor: Executor = terms.codec.executor(
+            terms.horizon, state, fps=terms.fps, **{"blend": blend} | options
+        )
         self._robot, self._guard = observation.get("robot"), None
         if key == STATE:
             self._guard = LeapGuard(space, executor.bounds.top_speed, latest(observation, STATE))

@@ -45,6 +45,23 @@ def test_a_robot_that_must_wait_leaps_over_nothing(mode, max_overlap):
     np.testing.assert_allclose(moves[moves > 1e-6], SPEED, atol=1e-5)
 
 
+def test_plans_that_overlap_for_long_are_blended_for_long():
+    class Wavering(Steady):
+        def plan(self, observation):
+            ahead = 0.03 * (len(self.seen) % 2)
+            return (frames + ahead for frames in super().plan(observation))
+
+    def largest_jerk(**options):
+        clock, places = SimulatedWorker(), [np.zeros(1)]
+        with Controller(Wavering(clock.think), worker=clock, margin=None, **options) as controller:
+            for _ in range(60):
+                places.append(controller.step({STATE: places[-1]}))
+                clock.tick(0.02)
+        return np.abs(np.diff(np.ravel(places), 2)).max()
+
+    assert largest_jerk() == largest_jerk(blend=6) < largest_jerk(blend=4)
+
+
 def test_a_policy_that_starts_from_the_last_command_is_given_it():
     places, _, policy = run(starts_from="current_state")
     np.testing.assert_allclose(np.diff(places), SPEED, atol=1e-5)
