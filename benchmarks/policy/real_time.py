@@ -31,8 +31,8 @@ from .tasks import load_task
 from .training import Setup
 
 PROMPT_SECONDS, REGRESSION_SECONDS = 0.08, 0.1
-# The seconds that a rollout may take, which leave room for a robot that often stands still.
-ALLOWED = {"aloha": 18, "pusht": 45}
+# The frames that a rollout may play. Standing still uses up none, so a slow policy loses only time.
+ALLOWED = {"aloha": 450, "pusht": 300}
 # The controller's options for each way of playing plans.
 WAYS: dict[str, dict[str, Any]] = {"overlap": {}, "stop": {"max_overlap": 0}}
 
@@ -40,6 +40,7 @@ COLUMNS = [
     Column("policy", "policy"),
     Column("way", "way"),
     Column("token_ms", "ms a token"),
+    Column("starts", "starts"),
     Column("success", "success", ".2f"),
     Column("seeds", "by seed"),
     Column("seconds", "median seconds", ".1f"),
@@ -101,7 +102,7 @@ def _growing(finished: list[Draft], has_end_id: bool) -> Iterator[list[Draft]]:
 
 
 def _rollout(
-    setup: Setup, actor: PolicyActor, robot: Any, seconds: float, token_ms: int, way: str
+    setup: Setup, actor: PolicyActor, robot: Any, frames: int, token_ms: int, way: str
 ) -> Generator[Array, list[Draft], Row]:
     """Yields each observation that needs drafts, and is sent them."""
     assert setup.data.fps is not None
@@ -110,10 +111,10 @@ def _rollout(
     if setup.coder is not None:  # The first step does not return until it has a frame.
         policy.drafts = yield robot.sense()[0]
     # A slow or weak policy may hold and lean on the bounds as it likes. Its score will show it.
-    patient = {"max_late_ticks": None, "max_clamped_ticks": None}
+    patient = {"max_late_ticks": 10 * frames, "max_clamped_ticks": None}
     with Controller(policy, worker=clock, **WAYS[way] | patient) as controller:
         try:
-            while not robot.succeeded and clock.now() < seconds:
+            while not robot.succeeded and controller.ticks - controller.held_ticks < frames:
                 features, anchor = robot.sense()
                 robot.step(controller.step({STATE: anchor, "features": features}))
                 if policy.asked is not None:
@@ -130,10 +131,10 @@ def _rollout(
 
 
 def roll_out(
-    setup: Setup, actor: PolicyActor, robots: Sequence[Any], seconds: float, token_ms: int, way: str
+    setup: Setup, actor: PolicyActor, robots: Sequence[Any], frames: int, token_ms: int, way: str
 ) -> list[Row]:
     """`seconds` in each result is the time of success, from the first observation, or None."""
-    rollouts = [_rollout(setup, actor, robot, seconds, token_ms, way) for robot in robots]
+    rollouts = [_rollout(setup, actor, robot, frames, token_ms, way) for robot in robots]
     answers: dict[int, Any] = dict.fromkeys(range(len(robots)))
     ended = {}
     while answers:
@@ -163,7 +164,7 @@ def tables(folder: Path) -> list[Table]:
         wins = [[each["seconds"] for each in own if each["seconds"]] for own in seeds]
         every, times = [each for own in seeds for each in own], np.concatenate(wins)
         shares = (len(won) / len(own) for won, own in zip(wins, seeds, strict=True))
-        row = {"policy": policy, "way": way, "token_ms": token_ms}
+        row = {"policy": policy, "way": way, "token_ms": token_ms, "starts": len(every)}
         rows[task].append(
             row
             | ({"seconds": np.median(times)} if len(times) else {})

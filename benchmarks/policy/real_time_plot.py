@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .real_time import ALLOWED, results
+from .real_time import results
 
 # By the key of its results: a line's label and colour.
 LINES = {
@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the folder that real_time was given")
     parser.add_argument("--image", type=Path, default=Path("docs/images/real_time.png"))
     options = parser.parse_args()
-    runs, seconds = results(options.output / "real_time"), np.linspace(0, ALLOWED["aloha"], 361)
+    runs, seconds = results(options.output / "real_time"), np.linspace(0, 18, 361)
     figure, axes = plt.subplots(figsize=(7, 3.4), layout="constrained")
     for key, (label, colour) in LINES.items():
         times = np.array([each["seconds"] or np.inf for seed in runs[key] for each in seed])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from actioncodec2.fitting.settings import VOCAB_SIZE
 from actioncodec2.spaces.linear import PRIMITIVES
 
 # These get normalised chunks, as from a host trainer.
@@ -48,11 +49,14 @@ class Recipe:
         return replace(self, samples=1, temperature=0.0, executed=0, padded=True)
 
 
+# Ramps get the library's own defaults on every task.
+_AS_FIT = {"vocab_size": VOCAB_SIZE}
 # By task, what differs from the defaults: for every kind, and then for single kinds. These were
 # chosen on the tuning starts. A kind with no entry gets only the first.
 TUNED: dict[str, dict[str, dict[str, Any]]] = {
     "pusht": {
         "all": {"executed": 8, "samples": 8},
+        "ramp": _AS_FIT,
         "fast": {"vocab_size": 256},
         "hosted_fast": {"vocab_size": 256},
         "adapter": {"vocab_size": 256, "coarseness": 0.5},
@@ -60,12 +64,14 @@ TUNED: dict[str, dict[str, dict[str, Any]]] = {
     },
     "aloha": {
         "all": {"executed": 25},
+        "ramp": _AS_FIT,
         "step": {"vocab_size": 256},
         "fast": {"vocab_size": 256, "state_noise": 0.0},
         "regression": {"learning_rate": 2e-3, "state_noise": 3.0},
     },
     "pick_place": {
         "all": {"executed": 8, "samples": 8},
+        "ramp": _AS_FIT,
         "adapter": {"coarseness": 0.5},
         "regression": {"learning_rate": 2e-3},
     },
