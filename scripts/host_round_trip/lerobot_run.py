@@ -157,7 +157,8 @@ class RoundTrip:
         config = ClientConfig(
             endpoint=endpoint, deployment="arm", semantics="so101", chunk_merge="append"
         )
-        client, errors = RemoteClient.connect(config), []
+        client = RemoteClient.connect(config)
+        errors: list[Any] = []
         try:
             offered = vars(client.capabilities)
             terms = {key: offered[key] for key in ("features", "action_feature", "action_interval")}

@@ -51,7 +51,7 @@ class ActionCodec2Config(PreTrainedConfig):  # type: ignore[misc]
     def __post_init__(self) -> None:
         super().__post_init__()
         # LeRobot cuts its dataset and checks its simulator before it makes the policy.
-        if self.pretrained_path and not (self.chunk_size and self.output_features):
+        if self.pretrained_path and not (self.chunk_size and self.action_feature):
             horizon, space = saved_terms(self.pretrained_path, self.pretrained_revision, self.robot)
             self.chunk_size = self.chunk_size or horizon
             self.output_features = {ACTION: PolicyFeature(FeatureType.ACTION, (space.width,))}

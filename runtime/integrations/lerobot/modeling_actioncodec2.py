@@ -76,7 +76,7 @@ class ActionCodec2Policy(PreTrainedPolicy):  # type: ignore[misc]
                     "and train a new policy with it."
                 )
         if config.gradient_checkpointing:
-            policy.gradient_checkpointing_enable()
+            policy.gradient_checkpointing_enable()  # type: ignore[no-untyped-call]
         self._attempts = Attempts()
         self.init_rtc_processor()
         self.reset()
@@ -92,7 +92,8 @@ class ActionCodec2Policy(PreTrainedPolicy):  # type: ignore[misc]
         if config is None and subfolder:
             config = PreTrainedConfig.from_pretrained(source, **access)
         elif config is None:
-            place = {"pretrained_path": source, "pretrained_revision": access.get("revision")}
+            place: dict[str, Any] = {"pretrained_path": source}
+            place["pretrained_revision"] = access.get("revision")
             config = cls.config_class(**place)
         loading = {"subfolder": subfolder, "device_map": config.device, "dtype": config.dtype}
         policy = Policy.from_pretrained(source, **loading, **access)

@@ -166,7 +166,7 @@ class Relay:
     def _after(self, sent: _Sent, played: int) -> Observation:
         """Where the commands so far have led, for a policy that counts from that."""
         done = sent.commands[None, :played]
-        known = {STEP: start_after(self._recorded, done, sent.start).velocity}
+        known: dict[str, Any] = {STEP: start_after(self._recorded, done, sent.start).velocity}
         if self._terms.starts_from == ANCHOR:
             known[ANCHOR] = done[:, -1] if played else sent.start.state
         return {key: values[0] for key, values in known.items() if values is not None}
