@@ -79,7 +79,8 @@ def _episode_groups(file: Any) -> dict[str, Any]:
     named: dict[Any, str] = {}  # A link to an episode is not a second one.
     for parent in dict.fromkeys([top, file["/"]]):
         for name, group in _members(parent, is_above):
-            if hasattr(group, "keys") and (parent == top or holds_frames(group)):
+            is_beside = parent == top and "/" not in name
+            if hasattr(group, "keys") and (is_beside or holds_frames(group)):
                 named.setdefault(group, name if parent == top or "/" in name else f"./{name}")
     return {name: group for group, name in named.items()}
 
