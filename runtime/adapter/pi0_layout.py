@@ -155,6 +155,10 @@ class Guide:
             elif (state := states[tuple(output)]) is not None:
                 self._constraint.bias(state, own)
                 own[self._closing[0]] = 0 if self._may_end_early else -np.inf
+            elif len(output) < len(self._lead) and not self._may_end_early:
+                # The policy states the shape, but nothing else can stand here.
+                own[:], own[self._constraint.action_ids] = -np.inf, 0
+                own[list(self.last_ids)] = -np.inf
         self._states = states
         return bias
 

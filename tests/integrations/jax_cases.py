@@ -88,8 +88,7 @@ def test_random_logits_give_whole_rows_only_under_the_constraint(served):
 
 
 def test_the_policy_can_neither_begin_late_nor_end_early(served):
-    logits = served.logits()
-    taught = decode(logits, served.constraint)
+    logits, taught = served.logits(), decode(served.logits(), served.constraint)
     logits[0, :, TEXT.encode(" ")] = logits[:, :, BAR] = logits[:, :, EOS] = 10
     assert np.array_equal(decode(logits, served.constraint), taught)
 

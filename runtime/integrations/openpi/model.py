@@ -51,9 +51,10 @@ class AdaptedConfig(Pi0FASTConfig):  # type: ignore[misc]
     def load(self, params: Any, **options: Any) -> Any:
         """The model has the adapter that is in `params`, whatever `adapter` holds by now."""
         own = replace(self)
-        vars(own)["carried"] = Carried.among(params, self.action_horizon, self.action_dim)
+        found = Carried.among(params, self.action_horizon, self.action_dim)
+        object.__setattr__(own, "carried", found)
         # Another zlib may pack the same adapter into another length, which openpi would refuse.
-        entry = {own.carried.name: own.carried.signs()}
+        entry = {found.name: found.signs()}
         return Pi0FASTConfig.load(own, {**params, ENTRY: entry}, **options)
 
 

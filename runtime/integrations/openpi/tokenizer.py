@@ -110,7 +110,7 @@ class OpenPiTokenizer:
         `Action: `, and after the row's terminator `|` and EOS, at which openpi stops.
         """
         optional("jax", "OpenPiTokenizer.constraint")
-        from .jax_loop import constraint_for
+        from .jax_constraint import constraint_for
 
         # A fingerprint does not cover the shape of an adapter whose rows state their own.
         return constraint_for(self.guide(action_horizon, action_dim, "adapter"))

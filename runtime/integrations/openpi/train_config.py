@@ -71,7 +71,7 @@ class AdaptedData:
                 "The model was replaced after with_adapter; call that on the finished config."
             )
         # With no tokenizer named, openpi would download FAST.
-        bare = replace(model_config, fast_model_tokenizer=_no_tokenizer)
+        bare = replace(model_config, fast_model_tokenizer=_no_tokenizer)  # type: ignore[call-arg]
         data = super().create(assets_dirs, bare)  # type: ignore[misc]
         given, writer = data.model_transforms, TokenizeFASTInputs(Writer(model_config))
         inputs = _swapped(given.inputs, TokenizeFASTInputs, writer)
