@@ -111,7 +111,7 @@ def _rollout(
     if setup.coder is not None:  # The first step does not return until it has a frame.
         policy.drafts = yield robot.sense()[0]
     # A slow or weak policy may hold and lean on the bounds as it likes. Its score will show it.
-    patient = {"max_late_ticks": 10 * frames, "max_clamped_ticks": None}
+    patient: dict[str, Any] = {"max_late_ticks": 10 * frames, "max_clamped_ticks": None}
     with Controller(policy, worker=clock, **WAYS[way] | patient) as controller:
         try:
             while not robot.succeeded and controller.ticks - controller.held_ticks < frames:

@@ -36,7 +36,7 @@ from .devices import device_of
 from .observations import Inputs, anchor_of
 from .prompts import Prompter
 from .rules import IGNORED, RowRules, members
-from .sampling import TEMPERATURE, Draft, log_chances
+from .sampling import TEMPERATURE, Draft, log_chances, temperature_for
 from .state_encoder import StateEncoder
 
 SAMPLES = 16
@@ -193,9 +193,11 @@ class Policy(PreTrainedModel):
     def act(self, observation: Any, samples: int = SAMPLES, **options: Any) -> Reals:
         """The chunk (T, D), in the robot's units, that several sampled rows agree on.
 
-        A list of observations of one robot gives (B, T, D). The `options` are those of `sample`.
+        A list of observations of one robot gives (B, T, D). The `options` are those of `sample`,
+        but with `samples=1` the temperature is 0 by default.
         """
         batch = [observation] if isinstance(observation, Mapping) else observation
+        options.setdefault("temperature", temperature_for(samples))
         chunks = []
         for item, (inputs, drawn) in zip(
             batch, self._drawn(batch, samples, **options), strict=True
@@ -222,6 +224,7 @@ class Policy(PreTrainedModel):
         No frame is taken back. Generation goes only as far as the stream is read.
         """
         batch, (start,) = self._observed([observation], 1)
+        options.setdefault("temperature", temperature_for(samples))
         agreement = StreamingConsensus(self.specs[batch["reads"][0].robot], start, samples)
         for drafts in self.write(batch, samples, **options):
             yield agreement.update(drafts)

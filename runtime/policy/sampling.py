@@ -33,6 +33,11 @@ class Draft:
     is_whole: bool = False
 
 
+def temperature_for(samples: int) -> float:
+    """A consensus cancels the noise of sampling. Nothing cancels a lone row's, so it is greedy."""
+    return 0.0 if samples == 1 else TEMPERATURE
+
+
 def log_chances(logits: Tensor, allowed: Tensor, temperature: float) -> Tensor:
     """The distribution (..., ids) that is sampled. A greedy row is scored at temperature 1."""
     if finite_number("temperature", temperature) < 0:

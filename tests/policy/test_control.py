@@ -24,6 +24,22 @@ def test_a_plan_comes_in_parts_that_make_up_the_chunk(learnt):
     np.testing.assert_allclose(np.concatenate(parts), wanted, atol=1e-6)
 
 
+def test_a_lone_row_is_greedy_unless_a_temperature_is_given(learnt, monkeypatch):
+    policy, _, observation = learnt
+    write, used = policy.actions.write, []
+
+    def watched(*arguments, **options):
+        used.append(options["temperature"])
+        return write(*arguments, **options)
+
+    monkeypatch.setattr(policy.actions, "write", watched)
+    policy.act(observation, 1)
+    list(policy.plan(observation, 1))
+    policy.act(observation, 1, temperature=0.1)
+    policy.act(observation, 2)
+    assert used == [0, 0, 0.1, 0.7]
+
+
 def test_a_stream_that_is_left_restores_training_mode(learnt):
     policy, _, observation = learnt
     stream = policy.train().plan(observation)

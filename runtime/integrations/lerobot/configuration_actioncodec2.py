@@ -37,7 +37,7 @@ class ActionCodec2Config(PreTrainedConfig):  # type: ignore[misc]
     chunk_size: int | None = None
     n_action_steps: int | None = None
     samples: int = 16
-    temperature: float = 0.7
+    temperature: float | None = None
     state_noise: float = 1.0
     margin: float | None = 0.1
     max_clamped_ticks: int | None = 50

@@ -22,7 +22,7 @@ from ...errors import ActionCodec2Error
 from ...keys import ANCHOR, STEP
 from ...policy import Policy
 from ...policy.rules import members
-from ...policy.sampling import TEMPERATURE
+from ...policy.sampling import TEMPERATURE, temperature_for
 from ...storage.hub import DOWNLOAD_OPTIONS
 from .attempts import WARM_UP, Attempts, Batch, is_blank, warm_up
 from .checkpoint import Checkpoint
@@ -197,5 +197,6 @@ class ActionCodec2Policy(PreTrainedPolicy):  # type: ignore[misc]
         return self._attempts.chunks(partial(self._act, seen), len(seen))
 
     def _act(self, seen: Sequence[Observation], part: slice, is_retry: bool) -> Reals:
-        temperature = max(self.config.temperature, TEMPERATURE * is_retry)
-        return self.policy.act(seen[part], self.config.samples, temperature=temperature)
+        samples, given = self.config.samples, self.config.temperature
+        usual = temperature_for(samples) if given is None else given
+        return self.policy.act(seen[part], samples, temperature=max(usual, TEMPERATURE * is_retry))
