@@ -66,7 +66,8 @@ class Chooser:
         elif named:
             # gripper_action is not all beside x, y and z, nor is action_x beside a gripper.
             others = [key for key in usable if key not in named and not fields.is_state(key)]
-            if (grippers := [key for key in named if has(GRIPPER, key)]) != named:
+            grippers = [key for key in named if has(GRIPPER, key)]
+            if set(named) - set(grippers) - (self._still if data.is_spreadsheet else set()):
                 others = [key for key in others if has(GRIPPER, key) and not grippers]
             self._doubt(others, [key for key in usable if key in named or key in others])
         elif not any(has(MOTION, key) for key in usable):
@@ -76,7 +77,10 @@ class Chooser:
                     f"The dataset holds no action. It has only {some(held, 40) or 'text'}. If one "
                     f"of those is the action after all, name it {_HOW}."
                 )
-            self._doubt(usable if any(map(fields.is_observed, reasons)) else [], usable)
+            # What remains beside observations, or alone beside a clock, may be any measurement.
+            is_lone = data.is_spreadsheet and len(usable) == 1 and not has(COMMAND, usable[0])
+            if any(map(fields.is_observed, reasons)) or (is_lone and reasons):
+                self._doubt(usable, usable)
         chosen = (
             self._group(named or usable, bool(named)) if data.is_spreadsheet else named or usable
         )
@@ -91,7 +95,8 @@ class Chooser:
         is_recording = self._data.widths[key] > 1 and (
             fields.is_action(key) or is_a(key, fields.EPISODE)
         )
-        is_flag = is_a(key, fields.FIRST, fields.LAST) or (has(FLAG, key) and not has(GRIPPER, key))
+        is_flag = has(fields.STATUS if has(GRIPPER, key) else FLAG, key)
+        is_flag |= is_a(key, fields.FIRST, fields.LAST)
         if key in self._data.marks:
             return "it marks where episodes start"
         if fields.is_bookkeeping(key) and not is_recording:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags
+from ..arrays import Flags, Floats
 from ..errors import ActionCodec2Error, warn
 from . import clocks, fields
 
@@ -100,7 +100,7 @@ def order_among(sample: Table, labels: NDArray[Any]) -> str | None:
 
 
 def marks_among(sample: Table, labels: NDArray[Any]) -> dict[str, int]:
-    """The columns that say where episodes start: by their names, or as the motion leaps there."""
+    """The columns that say where episodes start: by name, by their pulses or as motion leaps."""
     if len(labels) < 2:
         return {}
     steps = [np.abs(np.diff(v, axis=0)) for k, v in sample.items() if not fields.is_bookkeeping(k)]
@@ -111,17 +111,29 @@ def marks_among(sample: Table, labels: NDArray[Any]) -> dict[str, int]:
         if fields.is_a(name, fields.FIRST, fields.LAST) and np.isin(values, (0, 1)).all():
             marks[name] = RISES if fields.is_a(name, fields.FIRST) else FALLS
         elif values.shape[1] == 1 and not fields.has(fields.MOTION, name):
-            changes, rises, falls = (_edges(values, e) & inside for e in (CHANGES, RISES, FALLS))
-            # A nameless gripper may open between episodes too, but it is not a single pulse.
-            is_pulse = len(kinds := np.unique(values, return_counts=True)[1]) == 2
-            is_pulse = is_pulse and kinds.min() <= 2 + max(rises.sum(), falls.sum())
-            tried = {CHANGES: changes} | ({RISES: rises, FALLS: falls} if is_pulse else {})
-            tried |= {FALLS: falls} if clocks.is_clock(name, values.ravel(), labels) else {}
             own = np.abs(np.diff(values, axis=0))
             others = moves[:, ((moves > 0).mean(axis=0) > 0.25) & (moves != own).any(axis=0)]
-            for edge in (edge for edge, at in tried.items() if _leaps(others, at, inside)):
+            if (edge := _marking_edge(name, values.ravel(), labels, others)) is not None:
                 marks[name] = edge
     return marks
+
+
+def _marking_edge(name: str, values: Floats, labels: NDArray[Any], moves: Floats) -> int | None:
+    inside = labels[1:] == labels[:-1]
+    at = {edge: _edges(values, edge) & inside for edge in (RISES, FALLS, CHANGES)}
+    if fields.is_a(name, fields.SERIES) and 0 < at[CHANGES].sum() < inside.sum() / 5:
+        return CHANGES
+    # A nameless gripper may open between episodes too, but it is not a single pulse.
+    kinds, counts = np.unique(values, return_counts=True)
+    is_pulse = len(kinds) == 2 and counts.min() <= 2 + max(at[RISES].sum(), at[FALLS].sum())
+    tried = [RISES, FALLS] * bool(is_pulse) + [FALLS] * clocks.is_clock(name, values, labels)
+    found = [edge for edge in (*tried, CHANGES) if _leaps(moves, at[edge], inside)]
+    # Increments never leap, but pulses far apart may also lie on each file's first or last frame.
+    pulses, into = values == kinds[counts.argmin()], RISES if counts.argmin() else FALLS
+    if is_pulse and np.diff(np.flatnonzero(pulses)).min(initial=_PAUSE) >= _PAUSE / 2:
+        ends = {into: np.append(True, ~inside), -into: np.append(~inside, True)}
+        found += [edge for edge in ends if pulses[ends[edge]].all() and at[edge].any()]
+    return next(iter(found), None)
 
 
 def _leaps(moves: NDArray[Any], at: Flags, inside: Flags) -> bool:

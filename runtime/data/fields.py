@@ -17,13 +17,18 @@ RUN = re.compile(rf"(run|take|recording|session|attempt|clip|demonstration){_NUM
 FRAME = re.compile(rf"(frame|step|time_?step|tick|sample){_NUMBERED}")
 ROW = re.compile(rf"index|idx|row{_NUMBERED}")
 TIME = re.compile(r"(.*_)?(ts|\w*time|\w*stamps?|clock|elapsed|epoch)(_.*)?|n?(ano)?sec(ond)?s?")
+# These number the recordings in some files, and the frames in others.
+SERIES = re.compile(
+    rf"({EPISODE.pattern}|{RUN.pattern}|seq|sequence|log|file|exp|experiment){_NUMBERED}"
+    r"(_?count(er)?)?|id|seed"
+)
 FIRST = re.compile(
-    r"((steps?|info)_)?(is_?)?(first|start|begin|reset|new_?episode|episode_?starts?)"
-    r"|not_?(dones?|terminals?|terminated)"
+    r"((steps?|info)_)?(is_?)?(first|start|begin|reset|new_?episode|episode_?starts?)(_?flag)?"
+    r"|no[nt]_?(dones?|terminals?|terminated)"
 )
 LAST = re.compile(
     r"((steps?|info|next)_)?(is_?|episode_?)?(dones?|terminals?|terminat(ed|ions?)"
-    r"|truncat(ed|ions?)|timeouts?|last|end|end_of_episode)"
+    r"|truncat(ed|ions?)|timeouts?|last|end|end_of_episode)(_?flag)?"
 )
 _OTHER = re.compile(
     r"id|unnamed_\d+|level_0|index_level_\d+|date|fps|task_(index|id)|(.*_)?(seq|counter|dt)"
@@ -56,7 +61,8 @@ SETTING = re.compile(
     r"ids?|max|min|limits?|gains?|k[pd]|scale|offset|init\w*|start|home|goal|seed|mean|std|count"
     r"|num|rate|freq\w*|type|version|name|path|file|image|label|phase|stage|task|level|source"
 )
-FLAG = re.compile(r"is|has|flags?|masks?|pad|padded|padding|valid|success\w*|interven\w+|ok")
+STATUS = re.compile(r"valid|success\w*|ok|faults?|fail\w*|ready|detected|connected")
+FLAG = re.compile(rf"is|has|flags?|masks?|pad|padded|padding|interven\w+|{STATUS.pattern}")
 
 
 @lru_cache(maxsize=4096)

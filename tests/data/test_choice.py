@@ -268,3 +268,56 @@ def test_a_small_note_is_not_read_in_place_of_the_recordings(tmp_path):
     np.save(tmp_path / "calibration.npy", np.eye(4))
     with pytest.raises(ActionCodec2Error, match="more data in a.csv"):
         load_episodes(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"neu": FRAME == 0}, {"discount": ~IS_LAST}, {"done_flag": IS_LAST}, {"log_id": NUMBER}],
+    ids=lambda extra: "+".join(extra),
+)
+def test_episodes_are_cut_where_the_motion_does_not_leap(tmp_path, extra):
+    smooth = np.sin(np.arange(len(FRAME))[:, None] / [11, 17, 23, 29])
+    assert list(map(len, read(sheet(tmp_path, NAMINGS[0], extra, smooth)))) == LENGTHS
+
+
+def test_a_joint_that_only_rises_in_each_episode_marks_nothing(tmp_path):
+    path = sheet(tmp_path, NAMINGS[2], {"hub": (FRAME / 50) ** 2})
+    assert load_episodes(path).width == 5
+
+
+def test_a_grippers_status_is_not_a_gripper(tmp_path):
+    path = sheet(tmp_path, NAMINGS[0], {"grasp_success": FLAG, "gripper_fault": ~FLAG})
+    assert load_episodes(path).width == 4
+
+
+def test_a_flag_or_a_lone_measurement_is_not_taken_for_the_action(tmp_path):
+    with pytest.raises(ActionCodec2Error, match="includes 'j1'"):
+        load_episodes(sheet(tmp_path, NAMINGS[0], {"is_expert_action": FLAG}))
+    with pytest.raises(ActionCodec2Error, match="includes 'humidity'"):
+        load_episodes(sheet(tmp_path, "humidity", {"time": FRAME / 10}, WAVE[:, None]))
+
+
+def test_bounds_are_not_taken_for_the_action(tmp_path):
+    path = arrays(tmp_path, targets=MOTION, action_space=np.ones((2, 4)), action_repeat=[2])
+    assert read(path) == [MOTION.tolist()]
+
+
+def test_lengths_are_told_by_the_frames_after_them(tmp_path):
+    held = np.stack([np.pad(e, [(0, 70 - len(e)), (0, 0)], "edge") for e in EPISODES])
+    assert read(arrays(tmp_path, actions=held, task=[5, 7, 9], T=LENGTHS)) == listed(EPISODES)
+
+
+def test_frames_along_the_first_axis_are_not_taken_for_episodes(tmp_path):
+    side_by_side = np.sin(np.arange(50)[:, None, None] / 9 + RANDOM.uniform(0, 6, (64, 3)))
+    with pytest.raises(ActionCodec2Error, match=r"shape \(50, 64, 3\)"):
+        load_episodes(arrays(tmp_path, actions=side_by_side))
+
+
+def test_a_state_for_each_chunk_does_not_get_in_the_way(tmp_path):
+    chunks = MOTION[:40].reshape(10, 4, 4)
+    assert read(arrays(tmp_path, actions=chunks, states=chunks[:, 0])) == chunks.tolist()
+
+
+def test_a_trajectory_in_json_is_no_episode_number(tmp_path):
+    (path := tmp_path / "a.json").write_text(json.dumps({"trajectory": MOTION.tolist()}))
+    assert read(path) == [MOTION.tolist()]

@@ -330,6 +330,8 @@ def test_zarr(tmp_path, version):
     check(shutil.make_archive(tmp_path / "inside", "zip", store))
     check(shutil.make_archive(tmp_path / "around", "zip", tmp_path, "a.zarr"))
     (store / "data/action" / {2: "1.0", 3: "c/1/0"}[version]).unlink()
+    refused(store, "only 6 of its 7 chunks")
+    root["data/action"][8:23] = 0  # Zarr leaves out the chunk that lies inside this rest.
     with pytest.warns(ActionCodec2Warning, match="6 of its 7 chunks"):
         list(load_episodes(store))
 

@@ -30,7 +30,7 @@ _LISTS = ("episode_ends", "episode_lengths", "episode_starts")
 _LENGTHS = re.compile(r"len|lens|lengths?|sizes?|steps|frames")
 _BOUNDS = re.compile(r"lens?|lengths?|ends?|starts?|splits?|offsets?|bound\w*")
 _MASK = re.compile(r"masks?|pad\w*|valid")
-_NUMBER = re.compile(r"(?:episode|ep|demo|traj|trajectory|rollout|trial|run)[_-]?\d+|\d+\)?$")
+_NUMBER = re.compile(r"(?:episode|ep|demo|traj|trajectory|rollout|trial|run)[_-]?\d+|\d+\)?$|^\d+")
 _AXES = (
     " (if each frame has a chunk, save the first action of each; if the second axis counts arms, "
     "reshape it to (frames, columns); if an axis counts episodes, save each as an array of its own)"
@@ -47,13 +47,13 @@ def describe(arrays: Arrays, shard: ShardPlan, is_episode: bool = False) -> Layo
     main, axis = _main(arrays), _first_axis(place, arrays, is_episode)
     for name, array in arrays.items():
         size = math.prod((shape := tuple(array.shape or ()))[1:])
-        is_small = len(shape) < 2 or fields.has(fields.SETTING, name)
+        is_small = len(shape) < 2 or shape[0] < 3 or fields.has(fields.SETTING, name)
         if is_small and 2 * sum(shape[:1]) <= main.shape[0] and not fields.is_a(name, EXACT):
             continue  # It has no value for each frame, so it is a note.
         if array.dtype.kind not in "fiub":
             layout.unfit[name] = f"text or pickled objects, which are never loaded, in {place}"
-        elif len(shape) == 3 and axis == "episodes":
-            layout.fields[name] = shape[2]
+        elif axis == "episodes" and (len(shape) == 3 or shape == tuple(main.shape[:2])):
+            layout.fields[name] = math.prod(shape[2:])
         elif len(shape) in (1, 2) or (len(shape) == 3 and axis and size <= _MOST_VALUES):
             layout.fields[name] = size
             if size == 1 and not layout.fps and fields.is_a(name, fields.TIME, fields.DOUBTFUL):
@@ -73,6 +73,7 @@ def _main(arrays: Arrays) -> Any:
         is_named = fields.is_action(key) and not fields.has(fields.SETTING, key)
         return (
             fields.is_a(key, EXACT),
+            arrays[key].shape[0] > 2 or len(arrays[key].shape) > 2,  # Two rows are bounds.
             is_named,
             not fields.is_seen(key),
             arrays[key].shape[1:] != (),
@@ -88,13 +89,16 @@ def _first_axis(place: object, arrays: Arrays, is_episode: bool) -> str | None:
         return "frames"
     count, parts, columns = main.shape
     is_framed = is_episode or (_lengths(arrays, main) is None and _ends(place, arrays, count))
-    if not 1 < parts <= min(count - 1, _MOST_PARTS) or not columns:
+    is_few = 1 < parts <= min(count - 1, _MOST_PARTS)
+    if not parts * columns or (not is_few and (is_framed or count < 20)):
         return None if is_framed else "episodes"
-    values = np.asarray(main[:SAMPLE_ROWS], np.float64)
+    values = np.asarray(main[:SAMPLE_ROWS, :_MOST_PARTS], np.float64)
     # Motion is smooth in time. Scripted episodes may be all alike, but then are smooth within too.
     down, across = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 1))
     is_rough = parts < 8 or 2 * np.abs(np.diff(values, 2, 1)).mean() > across
     runs_down = 2 * down < across and is_rough
+    if not is_few:  # Simulators that run side by side save (frames, episodes, columns).
+        return None if runs_down and np.abs(np.diff(values, 2, 0)).mean() < down else "episodes"
     has_twin = any(array.shape == (count, parts * columns) for array in arrays.values())
     overlaps = np.array_equal(values[1:, 0], values[:-1, 1])
     if (has_twin and not overlaps) or (runs_down and (parts == 2 or columns == 1)):
@@ -189,12 +193,16 @@ def _unstacked(arrays: Arrays, keys: Sequence[str]) -> Iterator[tuple[str, Table
 
 
 def _lengths(arrays: Arrays, main: Any) -> Any:
-    """Those of a stack's episodes, if an array gives them."""
+    """Those of a stack's episodes, if an array's name says so or they stand still after them."""
     for name, array in arrays.items():
         is_listed = array.shape in (main.shape[:1], (main.shape[0], 1))
-        if is_listed and array.dtype.kind in "fiu" and fields.has(_LENGTHS, name):
-            lengths = np.ravel(array[:])
-            if not (lengths % 1).any() and lengths.max(initial=0) <= main.shape[1]:
+        lengths = np.ravel(array[:]) if is_listed and array.dtype.kind in "fiu" else np.zeros(0)
+        if len(lengths) and not (lengths % 1).any() and lengths.max() <= main.shape[1]:
+            if fields.has(_LENGTHS, name):
+                return lengths
+            tails = [own[int(n) :] for own, n in zip(main[:_MOST_PARTS], lengths, strict=False)]
+            is_padded = all((tail == tail[:1]).all() for tail in tails)
+            if is_padded and lengths.min() > 1 and max(map(len, tails)) > 1:
                 return lengths
     return None
 

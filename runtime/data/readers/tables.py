@@ -40,7 +40,7 @@ def describe(root: Path, files: Iterable[TableFile]) -> tuple[Layout, Counter[An
         counted[file.path] = file.batches, {}
         if not file.layout.fields and not file.layout.unfit:
             continue
-        key = fields.episode_among(file.head)
+        key = fields.episode_among([k for k, v in file.head.items() if v.size == len(v)])
         head = {k: v.ravel() for k, v in file.head.items() if v.size == len(v) and k != key}
         head = {k: v.astype(np.float64) for k, v in head.items() if v.dtype.kind in "fiub"}
         head = {k: np.where(np.isinf(v), np.nan, v) for k, v in head.items()}

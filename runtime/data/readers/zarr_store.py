@@ -66,12 +66,24 @@ def _read(path: Path, keys: Sequence[str]) -> Iterator[tuple[str, Table]]:
             unit = getattr(array, "shards", None) or array.chunks
             whole = np.prod(-(-np.array(array.shape) // unit))
             if (present := _count_chunks(arrays[key].folder)) < whole:
+                if array.ndim > 1 and _has_holes(array[:], array.fill_value, unit[0]):
+                    raise ActionCodec2Error(
+                        f"{key!r} in {path} has only {present} of its {whole} chunks, and the "
+                        f"others would read as {array.fill_value}. Copy the store again."
+                    )
                 warn(
                     f"{key!r} in {path} has {present} of its {whole} chunks, and the others read "
                     f"as {array.fill_value}. That is right only if they held nothing else; "
                     "otherwise copy the store again."
                 )
         yield from stacked.episodes(path, arrays, keys)
+
+
+def _has_holes(values: Any, fill: Any, rows: int) -> bool:
+    """Zarr omits chunks of filler. But a true rest does not start and end just where chunks do."""
+    blank = (values == fill).reshape(len(values), -1).all(axis=1)
+    edges = np.flatnonzero(np.diff(blank)) + 1
+    return rows >= 8 and len(edges) > 0 and not (edges % rows).any()
 
 
 @contextmanager
