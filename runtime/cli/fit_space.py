@@ -72,7 +72,6 @@ def choose_space(
     wanted = options.tolerance or USUAL_TOLERANCE
     columns = Columns(evidence_of(source, survey))
     space, mode, each = columns.propose(given_modes(options, source), wanted)
-    require_motion_kept(space, options.tolerance, survey)
     space = resolve_space(space, primitives=options.primitives)
     reasons = {part.columns[0]: each[part.columns[0]] for part in space.components}
     basis = "as --mode says" if options.mode else "judged from the data: check it against the robot"

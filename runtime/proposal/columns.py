@@ -19,7 +19,7 @@ from .clues import WEAK
 from .evidence import RATES, STAKES, Evidence, modes_of
 from .modes import Modes
 from .rotations import names_euler_angles
-from .tolerances import Tolerance, with_tolerances
+from .tolerances import Tolerance, require_motion_kept, with_tolerances
 
 _DECLARE = (
     "; this and the next two may be Euler angles, but each keeps its own tolerance, which holds in "
@@ -66,6 +66,7 @@ class Columns:
             [part for part, _ in parts], self._evidence.names if any(self._evidence.names) else None
         )
         space, sources = with_tolerances(space, tolerance, self._survey)
+        require_motion_kept(space, tolerance, self._survey)
         reasons = {part.columns[0]: reason for part, reason in parts}
         for column, source in sources.items():
             reasons[column] += f"; tolerance: {source}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..checks import printable
+from ..data.fields import has
 from ..errors import UnclearError, warn
 from ..spaces.linear import Linear
 from ..spaces.space import ActionSpace
@@ -22,6 +24,7 @@ from .survey import Survey
 # The modes in which an action is a rate of change, so that zero stands still.
 RATES = ("delta", "acceleration", "velocity")
 _MOST_LISTED = 12
+_HAND = re.compile("hands?|fingers?")
 STAKES = (
     "Deltas coded as absolute each keep the tolerance, but their errors add up, so the robot "
     "drifts with no error raised."
@@ -71,11 +74,14 @@ class Evidence:
         levels, name = self.survey.levels, self.names[column]
         if len(own := levels.get(column, np.empty(0))) != 3 or own[1] or own[0] != -own[2]:
             return False
-        if clues.names_a_gripper(name):
+        if clues.names_a_gripper(name) or has(_HAND, name):
             return bool(own[2] >= 0.5 or clues.from_name(name) is None)
         beside = [at for at in (column - 1, column + 1) if at in self.clues]
         is_alone = bool(beside) and all(len(levels.get(at, ())) != 3 for at in beside)
-        is_last = column == self.survey.width - 1
+        is_last = column == (width := self.survey.width) - 1
+        # Two arms may keep their grippers together, after all their other columns.
+        three_way = {at for at in levels if len(levels[at]) == 3}
+        is_alone |= width >= 14 and three_way == {width - 2, width - 1}
         return bool(is_alone and (own[2] >= 0.5 or is_last) and clues.from_name(name) is None)
 
     def _unwound(self, column: int) -> list[Floats]:
@@ -184,14 +190,17 @@ class Evidence:
     def _with_base(self, modes: Modes) -> Modes:
         """Speeds rest at 0 as increments do, so rates that are no arm's need more evidence."""
         survey = self.survey
-        unsure = [
+        steps = [
             column
             for column in self.clues
-            if modes.of(column) == "delta" and column not in modes.own
+            if modes.of(column) == "delta"
             if column in self._voters or not survey.values[:, column].any()
-            if all(clue.weight < FIRM for clue in self.clues[column])
         ]
-        odd = rates.beside_an_arm(unsure, self.names, survey)
+        odd = [
+            column
+            for column in rates.beside_an_arm(steps, self.names, survey)
+            if column not in modes.own and all(clue.weight < FIRM for clue in self.clues[column])
+        ]
         if not survey.values[:, odd].any():
             return modes
         switch = rates.switch_that_stops(survey, odd)

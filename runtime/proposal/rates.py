@@ -37,21 +37,19 @@ def derivatives(stretches: Sequence[Floats], names: Sequence[str]) -> dict[int, 
     rows = (likeness * np.tile(1 - np.eye(len(names)), (3, 1))).argmax(axis=0)
     best, offsets = likeness[rows, columns], columns - rows % len(names)
     slopes = products[rows, columns] / np.maximum(squares[rows], 1e-300)
-    found = {}
+    found, half = {}, len(names) // 2
     for column, name in enumerate(names):
-        # One likeness may be chance, as on a circle. Names, or three in one pattern, are not.
+        # One likeness may be chance, as on a circle. Names, or a pattern of several, are not.
         alike = (best > 0.9) & (offsets == offsets[column]) & (offsets != 0)
         alike &= np.abs(slopes - slopes[column]) < 0.2 * slopes[column]
         is_named = (clue := from_name(name)) is not None and clue.is_rate
-        if (is_named and offsets[column] and best[column] > 0.7) or (
-            alike[column] and alike.sum() >= 3
-        ):
+        is_pattern = alike.sum() >= 3 or (alike.sum() == 2 == abs(offsets[column]) == half)
+        if (is_named and offsets[column] and best[column] > 0.6) or (alike[column] and is_pattern):
             of = names[source := column - offsets[column]] or f"column {source}"
             found[column] = Clue("velocity", f"it is how fast {of} changes", FIRM)
-            if 0.5 < slopes[column] < 1.5:
+            if 0.75 < slopes[column] < 1.5:
                 found[column] = Clue("delta", f"it is how much {of} changes in a frame", FIRM)
     # An idle joint shows nothing, and goes with the others of its half, or of its name.
-    half = len(names) // 2
     if len(found) > half / 2 and all(offsets[column] == half for column in found):
         clue = next(iter(found.values()))._replace(reason="the columns beside it are")
         found = dict.fromkeys(range(half, 2 * half), clue) | found
@@ -67,17 +65,21 @@ def derivatives(stretches: Sequence[Floats], names: Sequence[str]) -> dict[int, 
 
 
 def beside_an_arm(rates: Sequence[int], names: Sequence[str], survey: Survey) -> list[int]:
-    """Of the columns that only their values call increments, those that no arm accounts for."""
+    """Of the columns that look like increments, those that no arm accounts for."""
     if base := [column for column in rates if has(_BASE, names[column])]:
         return base
     grouped = groupby(enumerate(rates), lambda pair: pair[1] - pair[0])
     runs = [[column for _, column in run] for _, run in grouped]
     arms = [run for run in runs if len(run) in _ARMS]
-    small = [run for run in runs if len(run) < 5 and len(runs) > 1]
+    small = [run for run in runs if len(runs) > 1 and len(run) < 5 + (max(map(len, runs)) > 5)]
     odd = [run for run in runs if run not in arms]
     odd += [run for run in small if len(run) > 1 and max(map(len, arms)) >= 5]
+    # Each arm has a gripper. A further switch may turn on a base at either end of an arm's columns.
+    if sum(len(own) == 2 for own in survey.levels.values()) > sum(len(run) > 2 for run in runs):
+        ends = [(run[:n], run[-n:]) for run in runs for n in range(min(len(run) - 3, 4), 0, -1)]
+        small += [end for pair in ends for end in pair]
     odd = odd or [run for run in small if switch_that_stops(survey, run) is not None]
-    return [column for run in odd for column in run if not has(_ARM, names[column])]
+    return sorted({column for run in odd for column in run if not has(_ARM, names[column])})
 
 
 def switch_that_stops(survey: Survey, columns: Sequence[int]) -> int | None:

@@ -12,6 +12,8 @@ from ..data.fields import words_of
 from ..spaces import so3
 
 _UNIT_WITHIN = 2e-3
+# In radians. A recorder may flip a rotation vector a little before half a turn.
+_FLIP_WITHIN = 0.25
 _POSE = ["x", "y", "z", "roll", "pitch", "yaw"]
 _RADIANS = {"rad", "rads", "radian", "radians"}
 
@@ -58,8 +60,8 @@ def _misfit(vectors: Floats) -> float:
 
 
 def _turns(block: Floats, misfit: float) -> bool:
-    """A constant 1 among idle columns has unit length too, so every column must move."""
-    moves = np.ptp(block, axis=0)
+    """A gripper of ±1 beside small increments has unit length too, so every size must change."""
+    moves = np.ptp(np.abs(block), axis=0)
     is_plain = moves.max() > 10 * _UNIT_WITHIN or misfit < moves.max() ** 2 / 100
     return bool(misfit < _UNIT_WITHIN and moves.min() > 0 and is_plain)
 
@@ -110,7 +112,8 @@ def _rotation_vector(block: Floats, follows: Flags, first: int) -> Found | None:
         lesser = np.arange(3) != np.abs(moves).argmax(axis=1)[:, None]
         is_negated = np.abs(sums[lesser]).sum() < np.abs(moves[lesser]).sum()
         misfit = float(angles[flips].mean())
-        is_shown = is_negated and np.mean(angles[flips] <= 2 * usual) >= 0.9 and 0 < usual < 0.5
+        is_kept = np.mean(angles[flips] <= max(2 * usual, _FLIP_WITHIN)) >= 0.9
+        is_shown = is_negated and is_kept and usual < 0.5
     else:  # Each episode may keep to one way. All then lie close to half a turn, and never pass it.
         misfit = float(np.ptp(lengths) * scale)
         is_near = np.pi - 0.5 < lengths.min() * scale and lengths.max() * scale < np.pi + 0.005

@@ -158,3 +158,49 @@ def test_a_place_alone_makes_no_gripper():
     with pytest.raises(ActionCodec2Error, match="column 3 is a gripper's position or an incr"):
         modes(episodes)
     assert modes(episodes, mode={3: "delta"}) == ["delta"] * 4
+
+
+def test_small_increments_and_a_gripper_are_no_quaternion():
+    episodes = beside([e / 5 for e in pushes(6)], [np.sign(FRAME - 30.5)] * 5)
+    assert modes(episodes) == ["delta"] * 6 + [None]
+
+
+@pytest.mark.parametrize(("joints", "wheels"), [(6, 1), (3, 2), (3, 3), (6, 5)])
+def test_a_base_does_not_hide_among_an_arms_columns(joints, wheels):
+    whole = mobile(wheels, True)
+    order = [*range(joints), *range(7, 7 + wheels)]
+    order.insert(joints if wheels == 5 else len(order), 6)
+    episodes = [episode[:, [*order, -1]] for episode in whole]
+    if wheels == 1:
+        assert modes(episodes) == ["delta"] * 6 + ["velocity", None, None]
+    else:
+        with pytest.raises(ActionCodec2Error, match=f"{order.index(7)}-.+=velocity"):
+            modes(episodes)
+
+
+def test_two_joints_beside_their_speeds():
+    places = [3 + np.sin(FRAME[:, None] / [7, 11] + episode[0]) for episode in arm(2)]
+    episodes = beside(places, [np.gradient(each, axis=0) * 30 for each in places])
+    assert modes(episodes) == ["absolute"] * 2 + ["velocity"] * 2
+
+
+def test_three_way_grippers_side_by_side():
+    grips = [three_way()] * 5, [three_way(30)] * 5
+    assert modes(beside(pushes(12), *grips))[-3:] == ["delta", None, None]
+    names = ["dx", "dy", "dz", "hand_l", "hand_r"]
+    assert modes(beside(pushes(), *grips), names)[-3:] == ["delta", None, None]
+
+
+def test_a_rotation_vector_may_flip_just_before_half_a_turn():
+    vector = np.outer((3.11 + np.sin(FRAME / 9) / 50) * np.sign(FRAME - 40.5), [0.6, 0.8, 0])
+    assert propose_action_space(beside(arm(), [vector] * 5)).space.owner(4).columns == (3, 4, 5)
+
+
+def test_a_share_that_erases_the_motion_is_not_proposed():
+    with pytest.raises(ActionCodec2Error, match="50% .* erases"):
+        propose_action_space(pushes(), relative_tolerance=0.5)
+
+
+def test_an_arms_names_do_not_vouch_for_its_base():
+    names = ["dx", "dy", "dz", "drx", "dry", "drz", "gripper", "b0", "b1", "b2", "mode"]
+    assert modes(mobile(3, True), names)[6:] == [None, *["velocity"] * 3, None]
