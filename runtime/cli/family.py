@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import Any
 
 from ..checks import printable
@@ -20,9 +19,11 @@ from ..storage.destination import check_push_keeps_robots, checked_folder
 from . import fit_options, fit_space
 from .common import add_backend_argument, anchor_text, open_data, say, tell
 from .engine_options import add_engine_arguments, open_engine
-from .family_file import read_robots
+from .family_file import as_entry, read_robots, with_flags
+from .questions import tried
 
 _FILE = 'a JSON file such as {"aloha": {"data": "demos/aloha", "action_space": "aloha"}}'
+_BETWEEN_LEVELS = "If it has levels, its data lies between them: make that column linear."
 _SHARED = ("primitives", "vocab_size", "max_memory", "seed", "threads", "backend", "progress")
 
 
@@ -55,16 +56,25 @@ def _member(
     robot: argparse.Namespace, given: ActionSpace | None, count: int, runner: Runner
 ) -> tuple[Member, fit_space.Choice]:
     """What its entry describes, and the reasons for its action space."""
+
+    def read(options: argparse.Namespace) -> tuple[Member, fit_space.Choice]:
+        source = open_data(options)
+        fit_space.check_width(options, given, source.width)
+        job = FitJob(source, fit_options.read_settings(options, source, count), runner)
+        choice = fit_space.choose_space(options, given, source, job.survey)
+        return Member(job, choice.space, options.weight), choice
+
+    def trial(flags: list[str]) -> None:
+        evaluations = fit_family({"robot": read(with_flags(robot, flags))[0]})[1]
+        if evaluations["robot"].max_error > 1:
+            raise ActionCodec2Error(f"The bound is broken. {_BETWEEN_LEVELS}")
+
     try:
-        source = open_data(robot)
-        fit_space.check_width(robot, given, source.width)
-        job = FitJob(source, fit_options.read_settings(robot, source, count), runner)
-        choice = fit_space.choose_space(robot, given, source, job.survey)
+        return read(robot)
     except UnclearError as error:
-        guess = {key: values for key, values in error.guess.items() if values}
-        advice = f"\nThe evidence points to {json.dumps(guess)} in its entry." * bool(guess)
-        raise ActionCodec2Error(f"{error}{advice}") from None
-    return Member(job, choice.space, robot.weight), choice
+        said, flags = tried(error, trial)
+        advice = f"\nIt has been fitted alone with {as_entry(flags)} in its entry, and that works."
+        raise ActionCodec2Error(said + advice * bool(flags)) from None
 
 
 def run_fit(options: argparse.Namespace) -> dict[str, Any]:
@@ -117,8 +127,7 @@ def run_fit(options: argparse.Namespace) -> dict[str, Any]:
     }
     result |= {"robots": figures}
     if broken := [name for name, found in evaluations.items() if found.max_error > 1]:
-        fault = "If it has levels, its data lies between them: make that column linear."
-        return result | {"error": f"The bound is broken for {broken[0]!r}. {fault}"}
+        return result | {"error": f"The bound is broken for {broken[0]!r}. {_BETWEEN_LEVELS}"}
     return result | fit_options.pushed(options, family, evaluations=evaluations)
 
 

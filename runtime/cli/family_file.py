@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
+from copy import copy
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -50,6 +52,20 @@ def read_robots(file: str, shared: dict[str, Any]) -> dict[str, argparse.Namespa
             options.action_space = _beside(path, options.action_space)
         robots[name] = argparse.Namespace(**vars(options) | shared)
     return robots
+
+
+def with_flags(robot: argparse.Namespace, flags: list[str]) -> argparse.Namespace:
+    """A copy of a robot's options, with more of `fit`'s flags."""
+    fit_options.add_arguments(parser := _Parser())
+    return parser.parse_args([*flags, "--out=", "--", robot.data], copy(robot))
+
+
+def as_entry(flags: list[str]) -> str:
+    """The same flags, as they are written in the file."""
+    entry: dict[str, list[str]] = {}
+    for key, _, value in (flag.removeprefix("--").partition("=") for flag in flags):
+        entry.setdefault(key, []).append(value)
+    return json.dumps(entry)
 
 
 def _words(key: str, value: Any) -> list[str]:

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, Linear, Rotation
+from actioncodec2 import (
+    ActionCodec2,
+    ActionCodec2Error,
+    ActionSpace,
+    FastAdapter,
+    Levels,
+    Linear,
+    Rotation,
+)
 from tests.commands import arm, pushes, run, saved
 
 QUICK = "--fps", 10, "--vocab-size", 400
@@ -65,7 +73,7 @@ def test_python_refuses_it_too(part, size):
 
 def test_slow_motion_that_no_chunk_would_show_is_refused():
     slow, space = [np.linspace([0, 0], [1, 2], 2000)], ActionSpace([Linear([0, 1], 0.05)])
-    with pytest.raises(ActionCodec2Error, match="nine chunks in ten move it by at most 0.02"):
+    with pytest.raises(ActionCodec2Error, match="a chunk moves it by at most 0.02"):
         ActionCodec2(space).fit(slow, 20, progress=False)
 
 
@@ -80,9 +88,43 @@ def test_rows_of_zeros_never_set_the_top_speed(capsys, tmp_path, rows):
     else:
         error = run(capsys, *words, "--mode=absolute", status=1)["error"]
         assert (
-            "episode_005.npy" in error and f"0 for every position at frame {rows.start}," in error
+            "episode_005.npy" in error and f"0 for every position at frame {rows.start}." in error
         )
 
 
 def test_a_home_at_zero_is_no_stray_row(fit):
     fit([np.maximum(episode[:, :1] - 3, 0) * [1, 2] for episode in arm()], "--mode=absolute")
+
+
+def fitted(episodes, *parts):
+    return ActionCodec2(ActionSpace(parts)).fit(episodes, 10, vocab_size=300, progress=False)
+
+
+@pytest.mark.parametrize(("width", "lost"), [(1, 1), (4, 3), (6, 3)])
+def test_zeros_in_one_arm_are_refused_too(width, lost):
+    episodes = arm(width)
+    episodes[2][30:34, :lost] = 0
+    with pytest.raises(ActionCodec2Error, match="Episode 2 has 0 .* at frame 30"):
+        fitted(episodes, Linear(range(width), 0.02))
+
+
+def test_what_snaps_to_zero_by_habit_is_fitted():
+    is_shut = np.arange(80)[:, None] // 16 % 2
+    fitted([episode * is_shut for episode in arm()], Linear(range(3), 0.05))
+    once = [episode * (np.arange(80)[:, None] > 40) for episode in arm(2)]
+    both = [np.hstack(pair) for pair in zip(pushes(), once, strict=True)]
+    fitted(both, Linear(range(3), 0.01, "delta"), Linear([3, 4], 0.05))
+
+
+def test_a_robot_that_mostly_waits_is_fitted():
+    waits = [np.pad(episode[:20], [(0, 400), (0, 0)], "edge") for episode in arm(count=2)]
+    noise = np.random.default_rng(0).normal(0, 1e-4, (420, 3))
+    fitted([episode + noise for episode in waits], Linear(range(3), 0.02))
+    grips = np.column_stack([1 + noise, np.arange(420) // 50 % 2])
+    fitted([grips], Linear(range(3), 0.02), Levels([3], [0, 1]))
+
+
+def test_an_adapter_takes_slow_chunks_and_padded_ones():
+    chunks = np.stack(arm(count=20, frames=12)) - 3
+    for each in chunks[:, :1] + chunks / 100, chunks * (np.arange(12) < 9)[:, None]:
+        FastAdapter.fit(each, vocab_size=512, progress=False)

@@ -26,3 +26,16 @@ def test_a_family_has_ramps_and_starts_from_a_matching_state(capsys, tmp_path):
     assert not measured["warnings"]
     for name, figures in fitted["robots"].items():
         assert measured["robots"][name]["tokens_per_chunk"] == figures["tokens_per_chunk"]
+
+
+def test_options_are_suggested_only_if_they_work(capsys, tmp_path):
+    np.save(tmp_path / "a.npy", arm())
+    file, out = tmp_path / "robots.json", tmp_path / "out"
+    file.write_text(json.dumps({"arm": {"data": "a.npy"}}))
+    words = "fit-family", file, "--out", out
+    assert (
+        '{"horizon": ["20"]} in its' in run(capsys, *words, "--vocab-size=500", status=1)["error"]
+    )
+    error = run(capsys, *words, "--vocab-size=8", status=1)["error"]
+    assert "also fails with --horizon=20" in error and "in its entry" not in error
+    assert not out.exists()
