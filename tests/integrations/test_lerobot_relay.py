@@ -58,7 +58,8 @@ def through_lerobot(terms, plans, state, every, foretold, late, clock=None, **bo
 
 
 def through_an_executor(terms, plans, state, every, late):
-    executor, sent, shown = new_executor(terms, {STATE: state}), [], []
+    """With a controller's blend: two thirds of the overlap."""
+    executor, sent, shown = new_executor(terms, {STATE: state}, blend=every * 2 // 3), [], []
     for index, chunk in enumerate(plans):
         plan, seen = begin(executor, terms, {STATE: state})
         shown.append(seen)
@@ -122,6 +123,14 @@ def test_a_plan_never_counts_from_a_chunk_that_lerobot_threw_away():
     relay.begin({}, padded(kept[4:]), HORIZON)
     relay.finish(1 - rising, 1)
     assert relay.begin({}, padded(kept[10:]), HORIZON)[ANCHOR] == pytest.approx(kept[9], abs=0.051)
+
+
+def test_a_plan_that_has_come_to_rest_is_continued_from_where_it_rests(clock):
+    terms = PlanTerms(line(), HORIZON, FPS, ANCHOR)
+    stopping = padded(np.linspace(1, 1.24, 4)[:, None])
+    sent, shown = through_lerobot(terms, [stopping] * 2, [1.0], 8, 2, 2, clock)
+    assert shown[1][ANCHOR] == pytest.approx(sent[7]) and sent[7] == pytest.approx(1.24)
+    assert shown[1][STEP] == pytest.approx(0)
 
 
 def test_a_robot_at_rest_stays_there_until_the_new_plan_is_due():

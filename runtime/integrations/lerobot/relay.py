@@ -30,6 +30,7 @@ from ...windows.window_coder import as_recorded
 Observation = Mapping[str, Any]
 # What LeRobot may take to prepare an observation and to queue its chunk.
 _HANDLING_SECONDS = 0.02
+_LEAST_BLEND = 4
 
 
 def new_executor(terms: PlanTerms, seen: Observation, last: Any = None, **options: Any) -> Executor:
@@ -102,19 +103,24 @@ class Relay:
         self._began, terms, sent = perf_counter(), self._terms, self._sent
         self._old = old = np.zeros((0, 0)) if left_over is None else self._unpadded(left_over)
         self._old_clamped = np.zeros((len(old), self._space.width), bool)
+        played = terms.horizon - len(old)
         if sent is not None and len(old):
-            played = terms.horizon - len(old)
-            # Frames that are all alike do not tell how many were played, as at the end of a range.
-            ticks = max(round((self._began - sent.began) * (terms.fps or 0)), played, 1)
-            self._count_clamps(sent.clamped[: ticks if _repeats(old) == len(old) else played])
             # After a change of task, LeRobot may have thrown that chunk away and kept an older one.
-            if np.array_equal(old, sent.commands[played:]):
+            is_ours = np.array_equal(old, sent.commands[played:])
+            if is_ours:
                 self._old_clamped = sent.clamped[played:]
+            # Frames that are all alike do not tell how many were played, so the clock must.
+            if _repeats(old) == len(old):
+                played = max(round((self._began - sent.began) * (terms.fps or 0)), played, 1)
+            self._count_clamps(sent.clamped[:played])
+            if is_ours:
                 seen = {**self._after(sent, played), **seen}
         elif sent is not None:
             self._count_clamps(sent.clamped[:usually_played])
+        # As in a controller: plans that overlap for long have drifted apart.
+        blend = max(_LEAST_BLEND, min(terms.horizon - played, played) * 2 // 3)
         # Frames that will never be played may be clamped too, so the executor does not judge that.
-        options = {"margin": self._margin, "max_clamped_ticks": None}
+        options = {"margin": self._margin, "blend": blend, "max_clamped_ticks": None}
         self._executor = new_executor(terms, seen, old[0] if len(old) else None, **options)
         if len(old):
             before, _ = begin(self._executor, terms, seen)
