@@ -67,6 +67,7 @@ class Group:
 @dataclass(frozen=True)
 class DataConfig:
     model_transforms: Any = None
+    asset_id: str | None = None
     prompt_from_task: bool = False
 
 
@@ -77,7 +78,8 @@ class LeRobotLiberoDataConfig:
 
     def create(self, assets_dirs, model):
         tokenizer = model.fast_model_tokenizer(model.max_token_len)
-        return DataConfig(Group([TokenizeFASTInputs(tokenizer)], [ExtractFASTActions(tokenizer)]))
+        transforms = Group([TokenizeFASTInputs(tokenizer)], [ExtractFASTActions(tokenizer)])
+        return DataConfig(transforms, self.repo_id)
 
 
 @dataclass(frozen=True)

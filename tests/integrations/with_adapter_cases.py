@@ -93,6 +93,12 @@ def test_the_statistics_come_before_the_adapter_and_workers_get_the_models_own(c
         writer.tokenize("go", STATES[0], CHUNKS[0, ::2])
 
 
+def test_checkpoints_keep_their_statistics_where_only_a_wrapped_config_looks(config):
+    for wrapped in (config, with_adapter(config, "another")):
+        data = wrapped.data.create(None, wrapped.model)
+        assert data.asset_id == "my-lab/arm/needs_actioncodec2_with_adapter"
+
+
 def test_training_starts_from_a_checkpoint_without_an_adapter(config):
     loaded = config.weight_loader.load({"PaliGemma": "shape", "actioncodec2": "own"})
     assert loaded == {"PaliGemma": config.weight_loader.path, "actioncodec2": "own"}

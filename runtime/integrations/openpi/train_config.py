@@ -16,6 +16,10 @@ from .carrying import ENTRY
 from .model import AdaptedConfig
 from .transforms import Writer, read_actions
 
+# A configuration that is not wrapped would drop the adapter, and read the ids as FAST's. It fails
+# to find the checkpoint's statistics in this subfolder, whose name tells why.
+_STATISTICS = "needs_actioncodec2_with_adapter"
+
 
 def adapted(config: Any, adapter: Any, max_decoding_steps: int | None) -> Any:
     """What `with_adapter` returns. It opens no file, as openpi builds every config on import."""
@@ -76,7 +80,9 @@ class AdaptedData:
         given, writer = data.model_transforms, TokenizeFASTInputs(Writer(model_config))
         inputs = _swapped(given.inputs, TokenizeFASTInputs, writer)
         outputs = _swapped(given.outputs, ExtractFASTActions, read_actions)
-        return replace(data, model_transforms=Group(inputs, outputs))
+        # The statistics are loaded by now, so this names only their place in a checkpoint.
+        asset_id = data.asset_id and f"{data.asset_id}/{_STATISTICS}"
+        return replace(data, model_transforms=Group(inputs, outputs), asset_id=asset_id)
 
 
 def _no_tokenizer(*_: Any, **__: Any) -> None:
