@@ -43,6 +43,14 @@ def test_an_unfitted_preset_keeps_its_ids_and_motion_and_adds_the_end_id(backend
     assert_same_motion({"decoded": back}, saved)
 
 
+@pytest.mark.parametrize("saved", cases("presets_with_end_id.json"))
+def test_a_preset_that_always_had_the_end_id_keeps_its_ids_and_motion(backend, saved):
+    present = describe_codec(preset(saved["arguments"], backend))
+    for key in ("rows", "vocab_size", "fingerprint", "action_space_names"):
+        assert present[key] == saved[key], key
+    assert_same_motion(present, saved)
+
+
 @pytest.mark.parametrize("remembers_vocabulary", [False, True])
 def test_a_tokenizer_that_a_release_extended_for_a_preset_keeps_its_ids(remembers_vocabulary):
     transformers = pytest.importorskip("transformers")
