@@ -18,7 +18,7 @@ from ..errors import ActionCodec2Error
 from ..keys import ANCHOR, STATE, STEP
 from ..limits import MAX_HORIZON
 from .executor import Executor
-from .lead import best_lead
+from .lead import best_lead, blend_for
 from .plan import Plan
 from .readings import LeapGuard, latest, starting_key
 from .worker import Worker
@@ -29,7 +29,6 @@ _TIMED_PLANS, _TIMED_STEPS = 8, 25
 _PAUSE_SECONDS = 1.0
 # How long a stopped generation is waited for: by a loop that is being left, and by a new episode.
 _CLOSING_SECONDS, _STOPPING_SECONDS = 1.0, 60.0
-_LEAST_BLEND = 4
 _SET_BY_THE_POLICY = {"horizon", "current_state", "fps"}
 
 
@@ -213,8 +212,7 @@ class Controller:
         state = options.get("last_command")
         if key := starting_key(space, terms.starts_from, observation, state is not None):
             state = latest(observation, key)
-        # Plans that overlap for long have drifted apart, and a short blend would jerk the arm.
-        blend = max(_LEAST_BLEND, min(self._overlap, self._replan_after) * 2 // 3)
+        blend = blend_for(self._overlap, self._replan_after)
         executor: Executor = terms.codec.executor(
             terms.horizon, state, fps=terms.fps, **{"blend": blend} | options
         )

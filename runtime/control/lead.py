@@ -1,4 +1,4 @@
-"""How early to begin the next plan, judged by how long the last few took."""
+"""How plans overlap: how early the next is begun, and for how long the two are blended."""
 
 from __future__ import annotations
 
@@ -7,6 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats
+
+_LEAST_BLEND = 4
+
+
+def blend_for(overlap: int, between_plans: int) -> int:
+    """The ticks over which a change of plan is spread. Both arguments count frames.
+
+    Plans that overlap for long have drifted apart, and a short blend would jerk the arm. It still
+    ends before the next plan takes over.
+    """
+    return max(_LEAST_BLEND, min(overlap, between_plans) * 2 // 3)
 
 
 def best_lead(plans: Sequence[Floats], horizon: int, most: int) -> int:

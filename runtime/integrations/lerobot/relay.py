@@ -18,6 +18,7 @@ from ...arrays import Flags, Floats, Reals, as_reals
 from ...checks import whole_number
 from ...control.controller import PlanTerms
 from ...control.executor import Executor
+from ...control.lead import blend_for
 from ...control.patience import Patience
 from ...control.plan import Plan
 from ...control.readings import latest, starting_key
@@ -30,7 +31,6 @@ from ...windows.window_coder import as_recorded
 Observation = Mapping[str, Any]
 # What LeRobot may take to prepare an observation and to queue its chunk.
 _HANDLING_SECONDS = 0.02
-_LEAST_BLEND = 4
 
 
 def new_executor(terms: PlanTerms, seen: Observation, last: Any = None, **options: Any) -> Executor:
@@ -117,8 +117,7 @@ class Relay:
                 seen = {**self._after(sent, played), **seen}
         elif sent is not None:
             self._count_clamps(sent.clamped[:usually_played])
-        # As in a controller: plans that overlap for long have drifted apart.
-        blend = max(_LEAST_BLEND, min(terms.horizon - played, played) * 2 // 3)
+        blend = blend_for(terms.horizon - played, played)
         # Frames that will never be played may be clamped too, so the executor does not judge that.
         options = {"margin": self._margin, "blend": blend, "max_clamped_ticks": None}
         self._executor = new_executor(terms, seen, old[0] if len(old) else None, **options)
