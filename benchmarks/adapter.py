@@ -18,7 +18,7 @@ from actioncodec2 import FastAdapter
 from actioncodec2.arrays import Floats
 from actioncodec2.report import fast
 
-from .against_fast import fast_jobs
+from .against_fast import fast_single_jobs
 from .command import Column, Row, Table, argument_parser, publish
 from .protocol import VOCAB_SIZE, Array, Chunks, Split, corpus_names, load_split
 from .shipped_fast import DEFAULT_SCALE, ShippedFast
@@ -75,8 +75,8 @@ def speedups(adapter: FastAdapter, training: Array, test: Array) -> Row:
     """With one chunk a call, as hosts make them."""
     _, horizon, width = test.shape
     singles, rows = list(test[:, None]), adapter(test)
-    jobs = fast_jobs(ShippedFast.fit(training, VOCAB_SIZE), test)
-    theirs = {"encode": jobs["fast_encode_one"], "decode": jobs["fast_decode_one"]}
+    jobs = fast_single_jobs(ShippedFast.fit(training, VOCAB_SIZE), test)
+    theirs = {"encode": jobs["encode_one"], "decode": jobs["decode_one"]}
     ours = {
         "encode": lambda: [adapter(chunk) for chunk in singles],
         "decode": lambda: [

@@ -82,7 +82,7 @@ class SlowPolicy:
         self._think(PROMPT_SECONDS)
         yield no_frames
         finished, self.drafts = self.drafts, []
-        for drafts in _growing(finished, has_end_id=not setup.coder.end_tokens):
+        for drafts in growing(finished, has_end_id=not setup.coder.end_tokens):
             self._think(self._token_seconds)
             yield no_frames
             if agreement:
@@ -91,7 +91,7 @@ class SlowPolicy:
             yield self._actor.agreed(finished, anchor[None])[0]
 
 
-def _growing(finished: list[Draft], has_end_id: bool) -> Iterator[list[Draft]]:
+def growing(finished: list[Draft], has_end_id: bool) -> Iterator[list[Draft]]:
     """The drafts as they stood after each token. Ending a row takes a token too."""
     lengths = [len(draft.ids) + (not (has_end_id and draft.is_whole)) for draft in finished]
     for count in range(1, max(lengths) + 1):

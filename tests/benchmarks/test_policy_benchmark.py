@@ -81,8 +81,14 @@ def test_a_policy_writes_back_rows_that_it_has_learnt(task, name):
     *_, drafts = policy.write(observations, 0)
     assert [draft.ids for draft in drafts] == rows
     actor = acting.PolicyActor(setup, policy, True, 0)
-    grown = [[list(draft.ids) for draft in drafts] for drafts in actor.drafts(observations[0])]
-    assert grown[: len(rows[0])] == [[rows[0][: n + 1]] * 3 for n in range(len(rows[0]))]
+    finished = actor.drafts(observations)
+    assert [[draft.ids for draft in own] for own in finished] == [[row] * 3 for row in rows]
+
+    def states(steps):
+        return [[(list(d.ids), d.is_over, d.is_whole) for d in drafts] for drafts in steps]
+
+    replayed = real_time.growing([own[0] for own in finished], not setup.coder.end_tokens)
+    assert states(replayed) == states(policy.write(observations, 0))
 
 
 @pytest.mark.parametrize("name", ["step", "fast", "adapter"])
