@@ -12,11 +12,11 @@ import pytest
 
 from actioncodec2 import ActionCodec2Error, ActionSpace, Linear, load_episodes
 from actioncodec2.cli import main
-from actioncodec2.report.holdout import training_part
 from actioncodec2.jobs.runners import Runner, on_this_machine
 from actioncodec2.jobs.scanning import ShardScan
 from actioncodec2.proposal import survey
 from actioncodec2.proposal.propose import survey_of
+from actioncodec2.report.holdout import training_part
 from actioncodec2.reservoir import Reservoir
 from actioncodec2.spaces.episodes import Recording
 from actioncodec2.windows.cutting import WindowSample
