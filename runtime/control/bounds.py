@@ -159,3 +159,15 @@ def follower_specs(space: ActionSpace, bounds: Bounds) -> list[FollowerSpec]:
         specs.append(("turn", numbers | {"left": turn.side == "left"}))
         lines = np.setdiff1d(lines, at)
     return [*specs, ("line", {"columns": lines} | {name: v[lines] for name, v in each.items()})]
+
+
+def clamped_too_long(
+    space: ActionSpace, bounds: Bounds, column: int, limit: int | None
+) -> ActionCodec2Error:
+    """The error for a column that plans have pushed against its bounds for over `limit` ticks."""
+    low, high, speed = (bound[column] for bound in bounds)
+    return ActionCodec2Error(
+        f"The plans kept {space.label(column)} clamped for over {limit} ticks. Its bounds are "
+        f"{low:g} to {high:g}, with moves of up to {speed:g} a tick. Check the policy and the "
+        "units of its state. If the motion is meant, raise margin or max_clamped_ticks."
+    )

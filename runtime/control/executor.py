@@ -15,7 +15,7 @@ from ..generation.stream import ActionStream, require_observed
 from ..limits import MAX_HORIZON
 from ..spaces.component import Start
 from ..spaces.linear import Linear
-from .bounds import bounds_for, follower_specs, read_top_speed
+from .bounds import bounds_for, clamped_too_long, follower_specs, read_top_speed
 from .follower import CLAMPED, COMMAND, GAP, LAG, POSE, STEP, make_follower
 from .patience import Patience
 from .plan import Course, Plan, fence_for
@@ -270,11 +270,4 @@ class Executor:
         for at in np.flatnonzero(columns).tolist() if is_planned else ():
             patience = self._clamping[at]
             if patience.runs_out(self.ticks - int(self._clamped[at])) and not self._errors:
-                low, high, speed = (bound[at] for bound in self.bounds)
-                message = (
-                    f"The plans kept {self._space.label(at)} clamped for over {patience.limit} "
-                    f"ticks. Its bounds are {low:g} to {high:g}, with moves of up to {speed:g} a "
-                    "tick. Check the policy and the units of its state. If the motion is meant, "
-                    "raise margin or max_clamped_ticks."
-                )
-                self._errors.append(ActionCodec2Error(message))
+                self._errors.append(clamped_too_long(self._space, self.bounds, at, patience.limit))

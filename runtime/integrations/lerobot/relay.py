@@ -16,6 +16,7 @@ import numpy as np
 
 from ...arrays import Flags, Floats, Reals, as_reals
 from ...checks import whole_number
+from ...control.bounds import clamped_too_long
 from ...control.controller import PlanTerms
 from ...control.executor import Executor
 from ...control.lead import blend_for
@@ -190,13 +191,7 @@ class Relay:
             if not is_clamped:
                 self._free_ticks[at] += 1
             elif (patience := self._patience[at]).runs_out(self._free_ticks[at]):
-                low, high, speed = (bound[at] for bound in self._executor.bounds)
-                raise ActionCodec2Error(
-                    f"The plans kept {self._space.label(at)} clamped for over {patience.limit} "
-                    f"ticks. Its bounds are {low:g} to {high:g}, with moves of up to {speed:g} a "
-                    "tick. Check the policy and the units of its state. If the motion is meant, "
-                    "raise margin or max_clamped_ticks."
-                )
+                raise clamped_too_long(self._space, self._executor.bounds, at, patience.limit)
 
 
 def _batched(values: Floats | None) -> Floats | None:
