@@ -39,6 +39,8 @@ _BYTES_PER_FRAME, _BYTES_PER_COLUMN, _BYTES_PER_ID = 24, 18, 24 * 2**10
 _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 # A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
 _TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
+# The first merges on half of those frames rank the distances between knots as well as all do.
+_KNOT_TRIAL_FRAMES, _KNOT_TRIAL_MERGES = 12_000, 0.25
 Fitted = TypeVar("Fitted")
 
 
@@ -102,9 +104,11 @@ class Fitter:
         return replace(definition, fit=self._summary(definition, cells))
 
     def trial_cost(self) -> float:
-        """The `cost` of a trial fit on a few of the windows."""
-        (learnt, scored), blank = self.trial_windows(), self._blank(self._plain)
-        trial = self._trained(blank, self._plain.shares, self.cells(blank, learnt), lambda _: None)
+        """The `cost` of a trial fit of a few merges, on a few of the windows."""
+        (learnt, scored), blank = self.trial_windows(_KNOT_TRIAL_FRAMES), self._blank(self._plain)
+        trial = self._trained(
+            blank, [_KNOT_TRIAL_MERGES], self.cells(blank, learnt), lambda _: None
+        )
         return self.cost(trial, scored or learnt)
 
     def cost(self, definition: Definition, batches: Iterable[WindowBatch]) -> float:
@@ -114,10 +118,10 @@ class Fitter:
         tokens = sum(len(row) + (not definition.ends_rows) for batch in coded for row in batch.rows)
         return float(tokens * squares ** (ERROR_POWER / 2))
 
-    def trial_windows(self) -> list[list[WindowBatch]]:
-        """Some to learn from, and others to score on."""
+    def trial_windows(self, wanted: int = _TRIAL_FRAMES) -> list[list[WindowBatch]]:
+        """Some to learn from, and others to score on. Each has about the `wanted` frames."""
         frames = self.sample.windows * self.settings.horizon * len(self._plain.groups)
-        every = max(2, frames // _TRIAL_FRAMES)
+        every = max(2, frames // wanted)
         return [list(self.sample.batches(every, first)) for first in (0, every // 2)]
 
     def _coder(self, definition: Definition) -> WindowCoder:

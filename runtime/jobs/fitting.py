@@ -12,7 +12,8 @@ from ..fitting.evaluation import Evaluation, evaluation_of, measure
 from ..fitting.fitter import Fitter, empty_sample, fit_definition, read_sample
 from ..fitting.knots import with_knots
 from ..fitting.settings import FitSettings
-from ..fitting.soundness import StrayRowError, require_sound
+from ..fitting.soundness import require_sound
+from ..fitting.stray_rows import StrayRowError
 from ..limits import MAX_HORIZON
 from ..progress import progress_bar
 from ..proposal.propose import survey_of
