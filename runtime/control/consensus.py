@@ -1,12 +1,12 @@
 """One chunk out of several that a policy sampled.
 
-It takes two steps: `squared_distances` between the samples, and then `merged`. Both work on
-trajectories (B, K, T, ...), one for each component.
+It takes three steps: the `distances` between the samples, their `ranking`, and then `merged`.
+Trajectories are (B, K, T, ...), one for each component.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,15 @@ from ..spaces.space import ActionSpace
 
 # In tolerances. A smaller increment is only the rounding of a zero.
 _AT_REST = 1e-4
+# A sample goes another way if it is this many times as far from the medoid as its usual neighbour.
+_OTHER_WAY = 2.0
+
+
+class Ranking(NamedTuple):
+    """The samples from the medoid outwards, (B, K), and how many go the medoid's way, (B,)."""
+
+    order: Integers
+    agreeing: Integers
 
 
 def consensus(
@@ -33,11 +42,11 @@ def consensus(
 ) -> Reals:
     """The chunk (T, D) that K decoded `samples`, (K, T, D), agree on. A batch axis may come first.
 
-    It finds the sample that is nearest to all the others, and averages the half of the samples that
-    are nearest to that one. So the noise of sampling cancels, but two different plans are not
-    mixed, unless neither has half of the samples. Angles and rotations are averaged the short way
-    round. A `Levels` column follows the majority, and a velocity or an increment is exactly zero
-    while most samples stop it. K is at most 1,024.
+    It finds the sample that is nearest to all the others, and averages those that go its way: they
+    are at most twice as far from it as the nearest quarter reaches. So the noise of sampling
+    cancels, but clearly different plans are not mixed. Angles and rotations are averaged the short
+    way round. A `Levels` column follows the majority, and a velocity or an increment is exactly
+    zero while most samples stop it. K is at most 1,024.
 
     Args:
         current_state, previous_first_order: What the samples were decoded with: (D,), or (B, D).
@@ -64,77 +73,79 @@ def consensus(
         path.reshape(batch, count, frames, -1)
         for path in space.to_trajectories(chunks.reshape(-1, frames, width), each)
     ]
-    order = from_the_medoid(squared_distances(space, paths))
-    agreed: Reals = merged(space, paths, order, start).astype(given.dtype)
+    agreed: Reals = merged(space, paths, ranking(distances(space, paths)), start).astype(
+        given.dtype
+    )
     return agreed if given.ndim == 4 else agreed[0]
 
 
-def squared_distances(space: ActionSpace, paths: list[Floats]) -> Floats:
-    """Between each two samples, (B, K, K), in tolerances. They add up over runs of frames."""
+def distances(space: ActionSpace, paths: list[Floats]) -> Floats:
+    """Between each two samples, (B, K, K), in tolerances."""
     batch, count = paths[0].shape[:2]
-    distances = np.zeros((batch, count, count))
+    squares = np.zeros((batch, count, count))
     for index in range(count):
         for part, path in zip(space.components, paths, strict=True):
             errors = part.errors(path[:, index, None], path[:, index + 1 :])
-            distances[:, index, index + 1 :] += np.square(errors).sum(axis=(2, 3))
-    return distances + distances.swapaxes(1, 2)
+            squares[:, index, index + 1 :] += np.square(errors).sum(axis=(2, 3))
+    return np.asarray(np.sqrt(squares + squares.swapaxes(1, 2)))
 
 
-def from_the_medoid(squared: Floats) -> Integers:
-    """The samples (B, K), from the one nearest to all the others to the farthest from that one."""
-    distances = np.sqrt(squared)
-    central = distances[np.arange(len(distances)), distances.sum(axis=2).argmin(axis=1)]
-    order: Integers = central.argsort(axis=1, kind="stable")
-    return order
+def ranking(apart: Floats, candidates: Flags | bool = True) -> Ranking:
+    """Around the medoid, which is that of the `candidates` (K,) nearest to all the samples."""
+    medoids = np.where(candidates, apart.sum(axis=2), np.inf).argmin(axis=1)
+    central = apart[np.arange(len(apart)), medoids]
+    usual = np.sort(central, axis=1)[:, (central.shape[1] + 1) // 4, None]
+    agreeing = (central <= _OTHER_WAY * usual).sum(axis=1)
+    return Ranking(central.argsort(axis=1, kind="stable"), agreeing)
 
 
-def merged(space: ActionSpace, paths: list[Floats], order: Integers, start: Start) -> Floats:
-    """The actions (B, T, D) that the samples agree on, given their `order` from the medoid."""
+def merged(space: ActionSpace, paths: list[Floats], ranks: Ranking, start: Start) -> Floats:
+    """The actions (B, T, D) that the samples agree on."""
     batch, _, frames, _ = paths[0].shape
     actions = np.empty((batch, frames, space.width))
+    is_averaged = np.arange(ranks.order.shape[1]) < ranks.agreeing[:, None]
     for part, path in zip(space.components, paths, strict=True):
-        ranked = path[np.arange(batch)[:, None], order]
+        ranked = path[np.arange(batch)[:, None], ranks.order]
         if isinstance(part, Levels):
             actions[:, :, part.columns] = _voted(part, ranked)
         else:
             assert isinstance(part, Motion)
-            actions[:, :, part.columns] = _averaged(part, ranked, start)
+            actions[:, :, part.columns] = _averaged(part, ranked, is_averaged, start)
     return actions
 
 
-def _nearer_half(ranked: Any) -> Any:
-    return ranked[:, : (ranked.shape[1] + 1) // 2]
-
-
-def _most(ranked: Flags) -> Flags:
+def _most(ranked: Flags, is_averaged: Flags) -> Flags:
     """Whether it holds for most of the samples, or for most of those that are averaged."""
-    return np.asarray((ranked.mean(axis=1) > 0.5) | (_nearer_half(ranked).mean(axis=1) > 0.5))
+    averaged = is_averaged.reshape(is_averaged.shape + (1,) * (ranked.ndim - 2))
+    return np.asarray((ranked.mean(axis=1) > 0.5) | (ranked.mean(axis=1, where=averaged) > 0.5))
 
 
-def _averaged(part: Motion, ranked: Floats, start: Start) -> Floats:
-    mean = _mean(part, _nearer_half(ranked))
+def _averaged(part: Motion, ranked: Floats, is_averaged: Flags, start: Start) -> Floats:
+    mean = _mean(part, ranked, is_averaged)
     if part.mode == "velocity":
-        return part.to_actions(np.where(_most(ranked == 0), 0.0, mean), start)
+        return part.to_actions(np.where(_most(ranked == 0, is_averaged), 0.0, mean), start)
     if part.mode != "delta":
         return part.to_actions(mean, start)
-    path, stops = _with_stops(part, ranked, mean)
+    path, stops = _with_stops(part, ranked, is_averaged, mean)
     # Composing rotations rounds, so the zeros are written outright.
     no_move = 0.0 if isinstance(part, Linear) else part.neutral_state
     return np.where(stops, no_move, part.to_actions(path, start))
 
 
-def _mean(part: Motion, paths: Floats) -> Floats:
-    """Of trajectories (B, n, T, ...), taken one by one so that it also suits rotations."""
-    mean = paths[:, 0]
-    for index in range(1, paths.shape[1]):
-        other = paths[:, index]
+def _mean(part: Motion, ranked: Floats, is_averaged: Flags) -> Floats:
+    """Trajectories are taken one by one, so that it also suits rotations."""
+    mean = ranked[:, 0]
+    for index in range(1, is_averaged.sum(axis=1).max()):
+        other = ranked[:, index]
         if isinstance(part, Linear) and part.period is not None:
             other = mean + part.short_way(other - mean)
-        mean = part.interpolated(mean, other, 1 / (index + 1))
+        mean = part.interpolated(mean, other, is_averaged[:, index, None, None] / (index + 1))
     return mean
 
 
-def _with_stops(part: Motion, ranked: Floats, mean: Floats) -> tuple[Floats, Flags]:
+def _with_stops(
+    part: Motion, ranked: Floats, is_averaged: Flags, mean: Floats
+) -> tuple[Floats, Flags]:
     """The `mean` of summed increments, held while most samples rest, and where it is held.
 
     A vote in each frame would lose slow motion, whose rare steps fall on different frames in each
@@ -145,13 +156,13 @@ def _with_stops(part: Motion, ranked: Floats, mean: Floats) -> tuple[Floats, Fla
     speeds = part.speeds(ranked.reshape(batch * count, frames, -1))
     speeds = speeds.reshape(batch, count, frames, -1)
     is_still = speeds <= _AT_REST * min(part.tolerances)
-    fastest = _nearer_half(speeds).max(axis=1)
+    fastest = (speeds * is_averaged[:, :, None, None]).max(axis=1)
     path, stops = np.empty_like(mean), np.empty(fastest.shape, bool)
     here = np.broadcast_to(part.zero, mean[:, 0].shape)
     resting = np.ones_like(is_still[:, :, 0])
     for frame in range(frames):
         resting &= is_still[:, :, frame]
-        stops[:, frame] = _most(resting)
+        stops[:, frame] = _most(resting, is_averaged)
         resting |= ~stops[:, None, frame]
         gap = part.speeds(np.stack([here, mean[:, frame]], axis=1))[:, 1]
         reach = np.where(stops[:, frame], 0.0, fastest[:, frame])

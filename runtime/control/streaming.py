@@ -12,13 +12,11 @@ from ..arrays import Floats, Integers, Reals
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..spaces.component import Carry, Motion, Start
-from .consensus import merged, squared_distances
+from .consensus import Ranking, distances, merged, ranking
 
 # Frames are released once they are final in this share of the samples. Waiting for all would let
 # the longest row set the pace, and with few the vote would lean to short rows, which move little.
 QUORUM = 0.75
-# A sample goes another way if it is this many times as far from the medoid as its usual neighbour.
-_OTHER_WAY = 2.0
 # A change of the averaged samples is eased in over this share of the horizon.
 _EASING = 1 / 7
 
@@ -49,7 +47,7 @@ class StreamingConsensus:
         self._actions = np.zeros((samples, 1, spec.horizon, self._space.width))
         self._decoders = [spec.decoder(start, own) for own in self._actions]
         self._read, self._final, self._released = [0] * samples, [0] * samples, 0
-        # The samples from the last medoid outwards, and how many of them were averaged.
+        # The samples from the last medoid outwards, and how many of them the next may be.
         self._order, self._followed = list(range(samples)), samples
         self._accelerating = [(p, Carry()) for p in self._space.moving if p.mode == "acceleration"]
         # By component of positions, the last released point of its trajectory.
@@ -82,13 +80,12 @@ class StreamingConsensus:
         each = self._start.select(np.zeros(len(ahead), np.int64))
         samples = self._actions[ahead, 0, : self._released]
         paths = [path[None] for path in self._space.to_trajectories(samples, each)]
-        distances = np.sqrt(squared_distances(self._space, paths)[0])
-        medoid = np.where(np.isin(ahead, followed), distances.sum(axis=1), np.inf).argmin()
-        order = distances[medoid].argsort(kind="stable")
-        half = distances[medoid, order[: (len(order) + 1) // 2]]
-        self._followed = int((half <= _OTHER_WAY * half[len(half) // 2]).sum())
-        self._order = [*ahead[order].tolist(), *(at for at in self._order if at not in ahead)]
-        actions = merged(self._space, paths, order[None, : 2 * self._followed], self._start)
+        order, agreeing = ranking(distances(self._space, paths), np.isin(ahead, followed))
+        self._followed = min(int(agreeing[0]), (len(ahead) + 1) // 2)
+        self._order = [*ahead[order[0]].tolist(), *(at for at in self._order if at not in ahead)]
+        # A way that few samples take must not be outvoted on its levels and stops.
+        voters = Ranking(order[:, : 2 * agreeing[0]], agreeing)
+        actions = merged(self._space, paths, voters, self._start)
         # Other samples may have made the earlier frames. Accelerations must make up for that, or
         # the difference in speed would last.
         for part, carry in self._accelerating:

@@ -56,12 +56,12 @@ def with_joints(part):
     return ActionCodec2(ActionSpace([Linear([0, 1], 0.01), part]))
 
 
-def test_positions_are_the_mean_of_the_half_nearest_the_medoid():
-    samples = noisy_joints(np.random.default_rng(0), 9)
-    apart = np.linalg.norm(samples[:, None] - samples, axis=(2, 3))
-    half = apart[apart.sum(axis=1).argmin()].argsort()[:5]
+@pytest.mark.parametrize("strays", [0, 1, 4])
+def test_positions_are_the_mean_of_all_the_samples_that_go_the_medoids_way(strays):
+    samples = np.random.default_rng(0).normal(0, 0.02, (9, 10, 2))
+    samples[:strays, 5:] += 0.3
     agreed = consensus(ActionCodec2(ActionSpace([Linear([0, 1], 0.01)])), samples, [0, 0])
-    np.testing.assert_allclose(agreed, samples[half].mean(axis=0), atol=1e-12)
+    np.testing.assert_allclose(agreed, samples[strays:].mean(axis=0), atol=1e-12)
 
 
 @pytest.mark.parametrize("mode", ["absolute", "offset", "delta"])
