@@ -29,7 +29,7 @@ from .fitting.evaluation import Evaluation, measure_episodes
 from .fitting.fitter import fit_definition, read_sample
 from .fitting.knots import drawn_like
 from .fitting.planning import over_seating
-from .fitting.settings import MAX_MEMORY, VOCAB_SIZE, FitSettings
+from .fitting.settings import MAX_MEMORY, FitSettings
 from .generation.chunk import ChunkSpec
 from .generation.codec_methods import GenerationCalls
 from .kernels import load_native
@@ -160,7 +160,7 @@ class ActionCodec2(GenerationCalls):
         episodes: Iterable[Any],
         fps: float | None = None,
         horizon: int | None = None,
-        vocab_size: int = VOCAB_SIZE,
+        vocab_size: int | None = None,
         states: Iterable[Any] | None = None,
         *,
         stride: int | None = None,
@@ -174,6 +174,7 @@ class ActionCodec2(GenerationCalls):
         Args:
             episodes: Arrays (T_i, D), read once. An offset space takes absolute episodes.
             horizon: The frames in a chunk; by default, one second's.
+            vocab_size: The most ids. By default it grows with the data, up to 2,048.
             states: Each frame's observed state; by default, any that `load_episodes` found.
                 Without one, a window is anchored on the action before it.
             stride: The frames between training windows; by default, a tenth of the horizon.

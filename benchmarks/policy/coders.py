@@ -56,11 +56,12 @@ def fit_codec(data: Demonstrations, horizon: int, recipe: Recipe) -> ActionCodec
         else part.with_changes(tolerance=np.multiply(part.tolerances, recipe.coarseness), **changes)
         for part in data.space.components
     ]
+    ids = max(recipe.vocab_size, 1024) if recipe.kind in BASELINES else recipe.vocab_size
     return ActionCodec2(ActionSpace(parts)).fit(
         [episode.actions for episode in data.episodes],
         fps=data.fps,
         horizon=horizon,
-        vocab_size=max(recipe.vocab_size, 1024) if recipe.kind in BASELINES else recipe.vocab_size,
+        vocab_size=ids or None,
         states=data.states,
         threads=1,
         progress=False,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from actioncodec2.fitting.settings import VOCAB_SIZE
+from actioncodec2.policy.sampling import TEMPERATURE
 from actioncodec2.spaces.linear import PRIMITIVES
 
 # These get normalised chunks, as from a host trainer.
@@ -20,6 +20,7 @@ class Recipe:
 
     Attributes:
         kind: A value of `primitives=`, or one of the baselines.
+        vocab_size: For the codec, 0 leaves it to `fit`.
         coarseness: What the task's tolerances are multiplied by.
         state_noise: In percent of each column's range, whatever its tolerance.
         features: Whether embeddings and output weights are made from each id's meaning.
@@ -40,7 +41,7 @@ class Recipe:
     output_scale: float = 1.0
     learning_rate: float = 5e-3
     samples: int = 16
-    temperature: float = 0.7
+    temperature: float = TEMPERATURE
     executed: int = 0
     padded: bool = True
 
@@ -50,7 +51,7 @@ class Recipe:
 
 
 # Ramps get the library's own defaults on every task.
-_AS_FIT = {"vocab_size": VOCAB_SIZE}
+_AS_FIT = {"vocab_size": 0}
 # By task, what differs from the defaults: for every kind, and then for single kinds. These were
 # chosen on the tuning starts. A kind with no entry gets only the first.
 TUNED: dict[str, dict[str, dict[str, Any]]] = {

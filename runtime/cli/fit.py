@@ -18,7 +18,7 @@ from ..data.episode import EpisodeSource
 from ..data.text import some
 from ..errors import ActionCodec2Error
 from ..fitting.evaluation import Evaluation, error_lines, errors_in
-from ..fitting.settings import MAX_MEMORY, VOCAB_SIZE
+from ..fitting.settings import MAX_MEMORY
 from ..jobs.fitting import FitJob
 from ..report.holdout import describe_holdout
 from ..spaces.space import ActionSpace
@@ -148,7 +148,7 @@ def _suggest(options: argparse.Namespace, folder: Path, proposal: dict[str, Any]
     data, out = data_words(options), as_operand(folder)
     tell(Saved=str(folder), Report=command("eval", out, *data, "--report=report.html"))
     if proposal:
-        usual = {"horizon": None, "vocab_size": VOCAB_SIZE, "seed": 0, "max_memory": MAX_MEMORY}
+        usual = {"horizon": None, "vocab_size": None, "seed": 0, "max_memory": MAX_MEMORY}
         flags = flag_words(options, *(key for key in usual if getattr(options, key) != usual[key]))
         again = command("fit", *data, f"--out={out}", f"--action-space={proposal['file']}", *flags)
         tell(Refit=f"{again}  # after editing that file")

@@ -73,7 +73,10 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: ramp, unless the action space names another)",
     )
     add(
-        "--vocab-size", type=int, metavar="N", default=VOCAB_SIZE, help="ids (default: %(default)s)"
+        "--vocab-size",
+        type=int,
+        metavar="N",
+        help=f"the most ids (default: {VOCAB_SIZE}, or fewer for one robot with little data)",
     )
     add(
         "--max-memory",
@@ -91,7 +94,8 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_numbers(options: argparse.Namespace) -> None:
-    whole_number("--vocab-size", options.vocab_size, 1, MAX_VOCAB_SIZE)
+    if options.vocab_size is not None:
+        whole_number("--vocab-size", options.vocab_size, 1, MAX_VOCAB_SIZE)
     whole_number("--max-memory, in bytes (2GB also works),", options.max_memory, 2**20, 2**62)
     whole_number("--seed", options.seed, 0, 2**64)
     thread_count(options.threads)

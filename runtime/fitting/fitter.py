@@ -40,7 +40,7 @@ _ONE_TRACK_COLUMNS, _MORE_BYTES_PER_COLUMN = 7, 6
 # A trial fit sees about this many frames, summed over the tracks. Smaller gains are its noise.
 _TRIAL_FRAMES, _CLEAR_WIN = 24_000, 0.98
 # The first merges on half of those frames rank the distances between knots as well as all do.
-_KNOT_TRIAL_FRAMES, _KNOT_TRIAL_MERGES = 12_000, 0.25
+_KNOT_TRIAL_FRAMES, _KNOT_TRIAL_MERGES = 12_000, 448
 Fitted = TypeVar("Fitted")
 
 
@@ -91,11 +91,11 @@ class Fitter:
         arrangement, settings = self.best_arrangement(), self.settings
         blank = self._blank(arrangement)
         cells = self.cells(blank, self.sample.batches())
-        merges = settings.vocab_size - blank.row_format.vocab_size
+        counts = self._merge_counts(blank, arrangement.shares)
         with progress_bar(
-            settings.progress, "Fitting", total=merges, unit=" merges", leave=True
+            settings.progress, "Fitting", total=sum(counts), unit=" merges", leave=True
         ) as bar:
-            definition = self._trained(blank, arrangement.shares, cells, bar.update)
+            definition = self._trained(blank, counts, cells, bar.update)
         return self.summarised(definition, cells)
 
     def summarised(self, definition: Definition, cells: list[Cells]) -> Definition:
@@ -106,9 +106,8 @@ class Fitter:
     def trial_cost(self) -> float:
         """The `cost` of a trial fit of a few merges, on a few of the windows."""
         (learnt, scored), blank = self.trial_windows(_KNOT_TRIAL_FRAMES), self._blank(self._plain)
-        trial = self._trained(
-            blank, [_KNOT_TRIAL_MERGES], self.cells(blank, learnt), lambda _: None
-        )
+        counts = [min(*self._merge_counts(blank, self._plain.shares), _KNOT_TRIAL_MERGES)]
+        trial = self._trained(blank, counts, self.cells(blank, learnt), lambda _: None)
         return self.cost(trial, scored or learnt)
 
     def cost(self, definition: Definition, batches: Iterable[WindowBatch]) -> float:
@@ -156,17 +155,17 @@ class Fitter:
 
     def _merge_counts(self, blank: Definition, shares: Sequence[float]) -> list[int]:
         """How many merges each vocabulary gets."""
-        merges = self.settings.vocab_size - blank.row_format.vocab_size
+        merges = self.settings.merges(blank.row_format.vocab_size, self.sample.census.frames)
         return [int(count) for count in np.diff(np.rint(np.cumsum([0, *shares]) * merges))]
 
     def _trained(
         self,
         blank: Definition,
-        shares: Sequence[float],
+        counts: Sequence[int],
         cells: list[Cells],
         advance: Callable[[int], object],
     ) -> Definition:
-        settings, seatings, counts = self.settings, [], self._merge_counts(blank, shares)
+        settings, seatings = self.settings, []
         for family, (seating, count) in enumerate(zip(blank.seatings, counts, strict=True)):
             batches = [
                 batch[:, :, slots]
@@ -210,7 +209,8 @@ class Fitter:
             except ActionCodec2Error:  # It needs too many slots, or too many atoms.
                 return math.inf
             cells, unseen = self.cells(trial, learnt), self.cells(trial, scored)
-            trial = self._trained(trial, arrangement.shares, cells, lambda _: None)
+            counts = self._merge_counts(trial, arrangement.shares)
+            trial = self._trained(trial, counts, cells, lambda _: None)
             return sum(self._lengths(trial, unseen, False))
 
         def best(holder: Arrangement, challengers: list[Arrangement]) -> Arrangement:

@@ -95,3 +95,21 @@ def test_a_family_has_ramps_with_one_timing_and_a_robot_that_joins_follows_it():
         assert {(p.primitives, p.knot_spacing) for p in parts} == {
             (named or "ramp", None if named else 5)
         }
+
+
+def test_the_vocabulary_grows_with_the_data_unless_its_size_is_given():
+    walks = np.random.default_rng(0).normal(0, 0.03, (40, 500, 3)).cumsum(axis=1)
+    space = ActionSpace([Linear(range(3), 0.02, primitives="ramp", knot_spacing=2)])
+
+    def fit(episodes, **options):
+        return ActionCodec2(space).fit(walks[:episodes], horizon=5, progress=False, **options)
+
+    def merges(codec):
+        (seating,) = codec.engine.definition.seatings
+        return seating.vocabulary.size - seating.vocabulary.layout.atom_count
+
+    few, some, asked = fit(2), fit(7), fit(7, vocab_size=2048)
+    assert (merges(few), merges(some)) == (384, 700)
+    assert fit(40).vocab_size == 2048 and merges(asked) > 1000
+    # Fewer merges must not shorten the moves that a robot can make.
+    assert some.engine.definition.tables[0].reach == asked.engine.definition.tables[0].reach
