@@ -86,9 +86,10 @@ def train(policy: Policy, dataset: ChunkDataset, states: list[Array], steps: int
             [states[item["episode"]][[item["frame"], max(item["frame"] - 1, 0)]] for item in items]
         )
         # The policy must see the pusher where the row starts from, which has noise.
-        seen[:, :, :2] += ([item["current_state"] for item in items] - seen[:, 0, :2])[:, None]
+        pushers = np.array([item["current_state"] for item in items])
+        seen[:, :, :2] += (pushers - seen[:, 0, :2])[:, None]
         context = policy.encoder(observe(seen[:, 0], seen[:, 1]))[:, None]
-        batch = policy.actions.batch([item["input_ids"] for item in items])
+        batch = policy.actions.batch([item["input_ids"] for item in items], current_state=pushers)
         hidden, _ = policy(context + policy.actions(batch["ids"], batch["states"]))
         loss = policy.actions.loss(hidden, batch["labels"])
         optimizer.zero_grad()
@@ -112,7 +113,7 @@ def plan(policy: Policy, codec: ActionCodec2, now: Array, before: Array) -> Arra
         hidden, memory = policy((context + embedded)[:, None], memory)
         return hidden[:, 0]
 
-    *_, drafts = policy.actions.write(step, SAMPLES)
+    *_, drafts = policy.actions.write(step, SAMPLES, current_state=now[:2])
     return consensus(
         codec, codec.decode([draft.ids for draft in drafts], HORIZON, now[:2]), now[:2]
     )

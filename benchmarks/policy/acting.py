@@ -91,13 +91,13 @@ class PolicyActor:
         """The plans (B, T, D), before any executor."""
         return self._planner(observations, anchors)(slice(0, len(anchors)))
 
-    def drafts(self, observations: Array) -> list[list[Draft]]:
-        """The recipe's `samples` finished rows for each of the observations, (B, features)."""
+    def drafts(self, observations: Array, anchors: Array) -> list[list[Draft]]:
+        """The recipe's `samples` finished rows for each observation (B, features) and anchor."""
         assert isinstance(self._policy, Policy)
         recipe, count = self._setup.recipe, self._setup.recipe.samples
-        seen = observations.repeat(count, axis=0)
+        seen, starts = observations.repeat(count, axis=0), anchors.repeat(count, axis=0)
         with torch.inference_mode():
-            *_, drafts = self._policy.write(seen, recipe.temperature, self._generator)
+            *_, drafts = self._policy.write(seen, starts, recipe.temperature, self._generator)
         return [drafts[at : at + count] for at in range(0, len(drafts), count)]
 
     def agreed(self, drafts: Sequence[Draft], anchors: Array) -> Array:
@@ -129,7 +129,7 @@ class PolicyActor:
             with torch.inference_mode():
                 offsets = self._policy(observations).numpy()
             return snapped(space, origins(space, anchors) + offsets).__getitem__
-        drafts = self.drafts(observations)
+        drafts = self.drafts(observations, anchors)
         return lambda at: self.agreed([each for own in drafts[at] for each in own], anchors[at])
 
 

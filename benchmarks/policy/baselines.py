@@ -17,6 +17,7 @@ from actioncodec2.policy.rules import Rules
 from actioncodec2.report import fast
 from actioncodec2.spaces.component import Start
 from actioncodec2.training.aids import network
+from actioncodec2.training.pose import Pose
 
 from ..protocol import Array, Chunks
 from .coders import UNSCALED, Decoded, Rows, Scales, origins, row_module, snapped
@@ -29,7 +30,10 @@ _SEEN = 16
 
 
 class Fast:
-    """FAST with the advantages of `actioncodec2.report.fast`, at `scale` or the codec's RMSE."""
+    """FAST with the advantages of `actioncodec2.report.fast`, at `scale` or the codec's RMSE.
+
+    If its chunks do not count from the robot's state, `pose` is what tells it of that state.
+    """
 
     end_tokens = 1
 
@@ -40,6 +44,7 @@ class Fast:
         vocab_size: int,
         padded: bool,
         scale: float | None = None,
+        pose: Pose | None = None,
     ) -> None:
         self._space, self._shape, self._padded = (
             codec.action_space,
@@ -56,6 +61,9 @@ class Fast:
             return bool(np.square(self._space.errors(some.actions, back, start)).mean() <= wanted)
 
         self._scale = scale or fast.least_scale(is_enough, "the codec's RMSE")
+        self._pose = pose or Pose(codec)
+        # The tolerances that a chunk's mean lies from the state, for each unit of its first value.
+        self._mean_move = 0.0 if pose else 1 / (self._scale * self._shape[0] ** 0.5)
         self._alphabet = np.unique(self._integers(chunks))
         if len(self._alphabet) >= vocab_size:
             raise SystemExit(
@@ -111,8 +119,9 @@ class Fast:
     def action_module(
         self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
     ) -> RowModule:
-        state = ValueState(self._coefficients, self._shape) if decoder_state else None
-        rules = Rules(Counted(self.vocab_size, 0, max_tokens), state, max_tokens)
+        state = ValueState(self._coefficients, self._shape, self._pose, self._mean_move)
+        grammar = Counted(self.vocab_size, 0, max_tokens)
+        rules = Rules(grammar, state if decoder_state else None, max_tokens)
         aids = ValueAids(self._coefficients, self._shape, width)
         return row_module(rules, self.vocab_size, aids, width, scales)
 
@@ -124,7 +133,7 @@ class Bins:
     end_tokens = 0
 
     def __init__(self, codec: ActionCodec2, chunks: Chunks) -> None:
-        self._space = codec.action_space
+        self._space, self._pose = codec.action_space, Pose(codec)
         offsets = chunks.actions - origins(self._space, chunks.anchors)
         self._shape, self._size = offsets.shape[1:], offsets[0].size
         self._low, span = offsets.min(axis=(0, 1)), np.ptp(offsets, axis=(0, 1))
@@ -149,7 +158,7 @@ class Bins:
         self, width: int, max_tokens: int, scales: Scales = UNSCALED, decoder_state: bool = True
     ) -> RowModule:
         values = list((np.arange(self.vocab_size)[:, None] - self.vocab_size // 2) / 4)
-        state = ValueState(values, self._shape) if decoder_state else None
+        state = ValueState(values, self._shape, self._pose, 0.0) if decoder_state else None
         rules = Rules(Counted(self.vocab_size, self._size, self._size), state, self._size)
         aids = ValueAids(values, self._shape, width)
         return row_module(rules, self.vocab_size, aids, width, scales)
@@ -159,10 +168,12 @@ class ValueState:
     """`DecoderState` for ids that each add some values to a (T, D) table, line by line.
 
     A state gives the line and column of the next value, and the table's first two lines, which for
-    FAST are each column's mean and slope.
+    FAST are each column's mean and slope. It ends in the `pose` after a move of `gain` tolerances
+    for each unit in the first line.
     """
 
-    def __init__(self, values: list[Any], shape: tuple[int, ...]) -> None:
+    def __init__(self, values: list[Any], shape: tuple[int, ...], pose: Pose, gain: float) -> None:
+        self._pose, self._gain = pose, gain
         self._lines, self._width = shape
         self._kept = 2 * self._width
         # One more id, which -1 indexes, holds nothing.
@@ -170,18 +181,19 @@ class ValueState:
         self._values = np.zeros((len(self._lengths), self._kept + 1))
         for line, own in zip(self._values, values, strict=False):
             line[: min(len(own), self._kept)] = own[: self._kept]
-        self.size = self.step(self.start(1), np.array([-1])).shape[1]
+        self.size = self.step(self.start(1, np.zeros(self._width)), np.array([-1])).shape[1]
 
-    def __call__(self, ids: Any) -> NDArray[np.float32]:
-        place, places = self.start(len(ids)), []
+    def __call__(self, ids: Any, current_state: Any) -> NDArray[np.float32]:
+        place, places = self.start(len(ids), current_state), []
         for column in np.asarray(ids).T:
             self._move(place, column)
             places.append(place.copy())
         return self._described(np.stack(places, axis=1))
 
-    def start(self, batch: int) -> Array:
-        """The count of values so far, and then the first of them."""
-        return np.zeros((batch, 1 + self._kept))
+    def start(self, batch: int, current_state: Any) -> Array:
+        """The count of values so far, the first of them, and the pose's origins."""
+        origins = self._pose.origins(current_state, batch)
+        return np.hstack([np.zeros((batch, 1 + self._kept)), origins])
 
     def step(self, places: Array, ids: Any) -> NDArray[np.float32]:
         self._move(places, ids)
@@ -189,16 +201,18 @@ class ValueState:
 
     def _move(self, places: Array, ids: Any) -> None:
         within = np.arange(self._kept) - places[:, :1].astype(int)
-        places[:, 1:] += self._values[ids[:, None], np.maximum(within, -1)]
+        places[:, 1 : 1 + self._kept] += self._values[ids[:, None], np.maximum(within, -1)]
         places[:, 0] += self._lengths[ids]
 
     def _described(self, places: Array) -> NDArray[np.float32]:
         line, column = np.divmod(places[..., :1].astype(int), self._width)
         left = self._lines * self._width - places[..., :1]
-        turn, values = column == np.arange(self._width), np.arcsinh(places[..., 1:] / 8)
+        kept, origins = places[..., 1 : 1 + self._kept], places[..., 1 + self._kept :]
+        turn, values = column == np.arange(self._width), np.arcsinh(kept / 8)
+        pose = self._pose(origins, self._gain * kept[..., : self._width])
         own = (values.reshape(*turn.shape[:-1], 2, -1) * turn[..., None, :]).sum(axis=-1)
         count = [line == np.arange(10), line / self._lines, left <= 0, np.arcsinh(left) / 4]
-        return np.concatenate([*count, turn, values, own], axis=-1, dtype=np.float32)
+        return np.concatenate([*count, turn, values, own, pose], axis=-1, dtype=np.float32)
 
 
 class ValueAids(nn.Module):

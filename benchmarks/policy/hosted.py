@@ -8,6 +8,7 @@ from actioncodec2 import ActionCodec2, ActionSpace, FastAdapter, Linear
 from actioncodec2.policy.action_module import RowModule
 from actioncodec2.policy.rules import Rules
 from actioncodec2.training import DecoderState, ModelAids
+from actioncodec2.training.pose import Pose
 
 from ..protocol import Array, Chunks
 from .baselines import Fast
@@ -23,7 +24,8 @@ class Hosted:
 
     end_tokens = 1
 
-    def __init__(self, space: ActionSpace, chunks: Chunks, recipe: Recipe) -> None:
+    def __init__(self, codec: ActionCodec2, chunks: Chunks, recipe: Recipe) -> None:
+        space = codec.action_space
         low, high = np.quantile(chunks.actions, [0.01, 0.99], axis=(0, 1))
         self._space, self._middle = space, (low + high) / 2
         self._half = np.maximum(high - low, 10 * space.tolerances) / 2
@@ -35,7 +37,9 @@ class Hosted:
         if recipe.kind == "hosted_fast":
             plain = ActionCodec2(ActionSpace([Linear(range(space.width), 1.0)]))
             scale = SCALE / recipe.coarseness
-            self._inner = Fast(plain, normalised, recipe.vocab_size, recipe.padded, scale)
+            self._inner = Fast(
+                plain, normalised, recipe.vocab_size, recipe.padded, scale, Pose(codec)
+            )
         else:
             self._inner = _Adapter(normalised, recipe, reads_state)
         self.vocab_size = self._inner.vocab_size

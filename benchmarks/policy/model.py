@@ -157,23 +157,29 @@ class Policy(Backbone):
             for weights in (self.actions.inputs, self.actions.outputs):
                 nn.init.normal_(weights, std=0.05)
 
-    def loss(self, observations: Array, rows: Rows) -> Tensor:
+    def loss(self, observations: Array, anchors: Array, rows: Rows) -> Tensor:
         """The mean over all ids, end ids included, in nats. A row over the limit is left out."""
         # In order of length, the rows of a group need little padding.
         lengths = np.array([len(row) for row in rows])
         order = np.argsort(lengths, kind="stable")[: (lengths < self.length).sum()]
-        batch = self.actions.batch([rows[index] for index in order])
+        batch = self.actions.batch([rows[index] for index in order], current_state=anchors[order])
         real = batch["labels"] != IGNORED
         inputs = self.actions(batch["ids"][real], batch["states"][real])
         hidden = self.read(observations[order], real.numpy(), inputs)
         return self.actions.loss(hidden, batch["labels"][real])
 
     def write(
-        self, observations: Array, temperature: float, generator: torch.Generator | None = None
+        self,
+        observations: Array,
+        anchors: Array,
+        temperature: float,
+        generator: torch.Generator | None = None,
     ) -> Iterator[list[Draft]]:
-        """`ActionModule.write`, with a row for each observation."""
+        """`ActionModule.write`, with a row for each observation and its anchor."""
         step = _Reader(self, observations).step
-        return self.actions.write(step, len(observations), temperature, generator)
+        return self.actions.write(
+            step, len(observations), temperature, generator, current_state=anchors
+        )
 
 
 class _Reader:

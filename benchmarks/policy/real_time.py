@@ -35,6 +35,8 @@ PROMPT_SECONDS, REGRESSION_SECONDS = 0.08, 0.1
 ALLOWED = {"aloha": 450, "pusht": 300}
 # The controller's options for each way of playing plans.
 WAYS: dict[str, dict[str, Any]] = {"overlap": {}, "stop": {"max_overlap": 0}}
+# An observation's features, and its anchor.
+Sensed = tuple[Array, Array]
 
 COLUMNS = [
     Column("policy", "policy"),
@@ -61,7 +63,7 @@ class SlowPolicy:
     ) -> None:
         self._setup, self._actor = setup, actor
         self._think, self._token_seconds = clock.think, token_seconds
-        self.asked: Array | None = None
+        self.asked: Sensed | None = None
         self.drafts: list[Draft] = []
 
     def terms(self, observation: Mapping[str, Any]) -> PlanTerms:
@@ -78,7 +80,7 @@ class SlowPolicy:
         if isinstance(setup.coder, Codec):
             spec = ChunkSpec(setup.codec.engine, setup.budget.horizon, None, setup.max_tokens)
             agreement = StreamingConsensus(spec, spec.start(anchor, None, 1), setup.recipe.samples)
-        self.asked = None if self.drafts else features
+        self.asked = None if self.drafts else (features, anchor)
         self._think(PROMPT_SECONDS)
         yield no_frames
         finished, self.drafts = self.drafts, []
@@ -103,13 +105,13 @@ def growing(finished: list[Draft], has_end_id: bool) -> Iterator[list[Draft]]:
 
 def _rollout(
     setup: Setup, actor: PolicyActor, robot: Any, frames: int, token_ms: int, way: str
-) -> Generator[Array, list[Draft], Row]:
+) -> Generator[Sensed, list[Draft], Row]:
     """Yields each observation that needs drafts, and is sent them."""
     assert setup.data.fps is not None
     clock, error = SimulatedWorker(), None
     policy = SlowPolicy(setup, actor, clock, token_ms / 1000)
     if setup.coder is not None:  # The first step does not return until it has a frame.
-        policy.drafts = yield robot.sense()[0]
+        policy.drafts = yield robot.sense()
     # A slow or weak policy may hold and lean on the bounds as it likes. Its score will show it.
     patient: dict[str, Any] = {"max_late_ticks": 10 * frames, "max_clamped_ticks": None}
     with Controller(policy, worker=clock, **WAYS[way] | patient) as controller:
@@ -144,7 +146,7 @@ def roll_out(
                 asked[at] = rollouts[at].send(drafts)
             except StopIteration as stop:
                 ended[at] = stop.value
-        written = actor.drafts(np.array(list(asked.values()))) if asked else []
+        written = actor.drafts(*map(np.array, zip(*asked.values(), strict=True))) if asked else []
         answers = dict(zip(asked, written, strict=True))
     return [ended[at] for at in range(len(robots))]
 

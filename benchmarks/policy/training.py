@@ -45,7 +45,7 @@ class Setup:
         if recipe.kind == "fast":
             self.coder = Fast(self.codec, self._chunks, recipe.vocab_size, recipe.padded)
         elif recipe.kind in HOSTED:
-            self.coder = Hosted(data.space, self._chunks, recipe)
+            self.coder = Hosted(self.codec, self._chunks, recipe)
         elif recipe.kind == "bins":
             self.coder = Bins(self.codec, self._chunks)
         elif recipe.kind != "regression":
@@ -92,7 +92,7 @@ class Setup:
             else:
                 is_baseline = isinstance(self.coder, (Fast, Bins, Hosted))
                 own = self.coder.encode(chunks) if self.coder and is_baseline else rows
-                loss = policy.loss(observations, own)
+                loss = policy.loss(observations, chunks.anchors, own)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -33,13 +33,17 @@ class RowModule(nn.Module):
         # Few language models' heads have one, so it is not trained, and a policy can be exported.
         self.register_buffer("bias", torch.zeros(rules.end + 1))
 
-    def batch(self, rows: Sequence[Any], robots: Sequence[str] | None = None) -> dict[str, Tensor]:
+    def batch(
+        self, rows: Sequence[Any], robots: Sequence[str] | None = None, *, current_state: Any = None
+    ) -> dict[str, Tensor]:
         """Whole rows as a training batch. Each place holds the id before the one to predict.
 
         It has `ids` (B, L), which start with -1 for the row's opening, the decoder's `states`
         (B, L, n) after them, and `labels` (B, L), padded with -100. A family needs `robots`.
+        Positions need the `current_state` that the rows count from: (D,), or one for each row.
         """
-        return {k: torch.from_numpy(v) for k, v in self.rules.batch(rows, robots).items()}
+        arrays = self.rules.batch(rows, robots, current_state)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def embeddings(self) -> Tensor:
         """Each id's embedding without the decoder's state, and then the opening's."""
@@ -80,6 +84,8 @@ class RowModule(nn.Module):
         robots: int | Sequence[str],
         temperature: float = TEMPERATURE,
         generator: torch.Generator | None = None,
+        *,
+        current_state: Any = None,
     ) -> Iterator[list[Draft]]:
         """Sample rows under the grammar, and yield them all after each id. Stop it at any time.
 
@@ -89,13 +95,15 @@ class RowModule(nn.Module):
                 is None if all do.
             robots: How many rows to write or, for a family, each row's robot.
             temperature: 0 is greedy.
+            current_state: As for `batch`.
 
         Yields:
             For each row, its `ids` so far, their `log_prob`, and whether it `is_over` and
             `is_whole`. A row that `max_tokens` cut is over, but not whole.
         """
         given: Sequence[Any] = [None] * robots if isinstance(robots, int) else robots
-        return write_rows(self, step, list(map(self.rules.robot, given)), temperature, generator)
+        names = list(map(self.rules.robot, given))
+        return write_rows(self, step, names, temperature, generator, current_state)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return importable(tuple(super().__reduce_ex__(protocol)))
@@ -104,15 +112,15 @@ class RowModule(nn.Module):
 class ActionModule(RowModule):
     """Embeddings and a head for a codec's ids, for a torch model of your own.
 
-    Both are made from each id's motion, and an embedding also says how far the row has got. Your
-    model only has to turn embeddings into hidden states, causally.
+    Both are made from each id's motion, and an embedding also says where the row has taken the
+    robot. Your model only has to turn embeddings into hidden states, causally.
 
     Args:
         codec: An `ActionCodec2` or a `CodecFamily`.
         width: The size of your model's embeddings and hidden states.
         horizon, fps: The frames in a chunk and their rate; by default, as the codec was fitted.
         max_tokens: The most ids in a row; by default, several times the longest that `fit` saw.
-        decoder_state: Whether embeddings say how far the row has got.
+        decoder_state: Whether embeddings say how far the row has got, and where the robot then is.
     """
 
     def __init__(

@@ -91,7 +91,15 @@ def new_parts(
     scales = [_INPUT_GAIN * words, _OUTPUT_GAIN / (hidden * width**0.5)]
     state_as = "numbers" if decoder_state else "text"
     settings = Settings(
-        codec.fingerprint, chunks, decoder_state, state_as, state_size, scales, {}, base
+        codec.fingerprint,
+        chunks,
+        decoder_state,
+        state_as,
+        state_size,
+        scales,
+        {},
+        base,
+        pose=decoder_state,
     )
     return Parts(backbone, processor, pickle.loads(pickle.dumps(codec)), settings)
 

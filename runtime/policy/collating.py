@@ -15,6 +15,7 @@ from ..remote import importable
 from .observations import (
     Inputs,
     Observation,
+    anchor_of,
     check_example,
     check_mapping,
     read_observation,
@@ -55,7 +56,8 @@ class Collator:
                     f"An item has {frames} frames, and the policy's horizon is {horizon}. Give the "
                     "dataset and the policy the same."
                 )
-        arrays = self.rules.batch(rows, [inputs.robot for inputs in batch["reads"]])
+        robots = [inputs.robot for inputs in batch["reads"]]
+        arrays = self.rules.batch(rows, robots, batch.pop("anchors"))
         return batch | {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def observed(self, items: Items) -> dict[str, Any]:
@@ -76,7 +78,8 @@ class Collator:
                 )
             own[:size] = torch.from_numpy(observation.numbers)
         robots = torch.tensor([list(self.specs).index(inputs.robot) for inputs in reads])
-        return {"prompt": self.prompter(seen), "numbers": numbers, "robots": robots, "reads": reads}
+        batch = {"prompt": self.prompter(seen), "numbers": numbers, "robots": robots}
+        return batch | {"reads": reads, "anchors": list(map(anchor_of, items, reads))}
 
     def inputs_for(self, item: Mapping[str, Any], known: dict[str, Inputs] | None = None) -> Inputs:
         """What is read of an item: as in training, or all that its robot's first item offers."""

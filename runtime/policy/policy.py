@@ -95,7 +95,8 @@ class Policy(PreTrainedModel):
         }
         self._prompter = Prompter(self.processor, settings.state_as is None)
         table = self.backbone.get_input_embeddings().weight
-        rules, width = RowRules.of(self.codec, self.specs, settings.decoder_state), table.shape[1]
+        rules = RowRules.of(self.codec, self.specs, settings.decoder_state, settings.pose)
+        width = table.shape[1]
         self.take_actions(RowModule(rules, ModelAids(self.codec, width), width, settings.scales))
         self.state_encoder = None
         if settings.state_as == "numbers":
@@ -248,6 +249,7 @@ class Policy(PreTrainedModel):
         """`ActionModule.write` for what `collate.observed` gave, with `samples` rows for each."""
         whole_number("samples", samples, 1, MAX_CONSENSUS_SAMPLES)
         robots = [inputs.robot for inputs in batch["reads"] for _ in range(samples)]
+        anchors = [anchor for anchor in batch["anchors"] for _ in range(samples)]
         reading, context = Reading(self.backbone, batch["prompt"], True), self._context(batch)
         owners = None
 
@@ -264,7 +266,7 @@ class Policy(PreTrainedModel):
             return reading.read(embedded[:, None] + context[owners])[:, -1]
 
         with self._evaluating():
-            yield from self.actions.write(step, robots, **options)
+            yield from self.actions.write(step, robots, current_state=anchors, **options)
 
     def save_pretrained(  # type: ignore[override]
         self,
@@ -370,14 +372,12 @@ class Policy(PreTrainedModel):
         """The batch, and what each item's rows are decoded from, both checked."""
         whole_number("samples", samples, 1, MAX_CONSENSUS_SAMPLES)
         batch, starts = self.collate.observed(items), []
-        for item, inputs in zip(items, batch["reads"], strict=True):
+        for item, inputs, anchor in zip(items, batch["reads"], batch["anchors"], strict=True):
             if self.settings.inputs and inputs.robot not in self.settings.inputs:
                 raise ActionCodec2Error(
                     f"The policy was never trained on the robot {inputs.robot!r}."
                 )
-            starts.append(
-                self.specs[inputs.robot].start(anchor_of(item, inputs), item.get(STEP), samples)
-            )
+            starts.append(self.specs[inputs.robot].start(anchor, item.get(STEP), samples))
         return batch, starts
 
     def _drawn(self, items: Items, samples: int, **options: Any) -> list[tuple[Inputs, Samples]]:

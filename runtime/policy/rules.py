@@ -50,6 +50,23 @@ def spec_for(codec: Any, horizon: Any, fps: float | None, max_tokens: int | None
     return ChunkSpec(codec.engine, horizon, fps, max_tokens)
 
 
+def anchors_of(current_state: Any, own: Flags) -> Any:
+    """The states of the rows that are `own`, given one (D,) for all rows or a list of them.
+
+    In a family's list they differ in width, and a robot that needs none has None.
+    """
+    is_list = np.iterable(current_state) and any(np.iterable(s) or s is None for s in current_state)
+    if not is_list:
+        return current_state
+    if len(current_state) != len(own):
+        raise ActionCodec2Error(
+            f"current_state has {len(current_state)} states, for {len(own)} rows. Pass one for "
+            "each row, or a single one, (D,)."
+        )
+    states = [current_state[at] for at in np.flatnonzero(own).tolist()]
+    return None if any(state is None for state in states) else states
+
+
 class RowRules:
     """The rules of all the robots that share some ids.
 
@@ -65,11 +82,14 @@ class RowRules:
         self.state_size = max(sizes) + self._marks if sizes else 0
 
     @classmethod
-    def of(cls, codec: Any, specs: Mapping[str, ChunkSpec], decoder_state: bool) -> RowRules:
+    def of(
+        cls, codec: Any, specs: Mapping[str, ChunkSpec], decoder_state: bool, pose: bool = True
+    ) -> RowRules:
         robots = {}
         for name, spec in specs.items():
-            own = members(codec)[name]
-            state = DecoderState(own, spec.horizon, fps=spec.fps) if decoder_state else None
+            own, state = members(codec)[name], None
+            if decoder_state:
+                state = DecoderState(own, spec.horizon, fps=spec.fps, pose=pose)
             robots[name] = Rules(spec.grammar, state, spec.longest_row)
         return cls(robots, codec.vocab_size if codec.end_token_id is None else codec.end_token_id)
 
@@ -83,7 +103,9 @@ class RowRules:
             )
         return name
 
-    def batch(self, rows: Sequence[Any], robots: Sequence[Any] | None) -> dict[str, NDArray[Any]]:
+    def batch(
+        self, rows: Sequence[Any], robots: Sequence[Any] | None, current_state: Any
+    ) -> dict[str, NDArray[Any]]:
         """`ids`, `states` and `labels`, as `ActionModule.batch` describes them."""
         names = np.array([self.robot(name) for name in robots or [None] * len(rows)], object)
         whole = [self._whole(at, *pair) for at, pair in enumerate(zip(rows, names, strict=True))]
@@ -93,8 +115,8 @@ class RowRules:
             labels[index, : len(row)], ids[index, 1 : len(row)] = row, row[:-1]
         states = np.zeros((*ids.shape, self.state_size), np.float32)
         for name in set(names) if self.state_size else ():
-            own = names == name
-            states[own] = self.widened(name, self.robots[name].decoder_state(ids[own]))
+            own, state = names == name, self.robots[name].decoder_state
+            states[own] = self.widened(name, state(ids[own], anchors_of(current_state, own)))
         return {"ids": ids, "states": states, "labels": labels}
 
     def widened(self, robot: str, states: NDArray[np.float32]) -> NDArray[np.float32]:

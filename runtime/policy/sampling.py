@@ -14,7 +14,7 @@ from ..arrays import Integers
 from ..checks import finite_number
 from ..errors import ActionCodec2Error
 from ..training.decoder_state import NO_ROW
-from .rules import RowRules
+from .rules import RowRules, anchors_of
 
 TEMPERATURE = 0.7
 # Dropping finished rows copies the model's cache, so it waits until only this share is going.
@@ -49,12 +49,14 @@ def log_chances(logits: Tensor, allowed: Tensor, temperature: float) -> Tensor:
 class _DecoderStates:
     """Those of some rows, each by its own robot's rules."""
 
-    def __init__(self, rules: RowRules, robots: Sequence[str]) -> None:
+    def __init__(self, rules: RowRules, robots: Sequence[str], current_state: Any) -> None:
         self._rules, self._names = rules, np.array(robots, object)
-        self._places = {
-            name: rules.robots[name].decoder_state.start(len(robots))
-            for name in (set(robots) if rules.state_size else ())
-        }
+        self._places = {}
+        for name in set(robots) if rules.state_size else ():
+            own, state = self._names == name, rules.robots[name].decoder_state
+            places = state.start(int(own.sum()), anchors_of(current_state, own))
+            # With a line for every row, though it uses only its own.
+            self._places[name] = places[own.cumsum() - 1]
 
     def after(self, rows: Integers, ids: Integers) -> Tensor:
         states = np.zeros((len(rows), self._rules.state_size), np.float32)
@@ -68,13 +70,19 @@ class _DecoderStates:
 
 @torch.no_grad()
 def write_rows(
-    module: Any, step: Step, robots: Sequence[str], temperature: float, generator: Any
+    module: Any,
+    step: Step,
+    robots: Sequence[str],
+    temperature: float,
+    generator: Any,
+    current_state: Any,
 ) -> Iterator[list[Draft]]:
     """`RowModule.write`, with its `module`."""
     rules: RowRules = module.rules
     table, weights = module.embeddings(), module.output_weights()
     drafts, grammars = [Draft() for _ in robots], [rules.robots[name].grammar for name in robots]
-    states, decoder_states = [each.initial() for each in grammars], _DecoderStates(rules, robots)
+    states = [each.initial() for each in grammars]
+    decoder_states = _DecoderStates(rules, robots, current_state)
     # The rows that the model still holds, their last ids, and which of them are not over.
     rows, ids = np.arange(len(robots)), np.full(len(robots), NO_ROW)
     going, kept = np.ones(len(robots), bool), None

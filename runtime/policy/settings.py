@@ -24,6 +24,7 @@ class Settings:
             is a soft cap on the logits, which a model that version 0.1 trained may have.
         inputs: By robot, what the policy was trained to read. Training fills it in.
         base: Where the backbone came from, and a digest of its weights then.
+        pose: Whether the decoder's state says where the robot is.
     """
 
     fingerprint: str
@@ -34,9 +35,11 @@ class Settings:
     scales: list[float]
     inputs: dict[str, Inputs] = field(default_factory=dict)
     base: dict[str, Any] | None = None
+    pose: bool = False
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Settings:
-        fields("The policy's settings", saved, [own.name for own in dataclass_fields(cls)])
+        required = [own.name for own in dataclass_fields(cls) if own.name != "pose"]
+        fields("The policy's settings", saved, required, ["pose"])
         inputs = {robot: Inputs.from_dict(own) for robot, own in saved["inputs"].items()}
         return cls(**{**saved, "inputs": inputs})

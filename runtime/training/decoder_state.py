@@ -15,6 +15,7 @@ from ..engine.features import CLOSES, ENDS_TRACK
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..remote import importable
+from .pose import Pose
 
 NO_ROW = -1
 _ENDED = 1 << 30
@@ -33,9 +34,13 @@ class DecoderState:
 
     Args:
         horizon, fps: The frames in a chunk and their rate, as `decode` takes them.
+        pose: Whether a state also says where the robot then is, within the range that was fitted.
+            It needs the `current_state` that each row counts from, (D,) or (B, D).
     """
 
-    def __init__(self, codec: ActionCodec2, horizon: int, *, fps: float | None = None) -> None:
+    def __init__(
+        self, codec: ActionCodec2, horizon: int, *, fps: float | None = None, pose: bool = False
+    ) -> None:
         require_one_robot(codec, "The decoder's state")
         definition, features = codec.engine.definition, codec.token_features()
         width, self._vocab_size = definition.space.width, codec.vocab_size
@@ -61,40 +66,45 @@ class DecoderState:
             passing[: self._frames, each.part.channels] = ~each.lasting(self._frames)[:, None]
         self._passing = passing[np.arange(self._frames + 1)[:, None] + np.arange(motion.shape[1])]
         self._motion = motion if passing.any() else None
+        self._pose = Pose(codec) if pose else None
+        # A place is each track's front, its closed frames from there on as bits, and the positions.
+        # Any origins of the pose follow, and no id changes those.
+        self._changing = 2 * len(definition.tracks) + width
+        self._placed = len(self._pose.columns) if self._pose else 0
 
     @property
     def size(self) -> int:
         """How many numbers a state has."""
         tracks, width = self._owned.shape
-        return int(2 + (self._motion is not None) + len(_WAVES) + 2 * tracks + 3 * width)
+        time = 2 + (self._motion is not None) + len(_WAVES)
+        return int(time + 2 * tracks + 3 * width + self._placed)
 
-    def __call__(self, ids: Any) -> NDArray[np.float32]:
+    def __call__(self, ids: Any, current_state: Any = None) -> NDArray[np.float32]:
         """The state after each of the codec's `ids`, (B, L), as (B, L, size).
 
         Put -1 wherever there is no action id. A row starts afresh after it, and after the end id.
         """
         checked = self._checked(ids, 2)
-        place = self.start(len(checked))
+        place = self.start(len(checked), current_state)
         places = np.empty((*checked.shape, place.shape[1]))
         for position, column in enumerate(checked.T):
-            self._move(place, column)
+            self._move(place[:, : self._changing], column)
             places[:, position] = place
         return self._described(places)
 
-    def start(self, batch: int) -> NDArray[np.float64]:
+    def start(self, batch: int, current_state: Any = None) -> NDArray[np.float64]:
         """The places of `batch` empty rows, for `step`. Index it to drop or reorder rows."""
-        tracks, width = self._owned.shape
-        # Each track's front, then its closed frames from there on as bits, then the positions.
-        return np.zeros((whole_number("batch", batch, 0, 2**31), 2 * tracks + width))
+        empty = np.zeros((whole_number("batch", batch, 0, 2**31), self._changing))
+        return np.hstack([empty, self._pose.origins(current_state, batch)]) if self._pose else empty
 
     def step(self, places: NDArray[np.float64], ids: Any) -> NDArray[np.float32]:
         """Add one id, (B,), to each of the `places`, in place. Returns the states, (B, size)."""
         checked = self._checked(ids, 1)
-        if getattr(places, "shape", None) != (len(checked), self.start(0).shape[1]):
+        if getattr(places, "shape", None) != (len(checked), self._changing + self._placed):
             raise ActionCodec2Error(
                 f"places must come from start({len(checked)}), one for each id."
             )
-        self._move(places, checked)
+        self._move(places[:, : self._changing], checked)
         return self._described(places)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
@@ -135,7 +145,8 @@ class DecoderState:
 
     def _described(self, places: NDArray[np.float64]) -> NDArray[np.float32]:
         tracks = len(self._owned)
-        fronts, positions = places[..., :tracks], places[..., 2 * tracks :].astype(np.float32)
+        fronts, moves = places[..., :tracks], places[..., 2 * tracks : self._changing]
+        positions = moves.astype(np.float32)
         turn = fronts.argmin(axis=-1)
         share = np.minimum(fronts.min(axis=-1, keepdims=True) / self._frames, 1).astype(np.float32)
         moved, owned = 4 * np.arcsinh(positions / _LINEAR_RANGE), self._owned[turn]
@@ -145,4 +156,6 @@ class DecoderState:
             time.append(self._passing[:, 0].any(axis=1)[front, None])
         track = [np.eye(tracks, dtype=np.float32)[turn], fronts >= _ENDED]
         position = [moved, 2 * moved * owned, np.tanh(positions * owned / 4)]
+        if self._pose:
+            position.append(self._pose(places[..., self._changing :], moves))
         return np.concatenate([*time, *track, *position], axis=-1, dtype=np.float32)

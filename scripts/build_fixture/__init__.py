@@ -18,7 +18,7 @@ public names alone, and names each primitive, since defaults differ between rele
     checkpoints_with_aids                              see below                     4fbc7c0
     format_1_end_id, format_1_end_id_family            states, family                after 4fbc7c0
     unfitted/presets_with_end_id.json                  unfitted, less those above    after 4fbc7c0
-    policy_format_1                                    policy                        after 4fbc7c0
+    policy_format_1, policy_format_1_pose              policy                        after 4fbc7c0
 
 Only 4fbc7c0 can write `checkpoints_with_aids`, so its script is not here, but in commit ba08be3.
 It holds a tiny Llama that was trained with aids, and the logits, rows and motion that it gave:

@@ -11,6 +11,7 @@ pytest.importorskip("scipy")
 pytest.importorskip("transformers")
 
 from actioncodec2.policy.sampling import Draft  # noqa: E402
+from actioncodec2.training.pose import Pose  # noqa: E402
 from benchmarks.policy import __main__ as command  # noqa: E402
 from benchmarks.policy import acting, closed_loop, real_time, runs, tables, tasks  # noqa: E402
 from benchmarks.policy.recipes import KINDS, read_recipe  # noqa: E402
@@ -46,15 +47,16 @@ def test_quick_mode_fails_when_nothing_is_learnt(monkeypatch):
 @pytest.mark.parametrize("name", ["fast", "fast,features=0,decoder_state=0,output_scale=2"])
 def test_cached_steps_give_the_likelihoods_of_packed_training(task, name):
     setup = setup_of(task, name)
-    policy, observations = setup.new_policy(0), some_of(setup)[0]
+    policy, (observations, chunks, _) = setup.new_policy(0), some_of(setup)
     policy.actions.bias[-1] = 5  # Rows then end early, and at different lengths.
-    *_, drafts = policy.write(observations, 1.0, torch.Generator().manual_seed(0))
-    observations = observations[[draft.is_whole for draft in drafts]]
+    *_, drafts = policy.write(observations, chunks.anchors, 1.0, torch.Generator().manual_seed(0))
+    whole = [draft.is_whole for draft in drafts]
+    seen = observations[whole], chunks.anchors[whole]
     drafts = [draft for draft in drafts if draft.is_whole]
     rows = [draft.ids for draft in drafts]
     assert len(rows) > 20 and len(set(map(len, rows))) > 3
     sampled = -sum(draft.log_prob for draft in drafts) / sum(len(row) + 1 for row in rows)
-    assert policy.loss(observations, rows).item() == pytest.approx(sampled, rel=1e-4)
+    assert policy.loss(*seen, rows).item() == pytest.approx(sampled, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["step", "fast", "bins", "adapter"])
@@ -72,23 +74,23 @@ def test_every_tokenizer_has_both_aids_unless_they_are_turned_off(task, kind):
 def test_a_policy_writes_back_rows_that_it_has_learnt(task, name):
     setup = setup_of(task, f"{name},temperature=0")
     policy, (observations, chunks, _) = setup.new_policy(0), some_of(setup)
-    observations, rows = observations[::10], setup.coder.encode(chunks)[::10]
+    seen, rows = (observations[::10], chunks.anchors[::10]), setup.coder.encode(chunks)[::10]
     optimizer = torch.optim.Adam(policy.parameters(), 3e-3)
     for _ in range(100):
         optimizer.zero_grad()
-        policy.loss(observations, rows).backward()
+        policy.loss(*seen, rows).backward()
         optimizer.step()
-    *_, drafts = policy.write(observations, 0)
+    *_, drafts = policy.write(*seen, 0)
     assert [draft.ids for draft in drafts] == rows
     actor = acting.PolicyActor(setup, policy, True, 0)
-    finished = actor.drafts(observations)
+    finished = actor.drafts(*seen)
     assert [[draft.ids for draft in own] for own in finished] == [[row] * 3 for row in rows]
 
     def states(steps):
         return [[(list(d.ids), d.is_over, d.is_whole) for d in drafts] for drafts in steps]
 
     replayed = real_time.growing([own[0] for own in finished], not setup.coder.end_tokens)
-    assert states(replayed) == states(policy.write(observations, 0))
+    assert states(replayed) == states(policy.write(*seen, 0))
 
 
 @pytest.mark.parametrize("name", ["step", "fast", "adapter"])
@@ -150,9 +152,23 @@ def test_a_long_fast_row_holds_still_as_shipped_and_is_cut_when_padded(task):
 def test_fasts_decoder_state_counts_the_coefficients_of_a_row(task):
     setup = setup_of(task, "fast")
     row = max(setup.rows, key=len)
-    (states,) = setup.coder.action_module(8, len(row)).batch([row])["states"][:, 1:]
+    module, anchor = setup.coder.action_module(8, len(row)), some_of(setup)[1].anchors[0]
+    (states,) = module.batch([row], current_state=anchor)["states"][:, 1:]
     is_full = states[:, 11]
     assert is_full.tolist() == [0] * (len(row) - 1) + [1]
+
+
+@pytest.mark.parametrize("name", ["fast", "hosted_fast"])
+def test_fast_is_told_the_pose_too(task, name):
+    setup = setup_of(task, name)
+    _, chunks, _ = some_of(setup)
+    module, pose = setup.coder.action_module(8, 200), Pose(setup.codec)
+    batch = module.batch(setup.coder.encode(chunks), current_state=chunks.anchors)
+    last = (batch["labels"] >= 0).sum(1) - 1
+    told = batch["states"][range(len(last)), last, -len(pose.columns) :]
+    # Hosted rows hold the positions themselves, and anchored ones the chunk's mean move.
+    places = chunks.actions.mean(axis=1) if name == "fast" else chunks.anchors
+    np.testing.assert_allclose(told, pose(places, 0 * places), atol=0.05)
 
 
 class Follower:

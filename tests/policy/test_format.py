@@ -12,12 +12,13 @@ import pytest
 from actioncodec2.policy import Policy
 from scripts.build_fixture.policy import TEMPERATURE, observation
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "policy_format_1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def test_a_saved_policy_gives_what_it_did():
-    policy = Policy.from_pretrained(FIXTURE)
-    for case in json.loads((FIXTURE / "expected.json").read_text()):
+@pytest.mark.parametrize("name", ["policy_format_1", "policy_format_1_pose"])
+def test_a_saved_policy_gives_what_it_did(name):
+    policy = Policy.from_pretrained(FIXTURES / name)
+    for case in json.loads((FIXTURES / name / "expected.json").read_text()):
         seen = observation(case)
         assert policy.sample(seen, 1, temperature=0).rows == [case["row"]]
         np.testing.assert_allclose(policy.act(seen, temperature=0), case["actions"], atol=1e-6)

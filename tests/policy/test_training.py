@@ -239,12 +239,12 @@ def test_a_family_gives_one_policy_for_robots_of_other_shapes(tmp_path):
 
 def test_the_action_module_serves_a_model_of_ones_own():
     torch.manual_seed(0)
-    rows = [item["input_ids"] for item in items_for()]
+    rows, starts = ([item[key] for item in items_for()] for key in ("input_ids", "current_state"))
     actions, model = (
         ActionModule(small_codec("gripper"), 32),
         torch.nn.GRU(32, 32, batch_first=True),
     )
-    goals, batch = torch.randn(1, 3, 32), actions.batch(rows)
+    goals, batch = torch.randn(1, 3, 32), actions.batch(rows, current_state=starts)
     optimizer = torch.optim.Adam([*actions.parameters(), *model.parameters()], 0.01)
     for _ in range(100):
         optimizer.zero_grad()
@@ -258,5 +258,5 @@ def test_the_action_module_serves_a_model_of_ones_own():
         hidden, goals = model(embedded[:, None], goals if kept is None else goals[:, kept])
         return hidden[:, 0]
 
-    *_, drafts = actions.write(step, 3, temperature=0)
+    *_, drafts = actions.write(step, 3, temperature=0, current_state=starts)
     assert [draft.ids for draft in drafts] == rows
