@@ -24,7 +24,7 @@ class Setup:
         self,
         split: Split,
         *,
-        vocab_size: int = VOCAB_SIZE,
+        vocab_size: int | None = VOCAB_SIZE,
         backend: str = "auto",
         stride: int | None = None,
         threads: int | None = None,

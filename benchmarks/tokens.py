@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ COLUMNS = (
     Column("corpus", "corpus"),
     Column("shape", "T x D"),
     Column("test_chunks", "chunks"),
+    Column("ids", "ids"),
     Column("shortest", "tokens", ".2f", averaged=True),
     Column("merge", "tokens, merge order", ".2f", averaged=True),
     Column("worst_error", "worst error", ".4f"),
@@ -50,12 +52,13 @@ COLUMNS = (
 )
 
 
-def measure_codec(split: Split, setup: Setup, vocab_size: int) -> Row:
+def measure_codec(split: Split, setup: Setup, vocab_size: int | None) -> Row:
     """Mean tokens under each parse, and the errors of whichever parse does worse."""
     codec = setup.fitted_codec(split, vocab_size=vocab_size)
     chunks = split.test_chunks()
     row: Row = {"corpus": split.name, "shape": split.shape, "test_chunks": len(chunks)}
-    distances = []
+    row["ids"], distances = vocab_size or codec.vocab_size, []
+    row["merges"] = 0 if vocab_size else codec.engine.definition.merges
     for parse in ("shortest", "merge"):
         ids = codec.encode(chunks.actions, current_state=chunks.anchors, parse=parse)
         back = codec.decode(
@@ -83,20 +86,29 @@ def reference_tokens(split: Split) -> float:
     return recorded.tokens
 
 
-def fast_tokens(split: Split, vocab_size: int, rmse: float | None = None) -> float:
+def fast_tokens(split: Split, vocab_size: int, merges: int, rmse: float | None = None) -> float:
     """FAST's mean tokens at `rmse`, or without one, with 99% of its chunks within tolerance."""
     training, test = (
         fast.anchored(chunks.actions, chunks.anchors, split.tolerance)
         for chunks in (split.training_chunks(), split.test_chunks())
     )
     scale = fast.scale_for_tolerance(test) if rmse is None else fast.scale_for_rmse(test, rmse)
-    return float(fast.row_lengths(training, test, scale, vocab_size).mean())
+    return float(fast.row_lengths(training, test, scale, vocab_size, merges).mean())
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--setup", nargs="+", choices=SETUPS, default=list(SETUPS))
-    parser.add_argument("--vocab-size", type=positive_integer, default=VOCAB_SIZE)
+    size = parser.add_mutually_exclusive_group().add_argument
+    size("--vocab-size", type=positive_integer, default=VOCAB_SIZE)
+    size(
+        "--sized-by-data",
+        action="store_const",
+        const=None,
+        dest="vocab_size",
+        default=VOCAB_SIZE,
+        help="as fit does by default; FAST gets as many ids and merges",
+    )
     parser.add_argument("--skip-fast", action="store_true", help="leave out the FAST baseline")
     options = parser.parse_args(argv)
     as_recorded = not options.validation and options.vocab_size == VOCAB_SIZE
@@ -108,12 +120,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         baselines = {}
         if as_recorded and corpus in REFERENCE:
             baselines["reference"] = reference_tokens(split)
-        if not options.skip_fast:
-            baselines["fast_tolerance"] = fast_tokens(split, options.vocab_size)
+        within_tolerance = cache(partial(fast_tokens, split))
         for name in rows:
             row = measure_codec(split, SETUPS[name], options.vocab_size)
             if not options.skip_fast:
-                baselines["fast_rmse"] = fast_tokens(split, options.vocab_size, row["rmse"])
+                baselines["fast_tolerance"] = within_tolerance(row["ids"], row["merges"])
+                baselines["fast_rmse"] = fast_tokens(split, row["ids"], row["merges"], row["rmse"])
             ratios = {f"to_{key}": row["shortest"] / tokens for key, tokens in baselines.items()}
             rows[name].append(row | baselines | ratios)
 

@@ -160,6 +160,11 @@ class Definition:
                 channels[column] = Channel(table, [place.start + s for s in slots], firsts, track)
         return Quantizer(self.space, channels, self.slot_ranges[-1].stop, self.dtype)
 
+    @property
+    def merges(self) -> int:
+        """How many of its ids were learnt."""
+        return sum(own.vocabulary.size - own.vocabulary.layout.atom_count for own in self.seatings)
+
     @cached_property
     def row_format(self) -> RowFormat:
         """Cells <-> rows."""

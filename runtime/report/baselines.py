@@ -163,6 +163,7 @@ def fast_baseline(
     rival: list[Floats],
     vocab_size: int,
     equal_rmse: bool,
+    merges: int = 0,
 ) -> Score:
     """FAST at the RMSE of the errors `rival`, or else with 99% of its chunks as close as theirs."""
     signals = [[_Signal(part, *chunks) for part in space.components] for chunks in tested]
@@ -185,7 +186,7 @@ def fast_baseline(
         [fast_input(space, *group) for group in groups]
         for groups in (training, [*tested, (chunks, start)])
     )
-    rows = fast.rows(learnt, coded, scale, vocab_size)
+    rows = fast.rows(learnt, coded, scale, vocab_size, merges)
     rows, others = rows[: -len(chunks)], rows[-len(chunks) :]
     changed = motion.changed_share(rows[-len(tested[-1][0]) :][chosen], others)
     return _score(space, map(len, rows), tested, decoded(scale))[0]._replace(changed=changed)

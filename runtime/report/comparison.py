@@ -122,7 +122,7 @@ def compare(
             if rival is None:
                 raise ActionCodec2Error("There is no refitted codec whose error it could match.")
             result.methods[f"FAST at {name}"] = fast_baseline(
-                coder.space, learnt, scored, rival, vocab_size, equal_rmse
+                coder.space, learnt, scored, rival, vocab_size, equal_rmse, coder.definition.merges
             )
         except ActionCodec2Error as error:
             result.gaps.append(f"No FAST at {name}: {error}")

@@ -24,6 +24,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Floats, Rows, require_finite
 from ..checks import optional, positive_number
 from ..errors import ActionCodec2Error
+from ..fitting.settings import VOCAB_SIZE
 
 _JOB = "The FAST baseline"
 _SCALE_LIMITS = (1e-6, 1e6)
@@ -66,18 +67,28 @@ def scale_for_tolerance(chunks: Floats, share: float = 0.99) -> float:
 
 
 def row_lengths(
-    training: Floats | list[Floats], chunks: Floats | list[Floats], scale: float, vocab_size: int
+    training: Floats | list[Floats],
+    chunks: Floats | list[Floats],
+    scale: float,
+    vocab_size: int,
+    merges: int = 0,
 ) -> NDArray[np.int64]:
     """The lengths (B,) of `rows`."""
-    return np.array(list(map(len, rows(training, chunks, scale, vocab_size))), np.int64)
+    return np.array(list(map(len, rows(training, chunks, scale, vocab_size, merges))), np.int64)
 
 
 def rows(
-    training: Floats | list[Floats], chunks: Floats | list[Floats], scale: float, vocab_size: int
+    training: Floats | list[Floats],
+    chunks: Floats | list[Floats],
+    scale: float,
+    vocab_size: int,
+    merges: int = 0,
 ) -> Rows:
     """The ids of each of `chunks`, under a vocabulary trained on `training`.
 
-    Chunks of several lengths are given as a list of arrays.
+    Chunks of several lengths are given as a list of arrays. FAST has an id for each integer that it
+    sees, and those may fill a small vocabulary. So it grows, up to the usual size, until there is
+    room for that many `merges`.
     """
     tokenizers = optional("tokenizers", _JOB, "'tokenizers<1'")
     training_integers, integers = (
@@ -85,6 +96,7 @@ def rows(
         for given in (training, chunks)
     )
     alphabet = np.unique(np.concatenate([group.ravel() for group in training_integers]))
+    vocab_size = max(vocab_size, min(VOCAB_SIZE, len(alphabet) + merges))
     if len(alphabet) > vocab_size:
         raise ActionCodec2Error(
             f"FAST at scale {scale:.4g} needs {len(alphabet)} ids for single coefficients, but "

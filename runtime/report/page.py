@@ -155,7 +155,8 @@ def _comparison(subject: Subject, others: Comparison, vocab_size: int) -> Iterat
         yield _methods(others)
         yield paragraph(
             "All are trained and scored on the same chunks as the curve, and errors are in",
-            "tolerances. FAST has as many ids, sees each path from its anchor, and has its scale",
+            "tolerances. FAST has as many ids, or more if its single values would crowd out its",
+            "merges. It sees each path from its anchor, and has its scale",
             "tuned on the very chunks that are scored: once so that 99% of them keep to the",
             "tolerance, and once to match the RMSE, which leaves out levels. The 256 bins span",
             "each column's range and take a token for every value, whatever the error.",

@@ -105,8 +105,7 @@ def test_the_vocabulary_grows_with_the_data_unless_its_size_is_given():
         return ActionCodec2(space).fit(walks[:episodes], horizon=5, progress=False, **options)
 
     def merges(codec):
-        (seating,) = codec.engine.definition.seatings
-        return seating.vocabulary.size - seating.vocabulary.layout.atom_count
+        return codec.engine.definition.merges
 
     few, some, asked = fit(2), fit(7), fit(7, vocab_size=2048)
     assert (merges(few), merges(some)) == (384, 700)

@@ -104,3 +104,9 @@ def test_importing_loads_neither_library():
     code = "import sys, actioncodec2.report.fast; print({'scipy', 'tokenizers'} & {*sys.modules})"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert result.stdout.strip() == b"set()"
+
+
+def test_a_small_vocabulary_grows_to_hold_the_merges_that_the_codec_has():
+    chunks = frames([1, 2, 3, 4], [1, 2, 3, 4])
+    lengths = [fast.row_lengths(chunks, chunks[:1], 1, 2, merges)[0] for merges in (1, 2, 3)]
+    assert lengths == [3, 2, 1]
