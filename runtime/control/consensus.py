@@ -1,7 +1,7 @@
 """One chunk out of several that a policy sampled.
 
-It takes three steps: the `distances` between the samples, their `ranking`, and then `merged`.
-Trajectories are (B, K, T, ...), one for each component.
+It takes two steps: the samples' `ranking`, and then `merged`. Both work on trajectories
+(B, K, T, ...), one for each component.
 """
 
 from __future__ import annotations
@@ -22,12 +22,13 @@ from ..spaces.space import ActionSpace
 
 # In tolerances. A smaller increment is only the rounding of a zero.
 _AT_REST = 1e-4
-# A sample goes another way if it is this many times as far from the medoid as its usual neighbour.
-_OTHER_WAY = 2.0
+# A sample goes another way if it is this many times as far from the medoid as the nearest quarter
+# reaches. One column's distances vary more than their sum does.
+_OTHER_WAY, _OTHER_WAY_IN_A_COLUMN = 2.0, 3.0
 
 
 class Ranking(NamedTuple):
-    """The samples from the medoid outwards, (B, K), and how many go the medoid's way, (B,)."""
+    """The samples (B, K) from the medoid outwards. The first `agreeing` (B,) go its way."""
 
     order: Integers
     agreeing: Integers
@@ -42,11 +43,12 @@ def consensus(
 ) -> Reals:
     """The chunk (T, D) that K decoded `samples`, (K, T, D), agree on. A batch axis may come first.
 
-    It finds the sample that is nearest to all the others, and averages those that go its way: they
-    are at most twice as far from it as the nearest quarter reaches. So the noise of sampling
-    cancels, but clearly different plans are not mixed. Angles and rotations are averaged the short
-    way round. A `Levels` column follows the majority, and a velocity or an increment is exactly
-    zero while most samples stop it. K is at most 1,024.
+    It finds the sample that is nearest to a majority, and averages those that go its way. They are
+    at most twice as far from it as the nearest quarter of the samples, and in any one column at
+    most three times as far, or one tolerance. So the noise of sampling cancels, but clearly
+    different plans are not mixed. Angles and rotations are averaged the short way round. A `Levels`
+    column follows the majority, and a velocity or an increment is exactly zero while most samples
+    stop it. K is at most 1,024.
 
     Args:
         current_state, previous_first_order: What the samples were decoded with: (D,), or (B, D).
@@ -73,30 +75,41 @@ def consensus(
         path.reshape(batch, count, frames, -1)
         for path in space.to_trajectories(chunks.reshape(-1, frames, width), each)
     ]
-    agreed: Reals = merged(space, paths, ranking(distances(space, paths)), start).astype(
-        given.dtype
-    )
+    agreed: Reals = merged(space, paths, ranking(space, paths), start).astype(given.dtype)
     return agreed if given.ndim == 4 else agreed[0]
 
 
-def distances(space: ActionSpace, paths: list[Floats]) -> Floats:
-    """Between each two samples, (B, K, K), in tolerances."""
+def _apart(space: ActionSpace, paths: list[Floats], others: list[Floats]) -> Floats:
+    """By column, the mean squared distance (B, K, D) in tolerances. Samples are broadcast."""
+    pairs = zip(space.components, paths, others, strict=True)
+    return np.concatenate([np.square(part.errors(a, b)).mean(axis=2) for part, a, b in pairs], 2)
+
+
+def ranking(space: ActionSpace, paths: list[Floats], candidates: Flags | bool = True) -> Ranking:
+    """Around the medoid, which is that of the `candidates` (K,) nearest to a majority.
+
+    The sample that is nearest to all could be a stray between two plans.
+    """
     batch, count = paths[0].shape[:2]
-    squares = np.zeros((batch, count, count))
-    for index in range(count):
-        for part, path in zip(space.components, paths, strict=True):
-            errors = part.errors(path[:, index, None], path[:, index + 1 :])
-            squares[:, index, index + 1 :] += np.square(errors).sum(axis=(2, 3))
-    return np.asarray(np.sqrt(squares + squares.swapaxes(1, 2)))
+    squares, chunks = np.zeros((batch, count, count)), np.arange(batch)[:, None]
+    for index in range(count - 1):
+        own, later = ([path[:, at] for path in paths] for at in ([index], slice(index + 1, None)))
+        squares[:, index, index + 1 :] = _apart(space, own, later).sum(axis=2)
+    nearest = np.sort(np.sqrt(squares + squares.swapaxes(1, 2)))[..., : count // 2 + 1]
+    medoids = np.where(candidates, nearest.sum(axis=2), np.inf).argmin(axis=1)
+    by_column = _apart(space, [path[chunks, medoids[:, None]] for path in paths], paths)
+    order = by_column.sum(axis=2).argsort(axis=1, kind="stable")
+    agrees = _agrees(by_column[chunks, order])
+    return Ranking(order[chunks, (~agrees).argsort(axis=1, kind="stable")], agrees.sum(axis=1))
 
 
-def ranking(apart: Floats, candidates: Flags | bool = True) -> Ranking:
-    """Around the medoid, which is that of the `candidates` (K,) nearest to all the samples."""
-    medoids = np.where(candidates, apart.sum(axis=2), np.inf).argmin(axis=1)
-    central = apart[np.arange(len(apart)), medoids]
-    usual = np.sort(central, axis=1)[:, (central.shape[1] + 1) // 4, None]
-    agreeing = (central <= _OTHER_WAY * usual).sum(axis=1)
-    return Ranking(central.argsort(axis=1, kind="stable"), agreeing)
+def _agrees(squares: Floats) -> Flags:
+    """Which samples (B, K) go the medoid's way, given their `_apart` from it, nearest first."""
+    quarter = squares[:, : (squares.shape[1] + 1) // 4 + 1]
+    is_near = squares.sum(axis=2) <= _OTHER_WAY**2 * quarter[:, -1:].sum(axis=2)
+    # On a wide robot, the noise of the other columns would hide a choice that is made in one.
+    limits = np.maximum(_OTHER_WAY_IN_A_COLUMN**2 * quarter.max(axis=1, keepdims=True), 1)
+    return np.asarray(is_near & (squares <= limits).all(axis=2))
 
 
 def merged(space: ActionSpace, paths: list[Floats], ranks: Ranking, start: Start) -> Floats:

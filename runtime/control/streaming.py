@@ -12,7 +12,7 @@ from ..arrays import Floats, Integers, Reals
 from ..errors import ActionCodec2Error
 from ..generation.chunk import ChunkSpec
 from ..spaces.component import Carry, Motion, Start
-from .consensus import Ranking, distances, merged, ranking
+from .consensus import Ranking, merged, ranking
 
 # Frames are released once they are final in this share of the samples. Waiting for all would let
 # the longest row set the pace, and with few the vote would lean to short rows, which move little.
@@ -80,7 +80,7 @@ class StreamingConsensus:
         each = self._start.select(np.zeros(len(ahead), np.int64))
         samples = self._actions[ahead, 0, : self._released]
         paths = [path[None] for path in self._space.to_trajectories(samples, each)]
-        order, agreeing = ranking(distances(self._space, paths), np.isin(ahead, followed))
+        order, agreeing = ranking(self._space, paths, np.isin(ahead, followed))
         self._followed = min(int(agreeing[0]), (len(ahead) + 1) // 2)
         self._order = [*ahead[order[0]].tolist(), *(at for at in self._order if at not in ahead)]
         # A way that few samples take must not be outvoted on its levels and stops.

@@ -64,6 +64,24 @@ def test_positions_are_the_mean_of_all_the_samples_that_go_the_medoids_way(stray
     np.testing.assert_allclose(agreed, samples[strays:].mean(axis=0), atol=1e-12)
 
 
+@pytest.mark.parametrize(("width", "noise"), [(14, 3), (32, 2)])
+def test_a_choice_in_one_column_is_not_lost_in_the_noise_of_the_others(width, noise):
+    samples = np.random.default_rng(0).normal(0, noise, (20, 16, 30, width))
+    samples[:, 10:, :, 0] += np.linspace(0, 40, 30)
+    codec = ActionCodec2(ActionSpace([Linear(range(width), 1.0)]))
+    agreed = consensus(codec, samples, np.zeros(width))
+    np.testing.assert_allclose(agreed, samples[:, :10].mean(axis=1), atol=1e-9)
+
+
+@pytest.mark.parametrize(("left", "right"), [(8, 7), (4, 3), (2, 2), (7, 7)])
+def test_a_stray_between_two_plans_does_not_join_them(left, right):
+    ends = np.array([-50] * left + [50] * right + [-15])[:, None, None]
+    noise = np.random.default_rng(0).normal(0, 1, (20, len(ends), 30, 2))
+    samples = noise + ends * np.linspace(0, 1, 30)[:, None]
+    agreed = consensus(ActionCodec2(ActionSpace([Linear([0, 1], 1.0)])), samples, [0, 0])
+    np.testing.assert_allclose(np.abs(agreed[:, -1]), 50, atol=3)
+
+
 @pytest.mark.parametrize("mode", ["absolute", "offset", "delta"])
 @pytest.mark.parametrize("scale", [1, 0.5])
 def test_angles_around_half_a_turn_are_averaged_on_the_circle(mode, scale):
