@@ -96,7 +96,8 @@ def rows(
         for given in (training, chunks)
     )
     alphabet = np.unique(np.concatenate([group.ravel() for group in training_integers]))
-    vocab_size = max(vocab_size, min(VOCAB_SIZE, len(alphabet) + merges))
+    if merges:
+        vocab_size = max(vocab_size, min(VOCAB_SIZE, len(alphabet) + merges))
     if len(alphabet) > vocab_size:
         raise ActionCodec2Error(
             f"FAST at scale {scale:.4g} needs {len(alphabet)} ids for single coefficients, but "

@@ -120,7 +120,7 @@ def test_tokens_command(data, capsys):
     assert table["geometric_mean"]["to_fast_rmse"] == pytest.approx(mean)
     printed = capsys.readouterr().out
     assert f"numpy: {np.__version__}" in printed
-    assert f"| wide | 10 x 9 | 14 | {wide['shortest']:.2f} |" in printed
+    assert f"| wide | 10 x 9 | 14 | 512 | {wide['shortest']:.2f} |" in printed
 
 
 @pytest.mark.parametrize("fault", [1000, np.nan])

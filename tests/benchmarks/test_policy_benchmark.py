@@ -279,7 +279,7 @@ def test_on_the_clock_only_rows_that_stream_start_before_they_end(task):
         if setup.coder:
             (row,) = setup.coder.encode(chunks)
             ids = row + [setup.coder.vocab_size] * setup.coder.end_tokens
-            actor.drafts = lambda _, row=row: [[Draft(row, 0, True, True)]]
+            actor.drafts = lambda *_, row=row: [[Draft(row, 0, True, True)]]
         (result,) = real_time.roll_out(setup, actor, [Still()], 5, 15, "overlap")
         waits[name] = result["seconds"] - 1 / task.data.fps
         if name == "ramp":

@@ -92,7 +92,7 @@ def test_an_option_of_trainer_leaves_the_losses_alike(option, tmp_path):
             items_for("qwen3_vl"),
             tmp_path,
             save_strategy="no",
-            learning_rate=3e-3,
+            learning_rate=1e-3,  # At a higher one, Adam soon blows rounding up.
             **options,
         )
         assert policy.backbone.is_gradient_checkpointing == ("gradient_checkpointing" in options)
