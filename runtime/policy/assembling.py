@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..checks import optional, show, whole_number
 from ..errors import ActionCodec2Error
+from ..training.pose import Pose
 from .backbone import class_with_head, load_model, load_processor, usual_sizes
 from .rules import members, spec_for
 from .settings import Settings
@@ -47,9 +48,13 @@ def chunks_for(codec: Any, chunk: Mapping[str, Any]) -> dict[str, dict[str, Any]
     return chunks
 
 
-def mark_of(settings: Settings) -> Tensor:
-    """A digest (32,) of all that decides what the policy's ids mean."""
-    meaning = [(k, own["fingerprint"], own["horizon"]) for k, own in settings.chunks.items()]
+def mark_of(settings: Settings, codec: Any) -> Tensor:
+    """A digest (32,) of all that decides what the policy's ids and poses mean."""
+    meaning: list[Any] = [
+        (robot, own["fingerprint"], own["horizon"]) for robot, own in settings.chunks.items()
+    ]
+    if settings.pose:
+        meaning += [Pose(members(codec)[robot]).scaling for robot in settings.chunks]
     return torch.tensor(list(hashlib.sha256(json.dumps(meaning).encode()).digest()))
 
 

@@ -93,7 +93,7 @@ def migrated(
     weights["actions.bias"] = gain * weights["actions.bias"]
     parts = Parts(model.base_model, processor, codec, settings)
     vars(model.config).pop(_AIDS, None)
-    return parts, weights | {"codec_mark": mark_of(settings)}
+    return parts, weights | {"codec_mark": mark_of(settings, codec)}
 
 
 def _as_it_was(codec: Any) -> Any:

@@ -104,7 +104,8 @@ class Policy(PreTrainedModel):
             quicken(encoder, self._pace)
             self.state_encoder = encoder.to(table.device)
         # Among the weights, so that resuming with another codec is noticed too.
-        self.register_buffer("codec_mark", assembling.mark_of(settings).to(table.device))
+        mark = assembling.mark_of(settings, self.codec)
+        self.register_buffer("codec_mark", mark.to(table.device))
 
     @classmethod
     def from_backbone(
@@ -310,7 +311,7 @@ class Policy(PreTrainedModel):
         mark = state_dict.get("codec_mark", self.codec_mark)
         if not torch.equal(mark.cpu(), self.codec_mark.cpu()):
             raise ActionCodec2Error(
-                "These weights were trained with another codec or horizon, so their ids mean other "
+                "These weights were trained with another codec or horizon, so they give other "
                 "motion. Load the checkpoint with Policy.from_pretrained, which brings its own."
             )
         return super().load_state_dict(state_dict, *more, **options)

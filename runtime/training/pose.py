@@ -51,6 +51,11 @@ class Pose:
         self._unit = np.maximum(high - low, _LEAST_RANGE * self._tolerance) / _UNITS
         self._turn = np.array([part.period or 0 for part in parts for _ in part.columns]) / scales
 
+    @property
+    def scaling(self) -> list[list[float]]:
+        """Each column's middle and unit. They come from the fit, which no fingerprint covers."""
+        return [self._middle.tolist(), self._unit.tolist()]
+
     def origins(self, current_state: Any, batch: int) -> Floats:
         """Its columns (batch, n) of one state (D,), or of one for each row."""
         if not self.columns:

@@ -3,12 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from actioncodec2 import ActionCodec2, ActionCodec2Error, IdMap
+from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, IdMap, Linear
 from actioncodec2.policy import Policy
 from tests.hub_clients import Client
 from tests.loopback_hub import LoopbackHub
@@ -142,3 +143,21 @@ def test_an_adapter_is_told_where_its_backbone_has_moved(adapted, tmp_path):
         Policy.from_pretrained(tmp_path / "policy")
     loaded = Policy.from_pretrained(tmp_path / "policy", base=moved)
     torch.testing.assert_close(loaded.log_probs(items_for()), adapted.log_probs(items_for()))
+
+
+def test_a_codec_with_the_same_ids_but_another_range_is_refused(tmp_path):
+    """The range scales the pose, and the fingerprint leaves it out."""
+    episode = np.round(64 * np.sin(np.arange(80)[:, None] / 15 + [0, 1])) / 64
+    own, shifted = (
+        ActionCodec2(ActionSpace([Linear([0, 1], 0.02)])).fit([each], 30, 10, progress=False)
+        for each in (episode, episode + 1)
+    )
+    assert own.fingerprint == shifted.fingerprint
+    policy = new_policy(codec=own)
+    with pytest.raises(ActionCodec2Error, match="another codec"):
+        new_policy(codec=shifted).load_state_dict(policy.state_dict())
+    policy.save_pretrained(tmp_path)
+    assert torch.equal(Policy.from_pretrained(tmp_path).codec_mark, policy.codec_mark)
+    shifted.save_pretrained(tmp_path / "codec")
+    with pytest.raises(ActionCodec2Error, match="another codec"):
+        Policy.from_pretrained(tmp_path)
