@@ -204,7 +204,7 @@ class ValueState:
         places[:, 1 : 1 + self._kept] += self._values[ids[:, None], np.maximum(within, -1)]
         places[:, 0] += self._lengths[ids]
 
-    def _described(self, places: Array) -> NDArray[np.float32]:
+    def _described(self, places: Any) -> NDArray[np.float32]:
         line, column = np.divmod(places[..., :1].astype(int), self._width)
         left = self._lines * self._width - places[..., :1]
         kept, origins = places[..., 1 : 1 + self._kept], places[..., 1 + self._kept :]
