@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models, trainers
 from torch import Tensor, nn
 
 from actioncodec2 import ActionCodec2
+from actioncodec2.arrays import Floats
 from actioncodec2.policy.action_module import RowModule
 from actioncodec2.policy.rules import Rules
 from actioncodec2.report import fast
@@ -190,21 +191,21 @@ class ValueState:
             places.append(place.copy())
         return self._described(np.stack(places, axis=1))
 
-    def start(self, batch: int, current_state: Any) -> Array:
+    def start(self, batch: int, current_state: Any) -> Floats:
         """The count of values so far, the first of them, and the pose's origins."""
         origins = self._pose.origins(current_state, batch)
         return np.hstack([np.zeros((batch, 1 + self._kept)), origins])
 
-    def step(self, places: Array, ids: Any) -> NDArray[np.float32]:
+    def step(self, places: Floats, ids: Any) -> NDArray[np.float32]:
         self._move(places, ids)
         return self._described(places)
 
-    def _move(self, places: Array, ids: Any) -> None:
+    def _move(self, places: Floats, ids: Any) -> None:
         within = np.arange(self._kept) - places[:, :1].astype(int)
         places[:, 1 : 1 + self._kept] += self._values[ids[:, None], np.maximum(within, -1)]
         places[:, 0] += self._lengths[ids]
 
-    def _described(self, places: Any) -> NDArray[np.float32]:
+    def _described(self, places: Floats) -> NDArray[np.float32]:
         line, column = np.divmod(places[..., :1].astype(int), self._width)
         left = self._lines * self._width - places[..., :1]
         kept, origins = places[..., 1 : 1 + self._kept], places[..., 1 + self._kept :]
