@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from actioncodec2 import ActionCodec2, ActionCodec2Error, ActionSpace, CodecFamily, Linear
-from actioncodec2.policy.rules import RowRules, spec_for
 from actioncodec2.training import DecoderState
 from actioncodec2.training.pose import Pose
 from tests.small_codecs import FPS, chunk_of, recordings, small_codec
@@ -13,6 +12,15 @@ from tests.small_codecs import FPS, chunk_of, recordings, small_codec
 def fitted(part, episodes):
     codec = ActionCodec2(ActionSpace([part]))
     return codec.fit(episodes, FPS, 10, 200, progress=False)
+
+
+def rules_of(codec):
+    """A policy's rules, whose package needs more than the `test` extra has."""
+    pytest.importorskip("torch")
+    from actioncodec2.policy.rules import RowRules, members, spec_for
+
+    specs = {name: spec_for(own, None, None, None) for name, own in members(codec).items()}
+    return RowRules.of(codec, specs, True)
 
 
 def told(codec, chunk, state):
@@ -81,7 +89,7 @@ def test_steps_equal_the_whole_and_text_does_not_lose_the_state():
 )
 def test_a_missing_or_bad_state_is_refused(state, message):
     codec = small_codec("joints")
-    rules = RowRules.of(codec, {"": spec_for(codec, None, None, None)}, True)
+    rules = rules_of(codec)
     with pytest.raises(ActionCodec2Error, match=message):
         rules.batch(codec.encode(*chunk_of(codec)) * 2, None, state)
 
@@ -96,7 +104,7 @@ def test_each_row_of_a_family_has_its_own_robots_state():
         for name, space in spaces.items()
     }
     family = CodecFamily.fit(robots, 450, progress=False)
-    rules = RowRules.of(family, {k: spec_for(family[k], None, None, None) for k in family}, True)
+    rules = rules_of(family)
     names, rows, states = ["arm", "cart", "arm"], [], []
     for first, name in enumerate(names):
         chunk, state = chunk_of(family[name], first=5 + 9 * first)
